@@ -1,0 +1,2 @@
+evpack_library(base fmt::fmt)
+evpack_tests(base)

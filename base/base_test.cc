@@ -1,0 +1,55 @@
+#include <gtest/gtest.h>
+
+#include "base/text.h"
+#include "base/time.h"
+
+namespace evpack {
+namespace {
+
+TEST(Printable, KeepsOrdinaryText) {
+  EXPECT_EQ(Printable("naïve 日本 🙂"), "naïve 日本 🙂");
+}
+
+TEST(Printable, EscapesWhatATerminalWouldActOn) {
+  EXPECT_EQ(Printable("a\x1b[2J\n"), "a\\x1b[2J\\x0a");
+  EXPECT_EQ(Printable("\xc2\x9b"), "\\xc2\\x9b");
+  EXPECT_EQ(Printable("\xe2\x80\xa8"), "\\xe2\\x80\\xa8");
+}
+
+TEST(Printable, EscapesInvalidUtf8) {
+  EXPECT_EQ(Printable("\xff"), "\\xff");
+  EXPECT_EQ(Printable("\xc0\xaf"), "\\xc0\\xaf");
+  EXPECT_EQ(Printable("\xed\xa0\x80"), "\\xed\\xa0\\x80");
+  EXPECT_EQ(Printable("\xe6\x97"), "\\xe6\\x97");
+}
+
+TEST(ParseDuration, NeedsANumberAndAUnit) {
+  EXPECT_EQ(ParseDuration("250ms"), 250 * kMillisecond);
+  EXPECT_EQ(ParseDuration("1.5 H"), 90 * kMinute);
+  for (const char* bad : {"", "10", "s", "-1s", "1.s", "1w", "1h30m", "999999999d"}) {
+    EXPECT_FALSE(ParseDuration(bad)) << bad;
+  }
+}
+
+TEST(ParseTime, ReadsDatesAndOffsets) {
+  EXPECT_EQ(ParseTime("1970-01-02"), kDay);
+  EXPECT_EQ(ParseTime("1970-01-02T02:00:00.5+01:00"), kDay + kHour + 500 * kMillisecond);
+  for (const char* bad : {"2026-02-30", "01/02/2026", "2026-01-01T10:00:00", "9999-01-01"}) {
+    EXPECT_FALSE(ParseTime(bad)) << bad;
+  }
+}
+
+TEST(FormatDuration, PicksAReadableUnit) {
+  EXPECT_EQ(FormatDuration(5'200'000), "6 ms");
+  EXPECT_EQ(FormatDuration(90 * kSecond), "90 s");
+  EXPECT_EQ(FormatDuration(50 * kHour), "2 days");
+}
+
+TEST(Time, Saturates) {
+  EXPECT_EQ(Plus(INT64_MAX, 1), INT64_MAX);
+  EXPECT_EQ(Minus(0, INT64_MIN), INT64_MAX);
+  EXPECT_EQ(Minus(INT64_MIN, 1), INT64_MIN);
+}
+
+}  // namespace
+}  // namespace evpack
