@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cstdint>
+
+#include "evpack/v1/records.pb.h"
+
+// Stop conditions, as the enforcer and the judge both count them.
+namespace evpack::rules {
+
+// The events that a record is, as bits: 1 << v1::Event. A request counts as blocked unless it is
+// known to have been let through.
+uint32_t EventsOf(const v1::Record& record);
+
+// The coverage that an observer needs to see every such event.
+v1::Coverage CoverageOf(v1::Event event);
+
+// The number of events at which a condition trips.
+uint64_t Threshold(const v1::StopCondition& condition);
+
+// "3 blocked_request events", "the deadline of 10 min".
+std::string Describe(const v1::StopCondition& condition);
+
+}  // namespace evpack::rules

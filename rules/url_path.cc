@@ -1,0 +1,44 @@
+#include "rules/url_path.h"
+
+#include <algorithm>
+#include <charconv>
+#include <cstdint>
+
+#include "rules/product.h"
+
+namespace evpack::rules {
+namespace {
+
+// Whether each escape is well formed, and stands for a character that shapes no path.
+bool HasOnlyHarmlessEscapes(std::string_view path) {
+  for (size_t at = path.find('%'); at != std::string_view::npos; at = path.find('%', at + 1)) {
+    const std::string_view digits = path.substr(at + 1, 2);
+    uint8_t byte = 0;
+    const char* end = std::from_chars(digits.data(), digits.data() + digits.size(), byte, 16).ptr;
+    if (end - digits.data() != 2 || byte < ' ' || byte >= 0x7f) return false;
+    if (std::string_view("/\\.;%?#").find(static_cast<char>(byte)) != std::string_view::npos) {
+      return false;
+    }
+  }
+  return true;
+}
+
+}  // namespace
+
+bool IsPlainUrlPath(std::string_view path) {
+  const auto odd = [](unsigned char c) {
+    return c <= ' ' || c >= 0x7f || c == '\\' || c == ';' || c == '?' || c == '#';
+  };
+  if (!path.starts_with('/') || std::ranges::any_of(path, odd)) return false;
+  // Some servers trim the spaces after `..`.
+  for (const std::string_view part : {"//", "/./", "/../", "/.%20", "/..%20"}) {
+    if (path.find(part) != std::string_view::npos) return false;
+  }
+  return !path.ends_with("/.") && !path.ends_with("/..") && HasOnlyHarmlessEscapes(path);
+}
+
+std::string_view CertainPart(std::string_view path) {
+  return path.substr(0, std::min(path.find('%'), kMaxPathPrefixSize));
+}
+
+}  // namespace evpack::rules
