@@ -1,0 +1,203 @@
+#include "config/sandbox_constraints.h"
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "config/checks.h"
+#include "config/constraints.h"
+#include "config/source_text.h"
+#include "evpack/v1/sandbox.pb.h"
+#include "rules/host.h"
+#include "rules/paths.h"
+#include "schema/values.h"
+
+namespace evpack::config {
+namespace {
+
+void Apply(v1::Sandbox::Bind& bind, const Place& place) {
+  Require(place, "mount", {"source"});
+  if (!bind.target().empty()) CleanPath(*bind.mutable_target(), "target", place["target"]);
+}
+
+using Strings = google::protobuf::RepeatedPtrField<std::string>;
+
+void CheckVariables(const Strings& names, const Place& place) {
+  for (int i = 0; i < names.size(); ++i) {
+    if (names[i].find('=') == std::string::npos) continue;
+    place["environment"].Item(i).Refuse(
+        "`environment` lists names only; remove the `=` and the value, and export the variable");
+  }
+}
+
+// Also gives it its one spelling.
+void CleanHostName(std::string& name, const Place& place) {
+  const std::optional<rules::Host> host = rules::ParseHost(name);
+  if (!host || host->kind != rules::Host::Kind::kName) {
+    place.Refuse(
+        fmt::format("{} is not a host name; write one name, as in `registry.test`", Quote(name)));
+  }
+  name = host->text;
+}
+
+bool IsPort(uint32_t number) { return number >= 1 && number <= UINT16_MAX; }
+
+bool IsAddressAndPort(std::string_view text) {
+  const size_t colon = text.rfind(':');
+  if (colon == text.npos) return false;
+  const std::optional<rules::Host> host = rules::ParseHost(text.substr(0, colon));
+  uint32_t port = 0;
+  const char* const end = text.data() + text.size();
+  return host && host->kind != rules::Host::Kind::kName &&
+         std::from_chars(text.data() + colon + 1, end, port).ptr == end && IsPort(port);
+}
+
+void Apply(v1::Sandbox::Proxy::Route& route, const Place& place) {
+  Require(place, "route", {"host", "to"});
+  CleanHostName(*route.mutable_host(), place["host"]);
+  if (IsAddressAndPort(route.to())) return;
+  place["to"].Refuse(fmt::format("`to` is {}; give an address and a port, as in `127.0.0.1:8080`",
+                                 Quote(route.to())));
+}
+
+bool IsRange(const std::string& text) {
+  try {
+    return rules::ParseHostPattern(text).kind == rules::HostPattern::Kind::kRange;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+void Apply(v1::Sandbox::Proxy& proxy, const Place& place) {
+  Unique hosts("route's host");
+  for (int i = 0; i < proxy.routes_size(); ++i) {
+    hosts.Add(proxy.routes(i).host(), place["routes"].Item(i)["host"]);
+  }
+  for (int i = 0; i < proxy.private_ranges_size(); ++i) {
+    if (IsRange(proxy.private_ranges(i))) continue;
+    place["private_ranges"].Item(i).Refuse(
+        fmt::format("{} is not a range; write its first address and a length, as in `10.0.0.0/8`",
+                    Quote(proxy.private_ranges(i))));
+  }
+}
+
+void CheckServiceName(const std::string& name, const Place& place) {
+  if (name.size() > 64 ||
+      Lower(name).find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789._-") != name.npos) {
+    place.Refuse(fmt::format(
+        "{} cannot name a service; use up to 64 letters, digits, `.`, `_` and `-`", Quote(name)));
+  }
+  if (name == "agent" || name == "proxy" || name.ends_with("-proxy")) {
+    place.Refuse(
+        "`agent`, `proxy` and names that end in `-proxy` are the harness's; choose another");
+  }
+}
+
+void Apply(v1::Sandbox::Service& service, const Place& place) {
+  Require(place, "service", {"name", "command", "host", "port"});
+  CheckServiceName(service.name(), place["name"]);
+  if (service.command().empty()) place["command"].Refuse("`command` is empty; name a program");
+  CleanHostName(*service.mutable_host(), place["host"]);
+  if (!IsPort(service.port()))
+    place["port"].Refuse("`port` is out of range; give one from 1 to 65535");
+  if (service.port() < 1024) {
+    place["port"].Refuse(
+        "a service has no privilege to listen below 1024; give it a higher `port`, since any port "
+        "that a proxy allows on its host leads there");
+  }
+  if (service.has_proxy() && service.port() == kProxyPort) {
+    place["port"].Refuse("the service's proxy listens on this port; choose another");
+  }
+  CheckVariables(service.environment(), place);
+  constexpr std::array kLoggable{v1::COVERAGE_ARTIFACTS,   v1::COVERAGE_BUDGET,
+                                 v1::COVERAGE_CREDENTIALS, v1::COVERAGE_INTERVENTIONS,
+                                 v1::COVERAGE_MESSAGES,    v1::COVERAGE_TOOLS};
+  for (int i = 0; i < service.covers_size(); ++i) {
+    if (std::ranges::count(kLoggable, service.covers(i)) > 0) continue;
+    place["covers"].Item(i).Refuse(
+        "a service cannot log this; use artifacts, budget, credentials, interventions, messages or "
+        "tools");
+  }
+}
+
+void Apply(v1::Sandbox::Token& token, const Place& place) {
+  Require(place, "token", {"variable", "services"});
+  const std::string name = Lower(token.variable());
+  if (name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_") != name.npos ||
+      (name[0] >= '0' && name[0] <= '9')) {
+    place["variable"].Refuse(fmt::format(
+        "{} cannot name a variable; use letters, digits and `_`, as in `REGISTRY_TOKEN`",
+        Quote(token.variable())));
+  }
+  if (token.services().empty())
+    place["services"].Refuse("`services` is empty; name those that honour the token");
+  if (token.has_life() && Nanos(token.life()) == 0)
+    place["life"].Refuse("`life` cannot be 0; give a period, as in `1h`");
+}
+
+// Returns their names.
+std::vector<std::string> CheckServices(const v1::Sandbox& sandbox, const Place& place) {
+  if (!sandbox.services().empty() && !sandbox.has_proxy()) {
+    place["services"].Refuse(
+        "the agent reaches services only through a proxy; add `sandbox.proxy`, and allow their "
+        "hosts");
+  }
+  Unique unique("service's name");
+  Unique hosts("host");
+  std::vector<std::string> names;
+  for (int i = 0; i < sandbox.services_size(); ++i) {
+    names.push_back(sandbox.services(i).name());
+    unique.Add(names.back(), place["services"].Item(i)["name"]);
+    hosts.Add(sandbox.services(i).host(), place["services"].Item(i)["host"]);
+  }
+  const auto check_routes = [&](const v1::Sandbox::Proxy& proxy, const Place& at) {
+    Unique taken = hosts;
+    for (int i = 0; i < proxy.routes_size(); ++i)
+      taken.Add(proxy.routes(i).host(), at["routes"].Item(i)["host"]);
+  };
+  check_routes(sandbox.proxy(), place["proxy"]);
+  for (int i = 0; i < sandbox.services_size(); ++i)
+    check_routes(sandbox.services(i).proxy(), place["services"].Item(i)["proxy"]);
+  return names;
+}
+
+void Apply(v1::Sandbox& sandbox, const Place& place) {
+  Require(place, "`sandbox` section", {"workspace"});
+  CheckVariables(sandbox.environment(), place);
+  const std::vector<std::string> services = CheckServices(sandbox, place);
+  Unique variables("token's variable");
+  for (int i = 0; i < sandbox.tokens_size(); ++i) {
+    const Place token = place["tokens"].Item(i);
+    variables.Add(sandbox.tokens(i).variable(), token["variable"]);
+    for (int j = 0; j < sandbox.tokens(i).services_size(); ++j) {
+      const std::string& name = sandbox.tokens(i).services(j);
+      if (std::ranges::count(services, name) > 0) continue;
+      token["services"].Item(j).Refuse(fmt::format(
+          "{} is not under `sandbox.services`; add it there, or correct the name", Quote(name)));
+    }
+  }
+  Unique decoys("decoy");
+  for (int i = 0; i < sandbox.decoys_size(); ++i) {
+    const std::string& path = sandbox.decoys(i);
+    const Place at = place["decoys"].Item(i);
+    if (!rules::IsCleanPath(path.starts_with("~/") ? path.substr(1) : path) ||
+        path.ends_with('/')) {
+      at.Refuse(fmt::format(
+          "the decoy {} is not a file's path; start with `/` or `~/`, and leave out `.` and `..`",
+          Quote(path)));
+    }
+    decoys.Add(path, at);
+  }
+}
+
+}  // namespace
+
+void ApplySandboxConstraints(google::protobuf::Message& message, const Place& place) {
+  ApplyToAnyOf<v1::Sandbox::Bind, v1::Sandbox::Proxy::Route, v1::Sandbox::Proxy,
+               v1::Sandbox::Service, v1::Sandbox::Token, v1::Sandbox>(
+      message, [&](auto& typed) { Apply(typed, place); });
+}
+
+}  // namespace evpack::config
