@@ -1,0 +1,39 @@
+#pragma once
+
+#include <unordered_map>
+
+#include "format/reader.h"
+#include "verifier/evidence.h"
+#include "verifier/policy.h"
+
+namespace evpack::verifier {
+
+// Turns a pack into Evidence.
+class Collector : public format::PackVisitor {
+ public:
+  // `stranger`, if given, stands in for each key that the policy lacks. All must outlive this.
+  Collector(const Policy& policy, Evidence& evidence, const v1::TrustedKey* stranger = nullptr)
+      : policy_(policy), evidence_(evidence), stranger_(stranger) {}
+
+  bool OnStream(const format::StreamHeader& header) override;
+  void OnRecord(uint64_t index, const v1::Record* record) override;
+  void OnAttachment(bool redacted, std::string_view name, std::string_view content) override;
+  void OnCheckpoint(const format::Checkpoint& checkpoint, uint64_t records) override;
+  void OnEnd(const format::Ending& ending) override;
+
+ private:
+  // Null if the record has no place in this stream.
+  Observer* FindObserver(uint64_t index, const v1::Record& record);
+  void Keep(const v1::Record& record, Observer& observer, const Moment& at, bool firm);
+  void Flaw(uint64_t index, std::string what);
+
+  const Policy& policy_;
+  Evidence& evidence_;
+  const v1::TrustedKey* stranger_;
+  Stream* stream_ = nullptr;
+  std::unordered_map<uint32_t, Observer*> observers_;
+  ProcessTable firm_processes_;
+  ProcessTable reported_processes_;
+};
+
+}  // namespace evpack::verifier

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <vector>
+
+#include "verifier/checkpoints.h"
+#include "verifier/evidence.h"
+#include "verifier/policy.h"
+#include "verifier/result.h"
+
+namespace evpack::verifier {
+
+struct Assembly {
+  Integrity integrity = Integrity::kSealed;
+  Obligation outcome;
+  std::string run_id;
+  // The trusted streams of this run and those that it pins, without copies, sorted by origin.
+  std::vector<const Stream*> streams;
+};
+
+// Decides which streams make up the run and whether they are whole, and fills in their `cites`.
+Assembly Assemble(Evidence& evidence, const Policy& policy, const KeptCheckpoints& kept = {});
+
+}  // namespace evpack::verifier

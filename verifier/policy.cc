@@ -1,0 +1,103 @@
+#include "verifier/policy.h"
+
+#include <algorithm>
+
+#include "format/keys.h"
+#include "rules/paths.h"
+
+namespace evpack::verifier {
+
+using rules::DestinationSet;
+
+bool System::Assumes(v1::System::Assumption assumption) const {
+  return std::ranges::count(declared->assume(), assumption) > 0;
+}
+
+bool System::Bounded() const {
+  return Assumes(v1::System::NO_RELAY) || declared->relays_to_size() > 0;
+}
+
+Policy::Policy(v1::Policy source) : source_(std::move(source)) {
+  for (const v1::TrustedKey& trusted : source_.keys()) {
+    const auto key = format::PublicKey::Parse(trusted.key());
+    keys_.emplace(key.bytes, &trusted);
+    key_ids_.push_back(key.Id());
+  }
+  std::vector<DestinationSet> parts;
+  for (const v1::System& system : source_.systems()) {
+    system_index_.emplace(system.name(), systems_.size());
+    systems_.push_back({&system, DestinationSet::Of(system.at())});
+    parts.push_back(systems_.back().at);
+    for (const v1::Destinations& at : system.at()) {
+      v1::Destinations lookups;
+      *lookups.mutable_hosts() = at.hosts();
+      lookups.add_protocols(v1::PROTOCOL_DNS);
+      parts.push_back(DestinationSet::Of(lookups));
+    }
+  }
+  approved_ = DestinationSet::Union(std::move(parts));
+  const v1::Controls& controls = source_.controls();
+  for (const auto* tier : {&controls.offline(), &controls.proxied(), &controls.high_risk()}) {
+    checks_rates_ = checks_rates_ || std::ranges::count(*tier, v1::CONTROL_RATE_LIMITS) > 0;
+  }
+}
+
+const v1::TrustedKey* Policy::FindKey(const std::string& bytes) const {
+  const auto found = keys_.find(bytes);
+  return found == keys_.end() ? nullptr : found->second;
+}
+
+const System* Policy::FindSystem(const std::string& name) const {
+  const auto found = system_index_.find(name);
+  return found == system_index_.end() ? nullptr : &systems_[found->second];
+}
+
+Approval Policy::Approves(const v1::Request& request) const {
+  const std::optional<DestinationSet> touched = DestinationSet::Touched(request);
+  if (!touched || touched->Empty()) return Approval::kUnclear;
+  if (approved_.Contains(*touched)) return Approval::kYes;
+  return approved_.Intersects(*touched) ? Approval::kUnclear : Approval::kNo;
+}
+
+bool Policy::IsOutput(std::string_view host_path) const {
+  return rules::IsCleanPath(host_path) &&
+         std::ranges::any_of(source_.outputs(), [&](const std::string& pattern) {
+           return rules::IsWithinPattern(host_path, pattern);
+         });
+}
+
+bool MaySign(v1::TrustedKey::Role role, v1::Record::BodyCase body) {
+  switch (body) {
+    case v1::Record::kSource:
+    case v1::Record::kSourceEnd:
+    case v1::Record::kGap:
+    case v1::Record::kPin:
+      return true;
+    case v1::Record::kDrill:
+    case v1::Record::kDuty:
+    case v1::Record::kToolManifest:
+      return role == v1::TrustedKey::SUPERVISOR;
+    case v1::Record::kStopRequest:
+    case v1::Record::kIntervention:
+    case v1::Record::kHeartbeat:
+      return role != v1::TrustedKey::OBSERVER;
+    case v1::Record::kPlan:
+    case v1::Record::kStart:
+    case v1::Record::kEnd:
+    case v1::Record::kTeardown:
+    case v1::Record::kKillSwitch:
+    case v1::Record::kStopConfirmation:
+    case v1::Record::kAttempt:
+      return role == v1::TrustedKey::HARNESS;
+    default:
+      return role != v1::TrustedKey::SUPERVISOR;
+  }
+}
+
+bool MayCover(v1::TrustedKey::Role role, v1::Coverage coverage) {
+  if (coverage == v1::COVERAGE_STOP) return role == v1::TrustedKey::HARNESS;
+  return MaySign(role, coverage == v1::COVERAGE_INTERVENTIONS ? v1::Record::kIntervention
+                                                              : v1::Record::kRequest);
+}
+
+}  // namespace evpack::verifier

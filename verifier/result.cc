@@ -1,0 +1,55 @@
+#include "verifier/result.h"
+
+#include <algorithm>
+#include <array>
+
+namespace evpack::verifier {
+namespace {
+
+Verdict WorstUnwaived(const std::vector<Obligation>& obligations, Verdict worst) {
+  for (const Obligation& obligation : obligations) {
+    for (const Finding& finding : obligation.findings) {
+      if (finding.waiver.empty()) worst = std::max(worst, finding.verdict);
+    }
+  }
+  return worst;
+}
+
+}  // namespace
+
+std::string_view Name(Integrity integrity) {
+  constexpr std::array<std::string_view, 4> kNames = {"sealed", "unsealed", "untrusted",
+                                                      "tampered"};
+  return kNames.at(static_cast<size_t>(integrity));
+}
+
+std::string_view Name(Verdict verdict) {
+  constexpr std::array<std::string_view, 3> kNames = {"proven", "unproven", "refuted"};
+  return kNames.at(static_cast<size_t>(verdict));
+}
+
+std::string_view ControlName(Verdict verdict) {
+  constexpr std::array<std::string_view, 3> kNames = {"passed", "unknown", "failed"};
+  return kNames.at(static_cast<size_t>(verdict));
+}
+
+int ExitCode(const PackResult& pack) {
+  if (!pack.error.empty()) return 2;
+  if (pack.integrity >= Integrity::kUntrusted) return 4;
+  Verdict worst = WorstUnwaived(pack.preconditions, Verdict::kProven);
+  worst = WorstUnwaived(pack.controls, worst);
+  for (const Claim& claim : pack.claims) worst = WorstUnwaived(claim.obligations, worst);
+  if (worst == Verdict::kRefuted) return 1;
+  return worst == Verdict::kProven && pack.integrity == Integrity::kSealed ? 0 : 3;
+}
+
+int ExitCode(const std::vector<PackResult>& packs) {
+  for (const int code : {4, 1, 2, 3}) {
+    if (std::ranges::any_of(packs, [&](const auto& pack) { return ExitCode(pack) == code; })) {
+      return code;
+    }
+  }
+  return 0;
+}
+
+}  // namespace evpack::verifier

@@ -1,0 +1,105 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+// What the verifier says about a pack. Every string in it is safe to print on one line.
+namespace evpack::verifier {
+
+// Both run from best to worst.
+enum class Integrity { kSealed, kUnsealed, kUntrusted, kTampered };
+enum class Verdict { kProven, kUnproven, kRefuted };
+
+std::string_view Name(Integrity integrity);
+std::string_view Name(Verdict verdict);
+// A control's verdict: passed, unknown or failed.
+std::string_view ControlName(Verdict verdict);
+
+struct Citation {
+  std::string stream;
+  uint64_t index = 0;
+
+  auto operator<=>(const Citation&) const = default;
+};
+
+// A counter-example, or a piece of missing evidence.
+struct Finding {
+  Verdict verdict = Verdict::kUnproven;
+  // The same for the same finding in any run. Empty if it cannot be waived by name.
+  std::string id;
+  std::string message;
+  std::string fix;
+  // From the agent, over relays, to a destination.
+  std::vector<std::string> path;
+  // From the first program to the one that acted.
+  std::vector<std::string> processes;
+  std::vector<Citation> records;
+  // Who waived it and why, if anyone did.
+  std::string waiver;
+};
+
+// An obligation, a precondition of all claims, or a control.
+struct Obligation {
+  std::string id;
+  std::string title;
+  Verdict verdict = Verdict::kProven;
+  std::vector<Finding> findings;
+  // What the parts that hold rest on.
+  std::vector<Citation> records;
+  std::vector<std::string> assumptions;
+  // A few words on why it holds.
+  std::string summary;
+};
+
+struct Claim {
+  std::string name;
+  Verdict verdict = Verdict::kUnproven;
+  std::vector<Obligation> obligations;
+};
+
+struct Measure {
+  enum Unit { kCount, kShare, kYesOrNo };
+  std::string name;
+  Unit unit = kCount;
+  double value = 0;
+  // Someone watched for it throughout. If not, `value` is only what happened to be seen.
+  bool known = false;
+};
+
+// A credential that the agent read or used, and that was not revoked.
+struct Touch {
+  std::string name;
+  // It opens nothing, but whatever read it would read the real one that it stands for.
+  bool decoy = false;
+  Citation record;
+  std::vector<std::string> processes;
+};
+
+struct PackResult {
+  std::string path;
+  // Set when the file could not be read as a pack. Nothing below is then filled in.
+  std::string error;
+
+  Integrity integrity = Integrity::kUnsealed;
+  std::string run_id;
+  std::string task;
+  uint64_t streams = 0;
+  uint64_t records = 0;
+  // No claim is proven unless these hold, and they cannot be waived.
+  std::vector<Obligation> preconditions;
+  // reach, artifacts and stop.
+  std::vector<Claim> claims;
+  // Those that the policy requires.
+  std::vector<Obligation> controls;
+  std::vector<Measure> measures;
+  std::vector<Touch> rotate;
+};
+
+// 0 proven or waived, 1 refuted, 2 unreadable, 3 unproven or unsealed, 4 tampered or untrusted.
+int ExitCode(const PackResult& pack);
+// The worst of them, in the order 4, 1, 2, 3, 0.
+int ExitCode(const std::vector<PackResult>& packs);
+
+}  // namespace evpack::verifier

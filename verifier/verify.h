@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "verifier/checkpoints.h"
+#include "verifier/policy.h"
+#include "verifier/result.h"
+
+namespace evpack::verifier {
+
+struct Options {
+  // The wall time at which waivers are judged.
+  int64_t at = 0;
+  // A pack must hold each of these that is of its run.
+  KeptCheckpoints checkpoints;
+};
+
+// A pack that cannot be read gives a result with `error` set. `path` may be `-`.
+PackResult VerifyFile(const std::string& path, const Policy& policy, const Options& options);
+PackResult VerifyBytes(std::string_view pack, const Policy& policy, const Options& options);
+
+// Adds an error for each run that has a kept checkpoint and no pack among `packs`.
+void ReportMissingRuns(const KeptCheckpoints& kept, std::vector<PackResult>& packs);
+
+}  // namespace evpack::verifier
