@@ -1,0 +1,5 @@
+find_package(nlohmann_json REQUIRED)
+pkg_check_modules(psl REQUIRED IMPORTED_TARGET libpsl)
+evpack_library(importers evpack_config evpack_rules evpack_writer)
+target_link_libraries(evpack_importers PRIVATE nlohmann_json::nlohmann_json PkgConfig::psl)
+evpack_batch(evpack_importers)

@@ -1,0 +1,364 @@
+// The output of `docker inspect`, for containers, networks and volumes.
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/file.h"
+#include "base/text.h"
+#include "config/source_text.h"
+#include "importers/build.h"
+#include "importers/container.h"
+
+namespace evpack::importers {
+namespace {
+
+using config::Node;
+
+// Keys of `HostConfig` that are read, that `Mounts` repeats, or that cannot open the fence.
+constexpr std::string_view kKnownSettings =
+    "Annotations AutoRemove Binds CapAdd CapDrop CgroupParent CgroupnsMode ConsoleSize "
+    "ContainerIDFile Devices Dns DnsOptions DnsSearch ExtraHosts GroupAdd Init IOMaximumBandwidth "
+    "IOMaximumIOps IpcMode Isolation Links LogConfig MaskedPaths Mounts NanoCpus NetworkMode "
+    "OomKillDisable OomScoreAdj PidMode PidsLimit PortBindings Privileged PublishAllPorts "
+    "ReadonlyPaths ReadonlyRootfs RestartPolicy Runtime SecurityOpt ShmSize StorageOpt Sysctls "
+    "Tmpfs Ulimits UsernsMode UTSMode VolumeDriver VolumesFrom DiskQuota";
+
+struct Object {
+  Node node;
+  std::string file;
+};
+
+struct Inspected {
+  std::vector<Object> containers;
+  std::vector<Object> networks;
+  std::vector<Object> volumes;
+};
+
+const std::vector<Node>& Items(const Node* map, std::string_view key) {
+  static const std::vector<Node> none;
+  const Node* member = Member(map, key);
+  return member == nullptr ? none : member->children;
+}
+
+std::map<std::string, std::string> Options(const Node* map) {
+  std::map<std::string, std::string> options;
+  for (const Node& option : Items(map, "Options")) options[option.key] = option.text;
+  return options;
+}
+
+bool Flag(const Node* map, std::string_view key, const std::string& file) {
+  const Node* flag = Member(map, key);
+  if (flag != nullptr && !IsAmong(Lower(flag->text), "true false")) {
+    config::FailAt(file, flag->line, fmt::format("`{}` must be true or false", key));
+  }
+  return flag != nullptr && Lower(flag->text) == "true";
+}
+
+std::string NameOf(const Object& object) {
+  const std::string name = Text(&object.node, "Name");
+  return name.empty() ? Text(&object.node, "Id") : name.substr(name.starts_with('/') ? 1 : 0);
+}
+
+std::string ComposeLabel(const Object& container, const std::string& name) {
+  return Text(Member(Member(&container.node, "Config"), "Labels"), "com.docker.compose." + name);
+}
+
+// Makes each top-level JSON value a YAML document, since outputs are often appended to one file.
+std::string AsDocuments(const std::string& json) {
+  std::string text;
+  int depth = 0;
+  bool quoted = false;
+  for (size_t i = 0; i < json.size(); ++i) {
+    const char c = json[i];
+    if (quoted) {
+      if (c == '\\' && i + 1 < json.size()) text += json[i++];
+      quoted = c != '"';
+    } else if (c == '[' || c == '{') {
+      if (depth++ == 0 && (i == 0 || json[i - 1] == '\n')) text += "--- ";
+    } else {
+      quoted = c == '"';
+      if (c == ']' || c == '}') --depth;
+    }
+    text += json[i];
+  }
+  return text;
+}
+
+void Sort(Node node, const std::string& file, Inspected& all) {
+  std::vector<Object>* list = Member(&node, "HostConfig")   ? &all.containers
+                              : Member(&node, "IPAM")       ? &all.networks
+                              : Member(&node, "Mountpoint") ? &all.volumes
+                                                            : nullptr;
+  if (list == nullptr) {
+    config::FailAt(
+        file, node.line,
+        "this is no container, network or volume; give all that `docker inspect` prints");
+  }
+  Object object{std::move(node), file};
+  for (const Object& other : *list) {
+    const bool distinct =
+        list == &all.networks && Text(&other.node, "Id") != Text(&object.node, "Id");
+    if (NameOf(other) != NameOf(object) || distinct) continue;
+    config::FailAt(file, object.node.line,
+                   config::Quote(NameOf(object)) + " is given twice; keep one");
+  }
+  if (list->size() == kMaxContainers) {
+    config::FailAt(file, object.node.line,
+                   fmt::format("more than {} of one kind; inspect fewer", kMaxContainers));
+  }
+  list->push_back(std::move(object));
+}
+
+Inspected ReadAll(const std::vector<std::string>& files) {
+  Inspected all;
+  for (const std::string& file : files) {
+    const std::string json = config::CleanText(ReadFile(file, config::kMaxYamlBytes), file);
+    for (Node& document : config::ParseYaml(AsDocuments(json), file)) {
+      if (document.kind == Node::Kind::kList) {
+        for (Node& item : document.children) Sort(std::move(item), file, all);
+      } else if (document.kind != Node::Kind::kNull) {
+        Sort(std::move(document), file, all);
+      }
+    }
+  }
+  if (all.containers.empty()) {
+    config::FailAt(files.at(0), 1,
+                   "there is no container; add the output of `docker inspect NAME`");
+  }
+  return all;
+}
+
+// The container with this name, id or short id, or null.
+const Object* FindContainer(const Inspected& all, const std::string& reference) {
+  const auto found = std::ranges::find_if(all.containers, [&](const Object& container) {
+    const std::string id = Text(&container.node, "Id");
+    return NameOf(container) == reference || id == reference ||
+           (reference.size() >= 12 && id.starts_with(reference));
+  });
+  return found == all.containers.end() ? nullptr : &*found;
+}
+
+ContainerNetwork NetworkOf(const Object& object, const Inspected& all) {
+  const Node* node = &object.node;
+  const Node* internal = Member(node, "Internal");
+  ContainerNetwork network{.origin = At(object.file, (internal ? internal : node)->line),
+                           .driver = Text(node, "Driver"),
+                           .internal = Flag(node, "Internal", object.file),
+                           .ipv4 = Text(node, "EnableIPv4") != "false",
+                           .ipv6 = Flag(node, "EnableIPv6", object.file),
+                           .options = Options(node)};
+  if (internal == nullptr) network.unknown = "`Internal`, which the network's output lacks";
+  if (network.driver == "overlay") network.strangers = "containers on other nodes of the network";
+  for (const Node& member : Items(node, "Containers")) {
+    if (FindContainer(all, member.key) != nullptr) continue;
+    network.strangers = fmt::format("the container {}, which is on this network and was not given",
+                                    config::Quote(Text(&member, "Name")));
+  }
+  return network;
+}
+
+class ContainerReader {
+ public:
+  // All must outlive this. The networks that the container uses are added to `result`.
+  ContainerReader(const Object& object, const Inspected& all, Containers& result)
+      : object_(object), host_(Member(&object.node, "HostConfig")), all_(all), result_(result) {}
+
+  Container Read() && {
+    made_.name = NameOf(object_);
+    made_.defined = Of(object_.node);
+    Require(&object_.node, "Mounts");
+    Require(host_, "NetworkMode");
+    Require(host_, "Privileged");
+    ReadNetworks();
+    for (const Node& mount : Items(&object_.node, "Mounts")) ReadMount(mount);
+    for (const Node& mount : Items(host_, "Tmpfs"))
+      made_.Scratch("tmpfs", mount.key, true, Of(mount));
+    ReadPrivileges();
+    ReadOtherSettings();
+    ReadCredentials();
+    return std::move(made_);
+  }
+
+ private:
+  v1::Origin Of(const Node& node) const { return At(object_.file, node.line); }
+  v1::Origin Of(std::string_view setting) const {
+    const Node* node = Member(host_, setting);
+    return Of(node == nullptr ? *host_ : *node);
+  }
+
+  void Require(const Node* map, std::string_view key) const {
+    if (std::ranges::count(map->children, key, &Node::key) > 0) return;
+    config::FailAt(object_.file, map->line,
+                   fmt::format("`{}` is missing; give all that `docker inspect` prints", key));
+  }
+
+  // Reads a setting of the form `container:ID`. Gives that container's name, if it was given.
+  std::string Join(std::string_view setting) {
+    const std::string mode = Text(host_, setting);
+    if (!mode.starts_with("container:")) return "";
+    const Object* other = FindContainer(all_, mode.substr(mode.find(':') + 1));
+    if (other == nullptr) {
+      made_.UnmodelledNetwork("a namespace of a container that was not given", Of(setting));
+      return "";
+    }
+    made_.joins[NameOf(*other)] = Of(setting);
+    return NameOf(*other);
+  }
+
+  void Attach(const std::string& name, const std::string& id, const v1::Origin& origin) {
+    if (name == "none") return;
+    if (name == "host") {
+      made_.host_network = origin;
+      return;
+    }
+    // A network that was removed and made again has the old name and other settings.
+    const auto given = std::ranges::find_if(all_.networks, [&](const Object& network) {
+      return id.empty() ? NameOf(network) == name : Text(&network.node, "Id") == id;
+    });
+    ContainerNetwork network{.origin = origin};
+    if (given != all_.networks.end()) {
+      network = NetworkOf(*given, all_);
+    } else if (name != "bridge") {
+      network.unknown =
+          fmt::format("the network {}, which was not given; add its `docker inspect` output",
+                      config::Quote(name));
+    }
+    const std::string key = given == all_.networks.end() ? name : "id:" + Text(&given->node, "Id");
+    result_.networks.emplace(key, std::move(network));
+    made_.networks[key] = origin;
+  }
+
+  void ReadNetworks() {
+    const std::string mode = Text(host_, "NetworkMode");
+    made_.network_of = Join("NetworkMode");
+    const auto& attached = Items(Member(&object_.node, "NetworkSettings"), "Networks");
+    for (const Node& network : attached)
+      Attach(network.key, Text(&network, "NetworkID"), Of(network));
+    if (mode == "host" || (attached.empty() && !mode.starts_with("container:"))) {
+      Attach(mode.empty() || mode == "default" ? "bridge" : mode, "", Of("NetworkMode"));
+    }
+  }
+
+  void ReadVolume(const Node& mount, const std::string& path, bool writable) {
+    const std::string name = Text(&mount, "Name");
+    made_.volumes[name] = Of(mount);
+    const auto given = std::ranges::find(all_.volumes, name, NameOf);
+    const Node* volume = given == all_.volumes.end() ? nullptr : &given->node;
+    if (made_.DriverVolume(Text(&mount, "Driver"), Options(volume), path, writable, Of(mount)))
+      return;
+    const bool anonymous =
+        name.size() == 64 && name.find_first_not_of("0123456789abcdef") == name.npos;
+    const std::string key = Text(Member(volume, "Labels"), "com.docker.compose.volume");
+    if (anonymous || (!key.empty() && name == ComposeLabel(object_, "project") + "_" + key)) {
+      made_.Scratch("volume", path, writable, Of(mount));
+      made_.warnings.push_back(
+          {Of(mount), "this volume dies with the sandbox only if that is removed with --volumes"});
+      return;
+    }
+    made_.Bind(CleanPath("/", Text(&mount, "Source")), path, writable, Of(mount));
+    if (volume == nullptr) {
+      made_.Unmodelled(
+          fmt::format("the volume {}, which was not given and may be backed by anything",
+                      config::Quote(name)),
+          Of(mount));
+    }
+  }
+
+  void ReadMount(const Node& mount) {
+    const std::string type = Text(&mount, "Type");
+    const std::string source = Text(&mount, "Source");
+    const std::string path = Text(&mount, "Destination");
+    const bool writable = Text(&mount, "RW") != "false";
+    if (type == "bind" && source.starts_with('/')) {
+      made_.Bind(CleanPath("/", source), path, writable, Of(mount));
+    } else if (type == "volume" && !source.empty()) {
+      ReadVolume(mount, path, writable);
+    } else if (type == "tmpfs" || type == "image") {
+      made_.Scratch(type, path, writable, Of(mount));
+    } else {
+      made_.UnmodelledNetwork("a mount of an unknown type or source", Of(mount));
+    }
+  }
+
+  void ReadPrivileges() {
+    if (Flag(host_, "Privileged", object_.file)) made_.privileged = Of("Privileged");
+    made_.read_only = Flag(host_, "ReadonlyRootfs", object_.file);
+    made_.host_pid = Text(host_, "PidMode") == "host";
+    made_.host_ipc = Text(host_, "IpcMode") == "host";
+    Join("PidMode");
+    Join("IpcMode");
+    for (const Node& item : Items(host_, "CapAdd")) made_.Capability(item.text, true, Of(item));
+    for (const Node& item : Items(host_, "CapDrop")) made_.Capability(item.text, false, Of(item));
+    for (const Node& item : Items(host_, "SecurityOpt")) made_.SecurityOption(item.text, Of(item));
+    for (const Node& item : Items(host_, "Devices")) made_.Device(Text(&item, "PathOnHost"));
+    // The client turns the option `systempaths=unconfined` into an empty list.
+    const Node* guarded = Member(host_, "ReadonlyPaths");
+    if (guarded != nullptr &&
+        std::ranges::count(guarded->children, "/proc/sys", &Node::text) == 0) {
+      made_.SecurityOption("systempaths", Of(*guarded));
+    }
+  }
+
+  void ReadOtherSettings() {
+    made_.Runtime(Text(host_, "Runtime"), Of("Runtime"));
+    made_.LogDriver(Text(Member(host_, "LogConfig"), "Type"), Of("LogConfig"));
+    for (const Node& setting : host_->children) {
+      const std::string& key = setting.key;
+      const bool limit = key.starts_with("Blkio") || key.starts_with("Cpu") ||
+                         key.starts_with("Memory") || key.starts_with("KernelMemory");
+      const bool off =
+          setting.children.empty() && (setting.text.empty() || IsAmong(setting.text, "0 false"));
+      if (limit || off || IsAmong(key, kKnownSettings)) continue;
+      made_.Unmodelled("the setting " + config::Quote(key), Of(setting));
+    }
+  }
+
+  // The engine does not say which values came from the host, so this goes by their names.
+  void ReadCredentials() {
+    for (const Node& entry : Items(Member(&object_.node, "Config"), "Env")) {
+      const std::string name = entry.text.substr(0, entry.text.find('='));
+      for (const char* word : {"token", "secret", "key", "pass", "credential", "auth"}) {
+        if (Lower(name).find(word) != name.npos) made_.credentials.insert(name);
+      }
+    }
+  }
+
+  const Object& object_;
+  const Node* host_;
+  const Inspected& all_;
+  Containers& result_;
+  Container made_;
+};
+
+std::string AgentName(const Inspected& all, const FenceQuery& query) {
+  const bool given = query.as.contains("service");
+  if (!given && all.containers.size() == 1) return NameOf(all.containers[0]);
+  const std::string wanted = given ? query.as.at("service") : "default";
+  if (const Object* named = FindContainer(all, wanted)) return NameOf(*named);
+  std::vector<std::string> names;
+  std::vector<std::string> matches;
+  for (const Object& container : all.containers) {
+    names.push_back(Printable(NameOf(container)));
+    if (ComposeLabel(container, "service") == wanted) matches.push_back(NameOf(container));
+  }
+  if (matches.size() == 1) return matches[0];
+  config::FailAt(
+      query.files[0], 1,
+      "which container runs the agent? Give `--as service=` one of " + Join(names, ", "));
+}
+
+}  // namespace
+
+Imported ImportDocker(const FenceQuery& query) {
+  RequireKeys(query, "docker", {"service", "version"});
+  const Inspected inspected = ReadAll(query.files);
+  Containers all;
+  for (const Object& object : inspected.containers) {
+    Container container = ContainerReader(object, inspected, all).Read();
+    all.containers.push_back(std::move(container));
+  }
+  return ImportContainers(all, AgentName(inspected, query), query);
+}
+
+}  // namespace evpack::importers
