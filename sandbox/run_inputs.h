@@ -1,0 +1,31 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "config/config.h"
+#include "sandbox/folder.h"
+#include "sandbox/harness.h"
+
+namespace evpack::sandbox {
+
+// The resolved path of a file that is yet to be created. Throws Error if it could not be.
+std::string NewPackPath(const std::string& name);
+
+// The id that `options` gives, or else a new one. Throws Error if it is malformed or in use.
+std::string ChooseRunId(const Folder& folder, const RunOptions& options);
+
+// What a run reads before it starts. The plan is read once, so what is attached is what was used.
+struct RunInputs {
+  // Throws Error for a bad plan or fence test, or options that are unknown or do not fit the plan.
+  RunInputs(const Folder& folder, const RunOptions& options);
+
+  config::PlanFile file;
+  std::optional<SignedStream> fence_test;
+  // The name and content of each that was asked for.
+  std::vector<std::pair<std::string, std::string>> attachments;
+};
+
+}  // namespace evpack::sandbox

@@ -1,0 +1,82 @@
+#include "sandbox/warnings.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "base/time.h"
+#include "rules/paths.h"
+#include "schema/values.h"
+
+namespace evpack::sandbox {
+namespace {
+
+std::optional<v1::Policy> LocalPolicy(const Folder& folder) {
+  try {
+    return config::ReadPolicy(folder.Path("policy.yaml"));
+  } catch (const Error&) {
+    return std::nullopt;  // It is the reviewer's file, and a run does not need it.
+  }
+}
+
+bool IsOutput(const std::string& path, const v1::Policy& policy) {
+  return std::any_of(policy.outputs().begin(), policy.outputs().end(),
+                     [&](const auto& output) { return rules::IsWithinPattern(path, output); });
+}
+
+}  // namespace
+
+std::optional<SignedStream> DrillOrWarning(const Folder& folder, const Tell& tell) {
+  const auto warn = [&](const std::string& why) {
+    tell(fmt::format("warning: {}, so `stop` will be unproven; run `evpack drill` first", why));
+  };
+  std::optional<SignedStream> drill;
+  try {
+    drill = folder.LatestDrill();
+  } catch (const Error& error) {
+    warn(fmt::format("the latest drill cannot be used ({})", Printable(error.what())));
+    return std::nullopt;
+  }
+  if (!drill) {
+    warn("there is no drill");
+  } else if (const int64_t until = Nanos(drill->Find(v1::Record::kDuty).duty().until());
+             until < WallNow()) {
+    warn("the supervisor's duty ended at " + FormatTime(until));
+  }
+  return drill;
+}
+
+void WarnAboutUnseenRequests(const v1::Plan& plan, const Tell& tell) {
+  if (!plan.rate_limits().empty()) {
+    tell("warning: with --via, the harness does not enforce `rate_limits`; the proxy must");
+  }
+  if (std::ranges::any_of(plan.stop_conditions(), [](const v1::StopCondition& condition) {
+        return condition.event() == v1::EVENT_REQUEST ||
+               condition.event() == v1::EVENT_BLOCKED_REQUEST;
+      })) {
+    tell(
+        "warning: with --via, no request to the proxy trips a stop condition; watch its log, and "
+        "use `evpack stop`");
+  }
+}
+
+void WarnAboutFence(const Folder& folder, const v1::Fence& fence, const Tell& tell) {
+  const std::optional<v1::Policy> policy = LocalPolicy(folder);
+  for (const v1::Mount& mount : fence.filesystem().mounts()) {
+    const std::string path = Printable(mount.host_path());
+    if (mount.backing() == v1::Mount::SOCKET) {
+      tell(fmt::format("warning: the agent can reach the host's socket or pipe {}", path));
+    } else if (mount.backing() == v1::Mount::HOST && mount.writable() && policy &&
+               !IsOutput(mount.host_path(), *policy)) {
+      tell(
+          fmt::format("warning: the agent can write to {}, which is not among the `outputs` of "
+                      "policy.yaml",
+                      path));
+    }
+  }
+  for (const v1::Unmodelled& doubt : fence.unmodelled()) {
+    tell("warning: there may be a way out: " + Printable(doubt.what()));
+  }
+}
+
+}  // namespace evpack::sandbox

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <optional>
+
+#include "sandbox/folder.h"
+#include "sandbox/harness.h"
+
+// Early word of what will keep a run from being proven. The run goes ahead and is recorded as it
+// is, because the verifier is the judge.
+namespace evpack::sandbox {
+
+// The latest drill, if there is one that can be read.
+std::optional<SignedStream> DrillOrWarning(const Folder& folder, const Tell& tell);
+
+// For a run with --via, whose requests the harness does not see.
+void WarnAboutUnseenRequests(const v1::Plan& plan, const Tell& tell);
+
+// Goes by the folder's policy.yaml, if there is one that can be read.
+void WarnAboutFence(const Folder& folder, const v1::Fence& fence, const Tell& tell);
+
+}  // namespace evpack::sandbox

@@ -1,0 +1,362 @@
+#include "sandbox/watch.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstring>
+#include <filesystem>
+#include <nlohmann/json.hpp>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "base/time.h"
+#include "sandbox/docker_drill.h"
+#include "sandbox/docker_probe.h"
+#include "sandbox/docker_sandbox.h"
+#include "sandbox/line_protocol.h"
+#include "sandbox/process.h"
+#include "sandbox/run_inputs.h"
+#include "sandbox/stop_conditions.h"
+#include "sandbox/stop_path.h"
+#include "sandbox/warnings.h"
+#include "sandbox/watch_sources.h"
+
+namespace evpack::sandbox {
+namespace {
+
+// The caller's side of the agent stops too, and its last records must precede the confirmation.
+constexpr int64_t kCallerPatience = 5 * kSecond;
+
+std::string WatchedRunId(const Folder& folder, const std::string& hex) {
+  const std::optional<std::string> id = ParseRunId(hex);
+  if (!id) {
+    Fail("--run {}: give 32 random hex digits, as from `openssl rand -hex 16`", Printable(hex));
+  }
+  if (std::filesystem::exists(folder.SocketPath(*id))) {
+    Fail("--run {}: another run has this id; draw a new one for each run", hex);
+  }
+  return *id;
+}
+
+// One watched run's pack: the drill's stream, the harness's, and the supervisor's if one asked for
+// a stop. One thread does everything.
+class Watcher {
+ public:
+  // Reads the containers before it creates the pack, so a refusal leaves no file.
+  Watcher(const Folder& folder, const WatchOptions& options, const FenceImporter& importer,
+          const Tell& tell)
+      : folder_(folder),
+        tell_(tell),
+        id_(WatchedRunId(folder, options.id)),
+        name_(Printable(options.pack)),
+        path_(NewPackPath(options.pack)),
+        plan_(folder.ReadPlan().plan),
+        socket_(folder.SocketPath(id_), path_) {
+    const Key key = folder.LoadKey("harness", tell);
+    std::optional<SignedStream> drill;
+    if (!options.containers.empty()) {
+      sandbox_.emplace(engine_.emplace(), options.containers, importer);
+      events_.emplace(*engine_);
+      drill = DockerDrillFor(folder, sandbox_->ReadFences().front().fence(), tell);
+    }
+    pack_.Reset(open(path_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
+    if (!pack_) FailErrno("{}: cannot create", name_);
+    if (drill) {
+      WriteAll(pack_.get(), drill->bytes, name_);
+      *plan_.add_pins() = drill->pin;
+    }
+    writer_.emplace(pack_.get(), key, StreamOptions{"harness", id_});
+    lines_.emplace(*writer_, id_, STDIN_FILENO, STDOUT_FILENO,
+                   [this](v1::Record& record) { return Intercept(record); });
+    callers_.emplace(*lines_);
+    v1::Record declaration;
+    *declaration.mutable_source() = WatcherSource(sandbox_.has_value());
+    AppendOwn(declaration);
+  }
+
+  bool Record() {
+    while (lines_->state() == LineProtocol::kOpen && !failure_) Step();
+    const bool sealing = lines_->state() == LineProtocol::kSealAsked && !failure_;
+    if (sealing) {
+      Close();
+    } else {
+      ConfirmStop();
+      writer_->Flush();
+    }
+    lines_->answers().Drain();
+    if (failure_) throw Error(*failure_);
+    return sealing;
+  }
+
+ private:
+  template <typename Body>
+  void Append(const Body& body) {
+    writer_->Append(kWatcherSourceId, body);
+  }
+
+  void AppendOwn(v1::Record& record) {
+    record.set_source_id(kWatcherSourceId);
+    record.set_wall_ns(WallNow());
+    record.set_mono_ns(MonoNow());
+    writer_->Append(record);
+  }
+
+  void AppendGap(const std::string& reason) {
+    v1::Gap gap;
+    gap.set_reason(reason);
+    Append(gap);
+    tell_("warning: " + Printable(reason));
+  }
+
+  void Step() {
+    const auto [input, output] = lines_->PollFds();
+    std::array<pollfd, 5> ready{{input,
+                                 output,
+                                 {socket_.fd(), POLLIN, 0},
+                                 {signals_.fd(), POLLIN, 0},
+                                 {events_ ? events_->fd() : -1, POLLIN, 0}}};
+    int64_t wake = std::min(next_beat_, confirm_at_);
+    if (Live() && !stop_) wake = std::min(wake, Plus(*started_, conditions_->deadline_ns()));
+    if (poll(ready.data(), ready.size(), PollTimeout(wake - MonoNow())) < 0 && errno != EINTR) {
+      FailErrno("cannot wait for the caller");
+    }
+    Serve();
+    FollowEvents();
+    lines_->Step();
+    if (MonoNow() >= confirm_at_) ConfirmStop();
+    if (MonoNow() >= next_beat_) Heartbeat();
+  }
+
+  bool Live() const { return started_ && !ended_; }
+
+  bool Intercept(v1::Record& record) {
+    if (failure_) Fail("the run could not start");
+    if (!started_ && !record.has_plan()) Fail("the first record must be the `plan`");
+    if (!started_) {
+      try {
+        Start(record.plan());
+      } catch (const Error& error) {
+        failure_ = error.what();
+        throw;
+      }
+    } else if (record.has_end()) {
+      if (ended_) Fail("the run has ended already");
+      End(record.end());
+      lines_->answers().Send(R"({"ended":true})");
+    } else if (record.has_stop_request()) {
+      RequestStop(Printable(record.stop_request().reason()));
+    } else {
+      callers_->Append(record);
+      if (const auto reason = conditions_->Count(record)) RequestStop(*reason);
+    }
+    return true;
+  }
+
+  void Start(const v1::Plan& given) {
+    if (stop_) Fail("the run was stopped before it began ({})", *stop_);
+    plan_ = MergePlans(plan_, given);
+    conditions_.emplace(plan_);
+    Append(plan_);
+    if (sandbox_) RecordSetting();
+    v1::Start start;
+    start.set_identity("agent-" + Hex(id_));
+    Append(start);
+    started_ = MonoNow();
+    Heartbeat();
+    if (stop_) Fail("the run was stopped as it began ({})", *stop_);
+    lines_->answers().Send(R"({"started":true})");
+  }
+
+  void RecordSetting() {
+    Append(sandbox_->environment());
+    Append(sandbox_->KillSwitchAt(folder_, socket_.path()));
+    WarnAboutFence(folder_, RecordFences(v1::PHASE_START), tell_);
+    for (const v1::Credential& credential : sandbox_->credentials()) Append(credential);
+    for (const v1::Store& store : sandbox_->Stores()) Append(store);
+    try {
+      for (const v1::Probe& probe : ProbeFromContainer(*engine_, sandbox_->agent())) Append(probe);
+    } catch (const Error& error) {
+      tell_(fmt::format("warning: the fence was not probed, so no claim will be proven: {}",
+                        error.what()));
+    }
+  }
+
+  // A change is recorded only if there is one. Returns the agent's.
+  v1::Fence RecordFences(v1::Phase phase) {
+    std::vector<v1::FenceReading> readings = sandbox_->ReadFences();
+    for (v1::FenceReading& reading : readings) {
+      reading.set_phase(phase);
+      std::string& last = fences_[reading.subject()];
+      const std::string before = std::exchange(last, reading.fence().SerializeAsString());
+      if (phase != v1::PHASE_CHANGE || last != before) Append(reading);
+    }
+    return readings.front().fence();
+  }
+
+  void RecordFencesOrGap(v1::Phase phase) {
+    try {
+      RecordFences(phase);
+    } catch (const Error& error) {
+      AppendGap(fmt::format("the fence could not be read back: {}", error.what()));
+    }
+  }
+
+  // Leaving a network only narrows a fence, so only a join that was never read is a gap.
+  void FollowEvents() {
+    if (!events_) return;
+    std::vector<NetworkEvents::Event> events = events_->Take();
+    std::erase_if(events, [&](const NetworkEvents::Event& event) {
+      return !sandbox_->Concerns(event.container, event.network);
+    });
+    if (!events.empty() && Live()) RecordFencesOrGap(v1::PHASE_CHANGE);
+    if (started_ && std::ranges::any_of(events, [&](const NetworkEvents::Event& event) {
+          return event.joined && sandbox_->Unread(event.container, event.network);
+        })) {
+      AppendGap("a container joined a network, and the fence was not read while it was there");
+    }
+    if (events_->fd() >= 0) return;
+    events_.reset();
+    AppendGap("the Docker engine stopped reporting changes to the fence");
+  }
+
+  // Goes the way that a stop would: by the socket's path, to the loop that serves it, to the
+  // engine.
+  void Heartbeat() {
+    next_beat_ = MonoNow() + kSecond;
+    const std::optional<StopCall> call = StopCall::Connect(socket_.path());
+    if (call) call->Ping();
+    Serve();
+    if (call && call->AwaitAnswer(0) && sandbox_ && sandbox_->CanKill()) Append(v1::Heartbeat());
+    if (!call && !std::exchange(socket_lost_, true)) {
+      tell_(fmt::format("warning: {} is gone, so `evpack stop` cannot end this run; SIGTERM can",
+                        Printable(socket_.path())));
+    }
+    writer_->Flush();
+  }
+
+  void Serve() {
+    for (std::string& request : socket_.Serve()) OnStopRequest(std::move(request));
+    if (const int number = signals_.Take(); number != 0) {
+      RequestStop(fmt::format("SIG{} to the harness", sigabbrev_np(number)));
+    }
+    if (!Live() || stop_) return;
+    if (const auto reason = conditions_->Overdue(MonoNow() - *started_)) RequestStop(*reason);
+  }
+
+  // Whatever the request holds, it stops the run.
+  void OnStopRequest(std::string bytes) {
+    std::optional<SignedStream> request;
+    std::string reason;
+    try {
+      request = ParseStopRequest(std::move(bytes), plan_, id_);
+      reason = Printable(request->Find(v1::Record::kStopRequest).stop_request().reason());
+    } catch (const Error& error) {
+      reason = "a request that is not kept, because " + Printable(error.what());
+    }
+    const std::optional<uint32_t> survivors = RequestStop(reason);
+    if (request && !supervisor_) Append(supervisor_.emplace(std::move(*request)).pin);
+    writer_->Flush();
+    if (survivors == 0U) {
+      socket_.Answer(fmt::format("{} ({}); its harness is to seal {}", kStopped, *stop_, name_));
+    } else if (survivors) {
+      socket_.Answer("left " + Count(*survivors, "container") + " running");
+    } else {
+      socket_.Answer(sandbox_ ? "may go on: the Docker engine did not answer"
+                              : "has no container to kill; its harness was told to stop");
+    }
+  }
+
+  std::optional<uint32_t> Kill() { return sandbox_ ? sandbox_->Kill() : std::nullopt; }
+
+  // Kills first, so that a full disk cannot keep the agent alive, but dates the request before.
+  std::optional<uint32_t> RequestStop(const std::string& reason) {
+    v1::Record record;
+    record.set_source_id(kWatcherSourceId);
+    record.set_wall_ns(WallNow());
+    record.set_mono_ns(MonoNow());
+    const std::optional<uint32_t> survivors = Kill();
+    if (stop_) return survivors;
+    stop_ = reason;
+    record.mutable_stop_request()->set_reason(reason);
+    writer_->Append(record);
+    confirm_at_ = ended_ ? record.mono_ns() : record.mono_ns() + kCallerPatience;
+    lines_->answers().Send(nlohmann::json{{"stopped", reason}}.dump());
+    return survivors;
+  }
+
+  void ConfirmStop() {
+    if (std::exchange(confirm_at_, INT64_MAX) == INT64_MAX) return;
+    v1::StopConfirmation confirmation;
+    if (const std::optional<uint32_t> survivors = Kill()) confirmation.set_survivors(*survivors);
+    Append(confirmation);
+  }
+
+  void End(const v1::End& end) {
+    Serve();
+    FollowEvents();
+    ConfirmStop();
+    ended_ = true;
+    Append(end);
+    if (sandbox_) RecordFencesOrGap(v1::PHASE_END);
+  }
+
+  void Close() {
+    if (!ended_) End(v1::End());
+    Serve();
+    ConfirmStop();
+    const v1::Teardown teardown = sandbox_ ? sandbox_->Teardown() : v1::Teardown();
+    FollowEvents();
+    Append(teardown);
+    if (teardown.survivors() > 0) {
+      tell_("warning: the run left " + Count(teardown.survivors(), "container") + " running");
+    }
+    if (sandbox_) sandbox_->ScanOutputs([this](v1::Record& record) { AppendOwn(record); });
+    callers_->End();
+    Append(Dropped(0));
+    lines_->Seal();
+    if (!supervisor_) return;
+    WriteAll(pack_.get(), supervisor_->bytes, name_);
+    if (fsync(pack_.get()) != 0) FailErrno("{}: cannot write", name_);
+  }
+
+  const StopSignals signals_;
+  const Folder& folder_;
+  const Tell& tell_;
+  const std::string id_;
+  const std::string name_;
+  const std::string path_;
+  v1::Plan plan_;
+  StopSocket socket_;
+
+  std::optional<DockerEngine> engine_;
+  std::optional<DockerSandbox> sandbox_;
+  std::optional<NetworkEvents> events_;
+  // The latest of each subject, serialized.
+  std::map<std::string, std::string> fences_;
+
+  Fd pack_;
+  std::optional<Writer> writer_;
+  std::optional<LineProtocol> lines_;
+  std::optional<CallerSources> callers_;
+
+  std::optional<StopConditions> conditions_;
+  std::optional<int64_t> started_;
+  bool ended_ = false;
+  bool socket_lost_ = false;
+  int64_t next_beat_ = INT64_MAX;
+  int64_t confirm_at_ = INT64_MAX;
+  std::optional<std::string> stop_;
+  std::optional<SignedStream> supervisor_;
+  std::optional<std::string> failure_;
+};
+
+}  // namespace
+
+bool Watch(const std::string& path, const WatchOptions& options, const FenceImporter& importer,
+           const Tell& tell) {
+  const Folder folder(path);
+  return Watcher(folder, options, importer, tell).Record();
+}
+
+}  // namespace evpack::sandbox
