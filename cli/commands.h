@@ -1,0 +1,22 @@
+#pragma once
+
+#include "cli/command.h"
+
+// Each of these adds its subcommands to the `evpack` program.
+namespace evpack::cli {
+
+// init, drill, run and stop.
+void AddHarnessCommands(Command program);
+void AddCatCommand(Command program);
+// join and redact.
+void AddPackCommands(Command program);
+void AddInfoCommand(Command program);
+// reach and check.
+void AddConfigCommands(Command program);
+// key new and key public.
+void AddKeyCommands(Command program);
+void AddImportCommand(Command program);
+void AddWatchCommand(Command program);
+void AddRecordCommand(Command program);
+
+}  // namespace evpack::cli

@@ -1,0 +1,1 @@
+target_sources(evpack_command PRIVATE manual.cc completions.cc)

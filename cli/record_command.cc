@@ -1,0 +1,97 @@
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+#include <array>
+#include <csignal>
+#include <memory>
+
+#include "base/error.h"
+#include "base/file.h"
+#include "base/text.h"
+#include "cli/commands.h"
+#include "cli/signing_key.h"
+#include "sandbox/folder.h"
+#include "sandbox/line_protocol.h"
+
+namespace evpack::cli {
+namespace {
+
+using sandbox::LineProtocol;
+
+struct RecordArguments {
+  std::string output;
+  std::string key;
+  std::string run;
+  StreamOptions stream{.name = "harness"};
+};
+
+std::string RecordedRunId(const std::string& given) {
+  if (given.empty()) return NewRunId();
+  const std::optional<std::string> id = sandbox::ParseRunId(given);
+  if (!id) Fail("--run {}: give the run's id as 32 hex digits", given);
+  return *id;
+}
+
+// Returns a descriptor that is readable once SIGTERM has come.
+Fd CatchTermination() {
+  sigset_t signals;
+  sigemptyset(&signals);
+  sigaddset(&signals, SIGTERM);
+  sigprocmask(SIG_BLOCK, &signals, nullptr);
+  Fd fd(signalfd(-1, &signals, SFD_CLOEXEC));
+  if (!fd) FailErrno("cannot wait for signals");
+  return fd;
+}
+
+void ServeLines(LineProtocol& lines, const Fd& termination) {
+  for (bool ending = false; !ending && lines.state() == LineProtocol::kOpen;) {
+    const auto [input, output] = lines.PollFds();
+    std::array<pollfd, 3> fds = {input, output, pollfd{termination.get(), POLLIN, 0}};
+    if (poll(fds.data(), fds.size(), lines.TimeoutMs()) < 0 && errno != EINTR) FailErrno("poll");
+    ending = fds.back().revents != 0;
+    lines.Step();
+  }
+}
+
+// Standard error may be the same full pipe as standard output.
+void TellIfRead(const std::string& line) {
+  sandbox::Answers aside(STDERR_FILENO);
+  aside.Send("evpack: " + Printable(line));
+  aside.Drain();
+}
+
+int RecordLines(RecordArguments& arguments) {
+  sandbox::OutliveTheCaller();
+  if (arguments.output == "-") Fail("-o -: standard output carries the answers; name a file");
+  arguments.stream.run_id = RecordedRunId(arguments.run);
+  const Key key = SigningKey(arguments.key, "harness");
+  const Fd termination = CatchTermination();
+  Writer writer(arguments.output, key, arguments.stream);
+  LineProtocol lines(writer, arguments.stream.run_id, STDIN_FILENO, STDOUT_FILENO);
+  ServeLines(lines, termination);
+  const bool sealed = lines.state() == LineProtocol::kSealAsked;
+  if (sealed) lines.Seal();
+  writer.Flush();
+  lines.answers().Drain();
+  if (lines.input_after_seal()) TellIfRead("warning: lines after the seal were not read");
+  if (sealed) return 0;
+  TellIfRead(arguments.output + R"(: signed but unsealed, since no {"seal":{}} line came)");
+  return kUnfinished;
+}
+
+}  // namespace
+
+void AddRecordCommand(Command program) {
+  const auto arguments = std::make_shared<RecordArguments>();
+  Command command = program.Add("record", "Sign the JSON lines of any harness, as one stream");
+  command.Option("-o,--output", arguments->output, "The file to create", Command::kRequired);
+  command.Option("--key", arguments->key,
+                 "The signing key; $EVPACK_HARNESS_KEY or keys/harness.key unless given");
+  command.Option("--stream", arguments->stream.name, "The stream's name");
+  command.Option("--run", arguments->run, "The run's id, as 32 hex digits; a new one unless given");
+  command.Flag("--standalone", arguments->stream.standalone,
+               "The stream belongs to no run, and plans can pin it");
+  command.Run([arguments] { return RecordLines(*arguments); });
+}
+
+}  // namespace evpack::cli
