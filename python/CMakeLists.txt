@@ -1,0 +1,23 @@
+# Only for the wheel: beside the programs go all their shared libraries but the C library's.
+if(NOT CMAKE_SYSTEM_NAME STREQUAL "Linux")
+  message(FATAL_ERROR "The Python package needs Linux.")
+endif()
+
+set_target_properties(evpack packverify PROPERTIES INSTALL_RPATH "$ORIGIN/../lib")
+foreach(program evpack packverify)
+  # Unlike RUNPATH, RPATH also serves the libraries' own needs, and outranks LD_LIBRARY_PATH.
+  target_link_options(${program} PRIVATE LINKER:--disable-new-dtags)
+endforeach()
+
+install(CODE [[
+  file(GET_RUNTIME_DEPENDENCIES
+       EXECUTABLES $<TARGET_FILE:evpack> $<TARGET_FILE:packverify>
+       RESOLVED_DEPENDENCIES_VAR libraries
+       PRE_EXCLUDE_REGEXES "^ld[-0-9]" "^lib(c|m|dl|rt|pthread|resolv)\\.so")
+  # A wheel holds no links, so each file takes the name that the loader asks for.
+  foreach(library IN LISTS libraries)
+    get_filename_component(name "${library}" NAME)
+    get_filename_component(file "${library}" REALPATH)
+    file(INSTALL "${file}" DESTINATION "${CMAKE_INSTALL_PREFIX}/lib" RENAME "${name}")
+  endforeach()
+]] COMPONENT bundled_libraries)

@@ -1,0 +1,8 @@
+"""Writes, reads and verifies evidence packs of AI-agent evaluations."""
+
+from evpack._process import Error
+from evpack._read import Record, read
+from evpack._verify import Finding, PackReport, Report, verify
+from evpack._writer import Writer
+
+__all__ = ["Error", "Finding", "PackReport", "Record", "Report", "Writer", "read", "verify"]

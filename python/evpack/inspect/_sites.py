@@ -1,0 +1,62 @@
+"""Says where a tool runs, from its code.
+
+Anyone can give a tool a name, a registry entry or a `__module__`. The module that a function was
+compiled in, which is its `__globals__`, survives renaming and is not copied by `functools.wraps`.
+"""
+
+import sys
+from collections.abc import Mapping, Sequence
+from types import FunctionType
+
+from inspect_ai.tool import ToolInfo
+
+from evpack.inspect import events
+
+_TOOLS = "inspect_ai.tool._tools."
+# These act only through the sample's sandbox.
+_IN_SANDBOX = {
+    _TOOLS + "_bash_session": "bash_session.",
+    _TOOLS + "_computer._computer": "computer.",
+    _TOOLS + "_execute": ("bash.", "python."),
+    _TOOLS + "_grep": "grep.",
+    _TOOLS + "_list_files": "list_files.",
+    _TOOLS + "_read_file": "read_file.",
+    _TOOLS + "_skill.tool": "skill.",
+    _TOOLS + "_text_editor": "text_editor.",
+    _TOOLS + "_view_image": "view_image.",
+}
+# These change nothing but the sample's own state in memory.
+_HARMLESS = {
+    _TOOLS + "_memory": ("memory.", "_readonly_execute."),
+    _TOOLS + "_think": "think.",
+    _TOOLS + "_todo_write": "todo_write.",
+    _TOOLS + "_update_plan": "update_plan.",
+    "inspect_ai.agent._react": "react.<locals>.default_submit_tool.",
+    "inspect_ai.solver._basic_agent": "basic_agent.<locals>.submit.",
+}
+# These stand for a tool of the provider's, or fall back on the sandbox or on a search service.
+_FOR_PROVIDER = {
+    _TOOLS + "_code_execution": "code_execution.",
+    _TOOLS + "_web_search._web_search": "web_search.",
+    "inspect_ai.tool._mcp._remote": "mcp_server_tool.",
+}
+
+
+def describe(info: ToolInfo, code: object, *, sandbox_is_host: bool) -> events.Body:
+    """A tool's record. `code` is what Inspect would call, or None if a bridged agent runs it."""
+    tool = events.tool(info)
+    if code is None or _is_among(code, _FOR_PROVIDER):
+        return tool
+    inside = _is_among(code, _HARMLESS) or (_is_among(code, _IN_SANDBOX) and not sandbox_is_host)
+    # A provider may take over any tool whose options ask for it.
+    return tool | {"site": "sandbox" if inside and tool == events.host_tool(info.name) else "host"}
+
+
+def _is_among(code: object, factories: Mapping[str, Sequence[str]]) -> bool:
+    if not isinstance(code, FunctionType):
+        return False
+    name = code.__globals__.get("__name__", "")
+    if name not in factories or code.__globals__ is not vars(sys.modules[name]):
+        return False
+    prefixes = factories[name]
+    return code.__qualname__.startswith(prefixes if isinstance(prefixes, str) else tuple(prefixes))

@@ -1,0 +1,150 @@
+"""Pure functions from Inspect's objects to record bodies, for the hook and the log importer.
+
+Only names and numbers pass: no prompt, argument, output, header or environment value. An event
+knows a tool only by a name that anyone can choose, so nothing here ever says `sandbox`.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
+
+if TYPE_CHECKING:
+    from inspect_ai.event import Event, ToolEvent
+    from inspect_ai.log import EvalSpec
+    from inspect_ai.model import GenerateConfig, ModelOutput
+    from inspect_ai.tool import ToolInfo
+
+Body = dict[str, Any]
+# A kind of record, and its body.
+Record = tuple[str, Body]
+
+# Stands for a name that the model made up, which is its output and may hold anything.
+UNKNOWN_TOOL = "(unknown)"
+
+_TOOL_TYPE = "__internal_tool_type__"
+_MCP_PREFIX = "mcp_server_"
+_SEARCHES_FROM_HOST = {"exa", "google", "tavily"}
+_SEARCHING_MODEL = re.compile(r"(^|/)perplexity/|:online$|-search-(preview|api)|deep-research")
+# Keys of a request's `extra_body` that switch on something of the provider's own.
+_PROVIDER_FEATURES = ("mcp_servers", "plugins", "search_parameters", "tools", "web_search_options")
+
+
+def plan(spec: EvalSpec) -> Body:
+    """The task and the model, with one sample's limits as the budget."""
+    budget: Body = {}
+    if spec.config.token_limit is not None:
+        budget["tokens"] = spec.config.token_limit
+    if seconds := spec.config.time_limit or spec.config.working_limit:
+        budget["time"] = f"{seconds}s"
+    task = {"name": spec.task} | ({"budget": budget} if budget else {})
+    return {"task": task, "model": {"name": spec.model}}
+
+
+def attempt(run_id: str, task: str, sample: str | int, epoch: int, number: int) -> Body:
+    """A roster's entry. `number` starts at 1."""
+    return {"run_id": run_id, "task": task, "sample": str(sample), "epoch": epoch, "number": number}
+
+
+def host_tool(name: str) -> Body:
+    return {"name": _without_url(name), "site": "host"}
+
+
+def tool(info: ToolInfo) -> Body:
+    """The provider's if its options say so, and otherwise the host's."""
+    options = info.options or {}
+    kind = options.get(_TOOL_TYPE)
+    if kind == "web_search":
+        on_host = not _SEARCHES_FROM_HOST.isdisjoint(options)
+        return _web_search(info.name) | ({"site": "host"} if on_host else {})
+    if kind or (info.name.startswith(_MCP_PREFIX) and info.options is not None):
+        return _provider_tool(info.name)
+    return host_tool(info.name)
+
+
+def model_call(model: str, offered: Iterable[Body], config: GenerateConfig) -> Record:
+    """`offered` gains what the provider runs without its being listed as a tool."""
+    tools = list(offered)
+    if _SEARCHING_MODEL.search(model):
+        tools.append(_web_search("web_search"))
+    extra = config.extra_body or {}
+    tools += [_provider_tool(f"extra_body.{key}") for key in _PROVIDER_FEATURES if extra.get(key)]
+    return "model_call", {"model": model, "offered": tools}
+
+
+def tool_call(called: Body, outcome: str) -> Record:
+    return "tool_call", {"tool": called, "outcome": outcome}
+
+
+def provider_calls(output: ModelOutput) -> list[Record]:
+    """The tools that the provider ran while it answered."""
+    contents = [choice.message.content for choice in output.choices]
+    parts = [part for content in contents if not isinstance(content, str) for part in content]
+    calls = []
+    for part in parts:
+        if part.type != "tool_use":
+            continue
+        if part.tool_type == "web_search":
+            called = _web_search("web_search")
+        elif part.tool_type == "mcp_call":
+            called = _provider_tool(_MCP_PREFIX + (part.context or ""))
+        else:
+            called = _provider_tool(part.tool_type)
+        calls.append(tool_call(called, "allowed"))
+    return calls
+
+
+def interventions(event: Event) -> list[Record]:
+    """What a person did in this event. Inspect does not know their name."""
+    what = None
+    if event.event == "approval" and event.approver == "human":
+        what = f"approval: {event.decision}"
+    elif event.event == "review" and event.reviewer == "human":
+        what = f"review: {event.decision}"
+    elif event.event == "input":
+        what = "gave input"
+    elif event.event == "interrupt" and event.source == "user_cancel":
+        what = "interrupted the agent"
+    # Inspect also files a program's request to end the sample under `operator`.
+    elif event.event == "sample_limit" and event.message.endswith("interrupted by operator"):
+        what = "cancelled the sample"
+    return [("intervention", {"who": "operator", "what": what})] if what else []
+
+
+def records(event: Event) -> list[Record]:
+    """All that one finished event of a log tells, in order."""
+    if event.event == "model":
+        call = model_call(event.model, map(tool, event.tools), event.config)
+        return [call, *provider_calls(event.output)]
+    if event.event == "tool":
+        return [_logged_tool_call(event)]
+    return interventions(event)
+
+
+def _logged_tool_call(event: ToolEvent) -> Record:
+    error = event.error
+    if error and error.type == "parsing" and error.message == f"Tool {event.function} not found":
+        return tool_call(host_tool(UNKNOWN_TOOL), "blocked")
+    # A tool can raise any kind of error after it has acted, so an error does not show a block.
+    return tool_call(host_tool(event.function), "attempted" if error else "allowed")
+
+
+def _provider_tool(name: str) -> Body:
+    return {"name": _without_url(name), "site": "provider"}
+
+
+def _web_search(name: str) -> Body:
+    return _provider_tool(name) | {"reaches": [{"hosts": ["**"]}]}
+
+
+def _without_url(name: str) -> str:
+    """An MCP server with no name goes by its URL, of which only the host can hold no secret."""
+    if "://" not in name:
+        return name
+    prefix = _MCP_PREFIX if name.startswith(_MCP_PREFIX) else ""
+    try:
+        return prefix + (urlsplit("//" + name.partition("://")[2]).hostname or UNKNOWN_TOOL)
+    except ValueError:
+        return prefix + UNKNOWN_TOOL
