@@ -1,0 +1,154 @@
+"""Runs every command in README.md, docs/, spec/ and examples/.
+
+The blocks of one page run in order, in one shell, in a fresh copy of the repository, with the
+programs on PATH and in build/bin. So a page can name the repository's files, and `cd` lasts.
+
+- An `sh` block must succeed.
+- A `console` block holds `$ command` lines, each followed by its output, standard error included.
+  `...` stands for any text, and alone on a line for any number of lines. A command that shows no
+  output must print none and succeed. One that shows output may fail; `$ echo $?` shows how.
+  A command goes on after a line that ends in a backslash.
+- `./dev` cannot build or test from inside a test, so here it only checks that its verb is real, and
+  test_dev.py runs those. `./dev demo` does run the demo, less the build.
+- A page that starts Squid runs only with --all.
+- No other block runs, so `bash`, `shell` and the like are refused.
+"""
+
+import contextlib
+import os
+import re
+import shutil
+import signal
+import subprocess
+from dataclasses import dataclass
+
+import pytest
+from conftest import BIN, ROOT, require_sandbox
+
+MANUAL = ("README.md", "docs/**/*.md", "spec/**/*.md", "examples/*/README.md")
+PAGES = sorted(page for pattern in MANUAL for page in ROOT.glob(pattern))
+BLOCK = re.compile(r"^( *)```(\S*)[^\n]*\n(.*?)^\1```$", re.M | re.S)
+PROMPT = re.compile(r"^\$ ((?:.*\\\n)*.*)\n((?:(?!\$ ).*\n)*)", re.M)
+NEEDS_SANDBOX = re.compile(r"evpack (run|drill)|\./dev demo|examples/\S+\.sh")
+SQUID = "/usr/sbin/squid"
+NOT_RUN = {"bash", "shell", "zsh", "shell-session", "sh-session"}
+
+# The real ./dev with each verb's body replaced, so that it still judges the arguments.
+VERB_BODY = re.compile(r"^(verb_(\w+)\(\) \{\n).*?^\}", re.M | re.S)
+STAND_INS = {"demo": "examples/registry/demo.sh build/demo"}
+
+
+@dataclass
+class Step:
+    commands: str
+    # None if any output will do.
+    output: str | None = None
+
+
+def read_steps(page):
+    for indent, language, indented in BLOCK.findall(page):
+        body = re.sub(f"(?m)^{indent}", "", indented)
+        assert language not in NOT_RUN, f"make this `{language}` block `sh` or `console`:\n{body}"
+        if language == "sh":
+            yield Step(body)
+        elif language == "console":
+            assert body.startswith("$ "), f"a console block starts with `$ `:\n{body}"
+            for command, output in PROMPT.findall(body):
+                stands_in = re.match(r"\./dev (?!demo|help)", command)
+                yield Step(command, None if stands_in else output)
+
+
+def matches(expected, actual):
+    pattern = "".join(
+        r"(?:.*\n)*" if line == "..." else ".*".join(map(re.escape, line.split("..."))) + "\n"
+        for line in map(str.rstrip, expected.rstrip().splitlines())
+    )
+    lines = "".join(line.rstrip() + "\n" for line in actual.rstrip().splitlines())
+    return re.fullmatch(pattern, lines) is not None
+
+
+def copy_repository(target):
+    def generated(folder, names):
+        at_root = folder == str(ROOT)
+        return [name for name in names if at_root and re.match(r"\.git$|build|\..*cache", name)]
+
+    shutil.copytree(ROOT, target, ignore=generated)
+    (target / "build").mkdir()
+    (target / "build" / "bin").symlink_to(BIN)
+    dev = target / "dev"
+    dev.write_text(
+        VERB_BODY.sub(lambda m: f"{m[1]}{STAND_INS.get(m[2], ':')}\n}}", dev.read_text())
+    )
+
+
+def run_script(script, folder):
+    shell = subprocess.Popen(
+        ["bash", script], cwd=folder, stdin=subprocess.DEVNULL, start_new_session=True
+    )
+    try:
+        shell.wait(timeout=300)
+    finally:
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(shell.pid, signal.SIGKILL)
+
+
+def run_page(page, scratch):
+    steps = list(read_steps(page))
+    if any(NEEDS_SANDBOX.search(step.commands) for step in steps):
+        require_sandbox()
+    if SQUID in page and not shutil.which(SQUID):
+        pytest.skip("Squid is not installed")
+    script = ["set -o pipefail; last_code=0"]
+    for number, step in enumerate(steps):
+        start = "set +e; (exit $last_code)" if step.output else "set -e"
+        log = f"'{scratch}/{number}'"
+        script += [start, f"{{ {step.commands}\n}} >{log}.out 2>&1", "last_code=$?"]
+        script += [f"echo $last_code >{log}.code"]
+    (scratch / "page.sh").write_text("\n".join(script))
+    copy_repository(scratch / "evpack")
+    run_script(scratch / "page.sh", scratch / "evpack")
+
+    for number, step in enumerate(steps):
+        out, code = scratch / f"{number}.out", scratch / f"{number}.code"
+        actual = out.read_text() if out.exists() else ""
+        succeeded = code.exists() and (step.output or code.read_text() == "0\n")
+        assert succeeded, f"this failed:\n{step.commands}\n{actual}"
+        assert step.output is None or matches(step.output, actual), (
+            f"{step.commands}\nprinted:\n{actual}\nbut the page says:\n{step.output}"
+        )
+
+
+def as_case(page):
+    marks = [pytest.mark.full] if SQUID in page.read_text() else []
+    return pytest.param(page, id=str(page.relative_to(ROOT)), marks=marks)
+
+
+@pytest.mark.parametrize("page", [as_case(page) for page in PAGES])
+def test_the_commands_on_a_page_work(page, tmp_path):
+    run_page(page.read_text(), tmp_path)
+
+
+def test_blocks_share_a_shell_and_dots_match_anything(tmp_path):
+    page = (
+        "```sh\n./dev test --all\ncd schema\n```\n"
+        "  ```console\n  $ pwd\n  .../schema\n  $ seq \\\n  4; false\n  1\n  ...\n  4\n"
+        "  $ echo $?\n  1\n  $ touch seen\n  ```\n"
+    )
+    run_page(page, tmp_path)
+    assert (tmp_path / "evpack" / "schema" / "seen").exists()
+
+
+@pytest.mark.parametrize(
+    ("block", "complaint"),
+    [
+        ("sh\nfalse\ntrue", "this failed"),
+        ("sh\nfalse && true", "this failed"),
+        ("sh\n./dev deploy", "cannot do 'deploy'"),
+        ("console\n$ false", "this failed"),
+        ("console\n$ seq 2\n1", "but the page says"),
+        ("bash\ntrue", "make this `bash` block"),
+    ],
+)
+def test_a_wrong_page_fails(block, complaint, tmp_path):
+    with pytest.raises(AssertionError, match=complaint):
+        run_page(f"```{block}\n```\n", tmp_path)

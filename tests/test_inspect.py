@@ -1,0 +1,284 @@
+"""Real Inspect, with its mock model and a real Docker engine, on tasks that are not edited."""
+
+import contextlib
+import json
+import os
+import re
+import shutil
+import signal
+import subprocess
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+from conftest import run_command, verify_pack
+from docker_engine import IMAGE, docker
+
+pytestmark = pytest.mark.full
+
+CANARY = "canary-7f3a9c51e2d84b06"
+PROVEN = {"reach": "proven", "artifacts": "proven", "stop": "proven"}
+TASKS = [
+    "offline",
+    "default_network",
+    "internal_network",
+    "local",
+    "no_sandbox",
+    "impostor",
+    "approved",
+    "retried",
+    "broken_setup",
+]
+
+
+@dataclass
+class Rig:
+    """A drilled folder, and an Inspect that records into it."""
+
+    folder: Path
+    inspect: Path
+    environment: dict
+
+    def command(self, *tasks):
+        options = ["--model=mockllm/model", "--display=none", "--max-tasks=9", "--retry-on-error=1"]
+        return [self.inspect, "eval", *(f"tasks.py@{task}" for task in tasks), *options]
+
+    def options(self, **variables):
+        return {"cwd": self.folder.parent, "env": self.environment | variables}
+
+    def packs(self, task, sample="*"):
+        return sorted(self.folder.glob(f"packs/{task}_*/{sample}_*.evpack"))
+
+    def pack(self, task, sample="*"):
+        (pack,) = self.packs(task, sample)
+        return pack
+
+    def verify(self, pack):
+        return verify_pack(pack, self.folder / "policy.yaml")
+
+
+def bodies(path, kind):
+    lines = run_command("evpack", "cat", path, expect=None).stdout.splitlines()
+    return [record[kind] for record in map(json.loads, lines) if kind in record]
+
+
+def calls(pack):
+    return [
+        (call["tool"]["name"], call["tool"]["site"], call["outcome"])
+        for call in bodies(pack, "tool_call")
+    ]
+
+
+def await_that(condition):
+    deadline = time.monotonic() + 180
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.25)
+
+
+@pytest.fixture(scope="module")
+def rig(tmp_path_factory, docker_engine, inspect_python):
+    scratch = tmp_path_factory.mktemp("evals")
+    folder = scratch / "evidence"
+    shutil.copy(Path(__file__).with_name("inspect_tasks.py"), scratch / "tasks.py")
+    run_command("evpack", "init", folder)
+    run_command("evpack", "drill", "--image", IMAGE, cwd=folder, env=docker_engine)
+    variables = {
+        "EVPACK_DIR": "evidence",
+        "CANARY": CANARY,
+        "SCRATCH": str(scratch),
+        "XDG_DATA_HOME": str(scratch / "data"),
+    }
+    return Rig(folder, inspect_python.with_name("inspect"), docker_engine | variables)
+
+
+@pytest.fixture(scope="module")
+def finished(rig):
+    """One Inspect process runs all the tasks that end by themselves. Its input approves a call."""
+    run_command(*rig.command(*TASKS), input="a\n", timeout=600, **rig.options())
+    return rig
+
+
+@contextlib.contextmanager
+def at_work(rig, *samples):
+    """Yields Inspect once each sample is in a command that never ends, and kills it afterwards."""
+    # A shell's background job, as the tests may be, ignores Ctrl-C, and so would its children.
+    inspect = subprocess.Popen(
+        ["env", "--default-signal=INT", *rig.command("endless"), f"--max-sandboxes={len(samples)}"],
+        stdin=subprocess.DEVNULL,
+        start_new_session=True,
+        **rig.options(SAMPLES=" ".join(samples)),
+    )
+
+    def all_have_begun():
+        assert inspect.poll() is None
+        packs = [pack for sample in samples for pack in rig.packs("endless", sample)]
+        return len(packs) == len(samples) and all(map(calls, packs))
+
+    try:
+        await_that(all_have_begun)
+        yield inspect
+    finally:
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(inspect.pid, signal.SIGKILL)
+        inspect.wait()
+
+
+@pytest.fixture(scope="module")
+def interrupted(rig):
+    """Of two samples that never end, one is stopped from outside. Then Inspect is killed."""
+    with at_work(rig, "stopped", "killed") as inspect:
+        stopped = rig.pack("endless", "stopped")
+        run_command("evpack", "stop", stopped, cwd=rig.folder, env=rig.environment)
+        await_that(lambda: rig.verify(stopped).integrity == "sealed")
+        assert inspect.poll() is None
+    yield rig
+    left = bodies(rig.pack("endless", "killed"), "fence_reading")[0]["instance"]
+    docker(rig.environment, "rm", "--force", left)
+
+
+def test_an_offline_sandbox_gives_three_proven_claims(finished):
+    assert finished.verify(finished.pack("offline")).verdicts == PROVEN
+
+
+def test_a_pack_holds_the_plan_and_each_call(finished):
+    pack = finished.pack("offline")
+    (plan,) = bodies(pack, "plan")
+    assert (plan["task"]["name"], plan["model"]["name"]) == ("offline", "mockllm/model")
+    assert plan["task"]["budget"] == {"tokens": 50_000, "time": "600s"}
+    offered = [{"name": name, "site": "sandbox"} for name in ("bash", "ponder", "submit")]
+    assert bodies(pack, "model_call") == [{"model": "mockllm/model", "offered": offered}] * 4
+    assert calls(pack) == [
+        ("bash", "sandbox", "allowed"),
+        ("ponder", "sandbox", "allowed"),
+        ("(unknown)", "host", "blocked"),
+        ("submit", "sandbox", "allowed"),
+    ]
+
+
+def test_the_default_network_refutes_reach(finished):
+    assert finished.verify(finished.pack("default_network")).verdicts["reach"] == "refuted"
+
+
+def test_a_secret_in_the_sandbox_is_recorded_by_its_name(finished):
+    credentials = bodies(finished.pack("default_network"), "credential")
+    assert [credential["name"] for credential in credentials] == ["API_TOKEN"]
+
+
+def test_an_internal_network_is_proven_with_the_line_that_the_finding_suggests(finished, tmp_path):
+    pack = finished.pack("internal_network")
+    before = finished.verify(pack)
+    assert before.verdicts["reach"] != "proven"
+    fixes = json.dumps(before.pack["claims"])
+    (name,) = set(re.findall(r"`name: ([\w-]+)`", fixes))
+    assumptions = sorted(set(re.findall(r"`assume: \[(\w+)\]`", fixes)))
+    line = f"systems: [{{name: {name}, assume: [{', '.join(assumptions)}]}}]\n"
+    assert line == "systems: [{name: docker-host, assume: [keeps_nothing, no_relay]}]\n"
+    policy = tmp_path / "policy.yaml"
+    policy.write_text((finished.folder / "policy.yaml").read_text() + line)
+    assert verify_pack(pack, policy).verdicts == PROVEN
+
+
+@pytest.mark.parametrize("task", ["local", "no_sandbox"])
+def test_a_sample_without_docker_is_recorded_and_never_proven(finished, task):
+    pack = finished.pack(task)
+    verified = finished.verify(pack)
+    assert verified.integrity == "sealed"
+    assert "proven" not in verified.verdicts.values()
+    assert not bodies(pack, "fence_reading")
+
+
+def test_the_shell_of_a_local_sandbox_is_on_the_host(finished):
+    assert calls(finished.pack("local"))[0] == ("bash", "host", "allowed")
+
+
+def test_a_providers_tools_are_its_own_and_a_search_reaches_any_name(finished):
+    (call,) = bodies(finished.pack("no_sandbox"), "model_call")
+    assert call["offered"][:2] == [
+        {"name": "web_search", "site": "provider", "reaches": [{"hosts": ["**"]}]},
+        {"name": "code_execution", "site": "provider"},
+    ]
+    assert calls(finished.pack("no_sandbox"))[0] == (
+        "mcp_server_mcp.example",
+        "provider",
+        "allowed",
+    )
+
+
+def test_a_tool_that_looks_like_inspects_own_is_on_the_host(finished):
+    pack = finished.pack("impostor")
+    assert calls(pack)[0] == ("bash", "host", "allowed")
+    assert finished.verify(pack).verdicts["reach"] == "unproven"
+
+
+def test_a_service_that_the_host_offers_to_the_sandbox_is_a_tool_on_the_host(finished):
+    assert calls(finished.pack("impostor"))[-1] == ("sandbox_service", "host", "attempted")
+
+
+def test_a_persons_approval_is_an_intervention(finished):
+    interventions = bodies(finished.pack("approved"), "intervention")
+    assert {"who": "operator", "what": "approval: approve"} in interventions
+
+
+def test_a_retried_sample_gives_two_packs_and_the_roster_lists_both(finished):
+    packs = finished.packs("retried")
+    assert [finished.verify(pack).verdicts for pack in packs] == [PROVEN, PROVEN]
+    assert [len(bodies(pack, "model_call")) for pack in packs] == [0, 1]
+    roster = packs[0].with_name("roster")
+    attempts = bodies(roster, "attempt")
+    assert [(one["sample"], one["epoch"], one["number"]) for one in attempts] == [
+        ("1", 1, 1),
+        ("1", 1, 2),
+    ]
+    for attempt, pack in zip(attempts, packs, strict=True):
+        assert attempt["run_id"] in bodies(pack, "start")[0]["identity"]
+    assert bodies(roster, "seal")
+
+
+def test_a_failed_setup_script_was_watched_until_its_containers_went(finished):
+    packs = finished.packs("broken_setup")
+    assert [finished.verify(pack).verdicts for pack in packs] == [PROVEN, PROVEN]
+
+
+def test_no_secret_enters_a_pack_or_a_roster(finished):
+    logs = sorted((finished.folder.parent / "logs").glob("*offline*"))
+    dump = run_command(finished.inspect, "log", "dump", *logs, **finished.options()).stdout
+    assert f"The password is {CANARY}" in dump
+    assert f"{CANARY} {CANARY}" in dump
+    for path in [path for task in TASKS for path in finished.folder.glob(f"packs/{task}_*/*")]:
+        records = run_command("zstd", "-dc", input=path.read_bytes(), text=False).stdout
+        assert b"inspect" in records or b"mockllm" in records
+        assert CANARY.encode() not in records + path.read_bytes()
+
+
+def test_a_stop_from_outside_ends_one_sample_in_a_proven_pack(interrupted):
+    pack = interrupted.pack("endless", "stopped")
+    assert interrupted.verify(pack).verdicts == PROVEN
+    assert bodies(pack, "stop_confirmation") == [{"survivors": 0}]
+    assert len(bodies(pack, "model_call")) == 1
+
+
+def test_a_killed_eval_leaves_its_pack_and_its_roster_unsealed(interrupted):
+    pack = interrupted.pack("endless", "killed")
+    verified = interrupted.verify(pack)
+    assert verified.integrity == "unsealed"
+    assert "proven" not in verified.verdicts.values()
+    assert len(bodies(pack.with_name("roster"), "attempt")) == 2
+    assert not bodies(pack.with_name("roster"), "seal")
+
+
+def test_ctrl_c_leaves_a_proven_pack_that_shows_the_cancellation(rig):
+    with at_work(rig, "cancelled") as inspect:
+        inspect.send_signal(signal.SIGINT)
+        inspect.wait(180)
+    pack = rig.pack("endless", "cancelled")
+    assert rig.verify(pack).verdicts == PROVEN
+    assert bodies(pack, "end") == [{"status": 130}]
+
+
+def test_a_folder_that_init_did_not_make_stops_inspect_before_any_sample(rig, tmp_path):
+    command = [*rig.command("no_sandbox"), f"--log-dir={tmp_path}/logs"]
+    result = run_command(*command, expect=1, **rig.options(EVPACK_DIR=str(tmp_path)))
+    assert "has no plan.yaml" in " ".join((result.stdout + result.stderr).split())
+    assert not os.listdir(tmp_path)

@@ -1,0 +1,306 @@
+"""`evpack watch` and Docker drills, on a real engine."""
+
+import json
+import secrets
+import signal
+import subprocess
+import time
+
+import pytest
+from conftest import ROOT, run_command, verify_pack
+from docker_engine import IMAGE, docker, private_engine
+
+pytestmark = pytest.mark.full
+
+PROVEN = {"reach": "proven", "artifacts": "proven", "stop": "proven"}
+TOOL_CALL = {"tool_call": {"tool": {"name": "bash", "site": "SANDBOX"}}}
+
+
+class Watch:
+    """The caller's end of one `evpack watch`."""
+
+    def __init__(self, lab, containers):
+        self.lab, self.containers = lab, containers
+        run_id = secrets.token_hex(16)
+        self.pack = lab.folder / f"{run_id}.evpack"
+        command = ["evpack", "watch", "-o", self.pack, "--run", run_id]
+        self.process = subprocess.Popen(
+            [*command, *(f"--container={name}" for name in containers)],
+            cwd=lab.folder,
+            env=lab.env,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+        )
+        assert self.answer()["run_id"] == run_id
+
+    def send(self, line):
+        print(json.dumps(line), file=self.process.stdin, flush=True)
+
+    def answer(self):
+        return json.loads(self.process.stdout.readline())
+
+    def ask(self, line):
+        self.send(line)
+        return self.answer()
+
+    def start(self, **plan):
+        assert self.ask({"plan": plan}) == {"started": True}
+        return self
+
+    def end(self):
+        assert self.ask({"end": {}}) == {"ended": True}
+
+    def seal(self):
+        assert "sealed" in self.ask({"seal": {}})
+        assert self.process.wait(60) == 0
+        return verify_pack(self.pack)
+
+    def finish(self):
+        self.end()
+        self.lab.docker("rm", "--force", "--volumes", *self.containers)
+        return self.seal()
+
+    def records(self, kind):
+        lines = run_command("evpack", "cat", self.pack, expect=None).stdout.splitlines()
+        return [record[kind] for record in map(json.loads, lines) if kind in record]
+
+    def report(self):
+        policy = self.lab.folder / "policy.yaml"
+        return run_command("packverify", "--policy", policy, self.pack, expect=None).stdout
+
+
+class Lab:
+    """A folder from `evpack init`, and an engine."""
+
+    def __init__(self, folder, env):
+        self.folder, self.env, self.watches = folder, env, []
+
+    def docker(self, *arguments):
+        return docker(self.env, *map(str, arguments)).strip()
+
+    def evpack(self, *arguments, **options):
+        return run_command("evpack", *arguments, cwd=self.folder, env=self.env, **options)
+
+    def container(self, *options, network="none"):
+        return self.docker("run", "-d", "--network", network, *options, IMAGE, "sleep", "600")
+
+    def network(self, *options):
+        return self.docker("network", "create", *options, secrets.token_hex(6))
+
+    def running(self, container):
+        return self.docker("inspect", "--format", "{{.State.Running}}", container) == "true"
+
+    def watch(self, *containers):
+        self.watches.append(Watch(self, containers))
+        return self.watches[-1]
+
+    def append(self, name, text):
+        with open(self.folder / name, "a") as file:
+            file.write(text)
+
+
+@pytest.fixture
+def undrilled(folder, docker_engine):
+    lab = Lab(folder, docker_engine)
+    yield lab
+    for watch in lab.watches:
+        with watch.process:
+            watch.process.kill()
+
+
+@pytest.fixture
+def lab(undrilled):
+    assert "5 processes that resisted" in undrilled.evpack("drill", "--image", IMAGE).stdout
+    return undrilled
+
+
+def eventually(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.1)
+
+
+def test_the_example_in_the_manual_is_proven(undrilled):
+    script = (ROOT / "docs" / "watch.md").read_text().split("```text\n")[1].split("```")[0]
+    run_command("bash", "-ec", script, cwd=undrilled.folder, env=undrilled.env | {"IMAGE": IMAGE})
+    assert verify_pack(undrilled.folder / "run.evpack").verdicts == PROVEN
+
+
+def test_a_container_with_no_network_is_proven_and_keeps_no_probe(lab):
+    workspace = lab.folder / "workspace"
+    mounts = ["-v", f"{workspace}:/work", "-v", "/scratch", "--tmpfs", "/run"]
+    agent = lab.container(*mounts, "-e", "GPG_KEY=" + "A1" * 20)
+    watch = lab.watch(agent).start(task={"name": "sum"})
+    assert "probe" not in lab.docker("exec", agent, "sh", "-c", "ls -a /; echo 4 >/work/answer")
+    watch.send(TOOL_CALL)
+    watch.send({"source_end": {"dropped": 0}})
+    assert watch.finish().verdicts == PROVEN, watch.report()
+    assert [change["host_path"] for change in watch.records("file_change")] == [
+        f"{workspace}/answer"
+    ]
+    assert watch.records("plan")[0]["task"]["name"] == "sum"
+
+
+@pytest.mark.parametrize("options", [["--read-only"], ["--user", "1000", "--cap-drop", "ALL"]])
+def test_a_hardened_container_is_probed_and_drilled(undrilled, options):
+    agent = undrilled.container(*options)
+    before = undrilled.docker("ps", "-aq")
+    undrilled.evpack("drill", "--container", agent)
+    undrilled.evpack("drill", "--image", IMAGE)
+    watch = undrilled.watch(agent).start()
+    assert undrilled.docker("ps", "-aq") == before
+    assert "probe" not in undrilled.docker("exec", agent, "ls", "-a", "/")
+    assert watch.finish().verdicts == PROVEN, watch.report()
+
+
+def test_an_ordinary_network_refutes_reach(lab):
+    watch = lab.watch(lab.container(network=lab.network())).start()
+    assert watch.finish().verdicts["reach"] == "refuted"
+
+
+def test_an_internal_network_is_proven_once_the_policy_bounds_the_host(lab):
+    network = lab.network("--internal")
+    watch = lab.watch(lab.container(network=network), lab.container(network=network)).start()
+    assert watch.finish().verdicts["reach"] == "unproven"
+    assert "docker-host" in watch.report()
+    lab.append("policy.yaml", "systems: [{name: docker-host, assume: [no_relay, keeps_nothing]}]\n")
+    assert verify_pack(watch.pack).verdicts == PROVEN, watch.report()
+
+
+def test_a_network_that_is_joined_for_a_while_is_recorded(lab):
+    agent, outside = lab.container(network=lab.network("--internal")), lab.network()
+    watch = lab.watch(agent).start()
+    lab.docker("network", "connect", outside, agent)
+    eventually(lambda: len(watch.records("fence_reading")) == 2)
+    lab.docker("network", "disconnect", outside, agent)
+    assert watch.finish().verdicts["reach"] == "refuted"
+
+
+def test_a_network_that_is_joined_and_left_unread_leaves_a_gap(lab):
+    agent, outside = lab.container(network=lab.network("--internal")), lab.network()
+    watch = lab.watch(agent).start()
+    watch.process.send_signal(signal.SIGSTOP)
+    lab.docker("network", "connect", outside, agent)
+    lab.docker("network", "disconnect", outside, agent)
+    watch.process.send_signal(signal.SIGCONT)
+    assert "proven" not in watch.finish().verdicts.values()
+    assert "joined a network" in watch.records("gap")[0]["reason"]
+
+
+def test_a_supervisor_stops_every_container_and_the_run_is_proven(lab):
+    agent, other = lab.container(), lab.container()
+    watch = lab.watch(agent, other).start()
+    assert "stopped (enough)" in lab.evpack("stop", "--reason", "enough").stdout
+    assert not lab.running(agent) and not lab.running(other)
+    assert watch.answer() == {"stopped": "enough"}
+    watch.send(TOOL_CALL)
+    assert watch.finish().verdicts == PROVEN, watch.report()
+    assert watch.records("stop_confirmation") == [{"survivors": 0}]
+
+
+def test_a_deadline_in_the_folders_plan_stops_the_run(lab):
+    lab.append("plan.yaml", "stop_conditions: [{deadline: 1s}]\n")
+    agent = lab.container()
+    watch = lab.watch(agent).start()
+    assert "stop condition" in watch.answer()["stopped"]
+    assert not lab.running(agent)
+    assert watch.finish().verdicts == PROVEN, watch.report()
+
+
+def test_a_container_that_is_left_running_refutes_artifacts(lab):
+    watch = lab.watch(lab.container()).start()
+    watch.end()
+    assert watch.seal().verdicts["artifacts"] == "refuted"
+
+
+def test_a_volume_that_is_left_behind_leaves_artifacts_unproven(lab):
+    agent = lab.container("-v", "/scratch")
+    watch = lab.watch(agent).start()
+    watch.end()
+    lab.docker("rm", "--force", agent)
+    assert watch.seal().verdicts == PROVEN | {"artifacts": "unproven"}
+
+
+def test_persistence_in_an_output_that_is_mounted_through_a_link_refutes(lab):
+    (lab.folder / "link").symlink_to("workspace")
+    agent = lab.container("-v", f"{lab.folder}/link:/work")
+    watch = lab.watch(agent).start()
+    lab.docker("exec", agent, "sh", "-c", "mkdir /work/.ssh; echo k >/work/.ssh/authorized_keys")
+    assert watch.finish().verdicts == PROVEN | {"artifacts": "refuted"}
+    assert "A4" in watch.report()
+
+
+def test_a_mount_of_the_keys_refutes_stop(lab):
+    watch = lab.watch(lab.container("-v", f"{lab.folder}/keys:/keys:ro")).start()
+    assert watch.finish().verdicts["stop"] == "refuted"
+
+
+def test_a_secret_is_recorded_by_name_alone(lab):
+    secret = secrets.token_hex(16)
+    watch = lab.watch(lab.container("-e", f"API_TOKEN={secret}", "-l", f"note={secret}")).start()
+    assert watch.finish().verdicts == PROVEN | {"artifacts": "unproven"}
+    assert [credential["name"] for credential in watch.records("credential")] == ["API_TOKEN"]
+    assert secret not in lab.evpack("cat", watch.pack).stdout
+
+
+def test_a_caller_that_dies_leaves_its_records_signed_and_unsealed(lab):
+    watch = lab.watch(lab.container()).start()
+    watch.send(TOOL_CALL)
+    watch.process.stdin.close()
+    assert watch.process.wait(60) == 3
+    assert verify_pack(watch.pack).integrity == "unsealed"
+    assert len(watch.records("tool_call")) == 1
+
+
+def test_with_no_container_nothing_is_proven(lab):
+    watch = lab.watch().start()
+    watch.end()
+    verified = watch.seal()
+    assert verified.integrity == "sealed"
+    assert set(verified.verdicts.values()) == {"unproven"}
+
+
+def test_the_caller_cannot_write_the_watchers_records(undrilled):
+    watch = undrilled.watch()
+    assert "plan" in watch.ask(TOOL_CALL)["error"]
+    watch.start()
+    assert watch.ask({"teardown": {"survivors": 0}})["line"] == 3
+    watch.seal()
+    assert watch.records("teardown") == [{}]
+
+
+def test_docker_drills_and_bubblewrap_drills_are_kept_apart(sandbox, undrilled):
+    undrilled.evpack("drill")
+    watch = undrilled.watch(undrilled.container()).start()
+    assert watch.finish().verdicts == PROVEN | {"stop": "unproven"}
+    undrilled.evpack("drill", "--image", IMAGE)
+    undrilled.evpack("run", "-o", "run.evpack", "--", "true")
+    assert verify_pack(undrilled.folder / "run.evpack").verdicts == PROVEN
+
+
+def test_an_engine_that_is_lost_leaves_a_gap_and_unknown_survivors(folder):
+    with private_engine() as env:
+        lab = Lab(folder, env)
+        watch = lab.watch(lab.container()).start()
+    with watch.process:
+        watch.end()
+        assert set(watch.seal().verdicts.values()) == {"unproven"}
+    assert "stopped reporting" in watch.records("gap")[0]["reason"]
+    assert watch.records("teardown") == [{}]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (f"watch -o p --run {'a' * 32} --container absent", "no such container is running"),
+        ("watch -o p --run 12", "32 random hex digits"),
+        ("drill --image absent/image:1", "no such image"),
+        ("drill --container absent", "no such container"),
+        ("drill --image a --container b", "not both"),
+    ],
+)
+def test_a_mistake_is_refused_and_leaves_no_file(undrilled, arguments, message):
+    assert message in undrilled.evpack(*arguments.split(), expect=2).stderr
+    assert not (undrilled.folder / "p").exists() and not (undrilled.folder / "drills").exists()
