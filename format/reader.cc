@@ -35,7 +35,7 @@ size_t FindHeader(std::string_view bytes) {
   return std::string_view::npos;
 }
 
-Remains SkipToHeader(Input& input, uint64_t from) {
+Remains SkipToHeader(Input& input, uint64_t from, PackVisitor& visitor) {
   constexpr size_t kStep = 4096;
   Remains remains{from, from};
   while (true) {
@@ -46,6 +46,7 @@ Remains SkipToHeader(Input& input, uint64_t from) {
     if (const size_t last = skipped.find_last_not_of('\0'); last != std::string_view::npos) {
       remains.data_end = remains.end + last + 1;
     }
+    visitor.OnUnsigned(skipped);
     remains.end += skipped.size();
     if (skipped.size() < kStep) return remains;
   }
@@ -70,13 +71,20 @@ class PackReader {
         visitor_.OnEnd(
             {Ending::State::kDamaged, at,
              fmt::format("the pack has more than the limit of {} streams", kMaxStreams)});
-        return;
+        return PassRest(at);
       }
       at = ReadStream(at);
     }
   }
 
  private:
+  void PassRest(uint64_t at) {
+    for (std::string_view bytes; !(bytes = input_.At(at, kMiB)).empty();) {
+      visitor_.OnUnsigned(bytes);
+      input_.Release(at += bytes.size());
+    }
+  }
+
   // Returns where the next stream starts.
   uint64_t ReadStream(uint64_t start) {
     StreamReader stream(input_, start, decoder_, visitor_);
@@ -86,7 +94,9 @@ class PackReader {
       visitor_.OnEnd({});
       return stream.signed_end();
     }
-    const Remains remains = SkipToHeader(input_, std::max(start + 1, RescanFrom(stream)));
+    const uint64_t from = std::max(start + 1, RescanFrom(stream));
+    visitor_.OnUnsigned(input_.At(stream.shown_end(), from - stream.shown_end()));
+    const Remains remains = SkipToHeader(input_, from, visitor_);
     const bool cut = trouble->seen_by && remains.data_end < *trouble->seen_by;
     visitor_.OnEnd(cut ? Unfinished(start, stream.signed_end(), remains.end) : trouble->ending);
     return remains.end;

@@ -34,7 +34,8 @@ struct Ending {
   uint64_t unsigned_bytes = 0;
 };
 
-// Sees only what a valid signature covers. Arguments live until the call returns.
+// Sees only what a valid signature covers, but for OnUnsigned. Arguments live until the call
+// returns.
 class PackVisitor {
  public:
   virtual ~PackVisitor() = default;
@@ -49,6 +50,8 @@ class PackVisitor {
   // Each part as it is stored, after any calls for its content. Laid end to end, they are the
   // stream up to its last good checkpoint.
   virtual void OnPart(Kind /*kind*/, std::string_view /*stored*/) {}
+  // All other bytes, which may be anything. Laid end to end with the parts, they are the input.
+  virtual void OnUnsigned(std::string_view /*bytes*/) {}
   // Follows all that it covers, which is the stream's first `records` records.
   virtual void OnCheckpoint(const Checkpoint& /*checkpoint*/, uint64_t /*records*/) {}
   // Ends the stream that OnStream began. Also called, with no stream open, for bytes that belong

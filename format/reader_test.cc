@@ -10,8 +10,10 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/text.h"
 #include "format/bytes.h"
 #include "format/frames.h"
+#include "format/identity.h"
 #include "format/limits.h"
 #include "format/tree.h"
 
@@ -83,6 +85,8 @@ struct Log : PackVisitor {
   void OnAttachment(bool redacted, std::string_view name, std::string_view content) override {
     text += redacted ? "redacted " : fmt::format("{}={} ", name, content.size());
   }
+  void OnPart(Kind kind, std::string_view stored) override { identity.AddPart(kind, stored); }
+  void OnUnsigned(std::string_view bytes) override { identity.AddUnsigned(bytes); }
   void OnCheckpoint(const Checkpoint& /*checkpoint*/, uint64_t /*records*/) override {
     text += "| ";
   }
@@ -95,17 +99,31 @@ struct Log : PackVisitor {
   bool decode = true;
   std::string text;
   std::vector<Ending> endings;
+  Identity identity;
 };
 
 Log Read(const std::string& pack, bool decode = true) {
   Log log;
   log.decode = decode;
   ReadPack(pack, "p", log);
+  EXPECT_EQ(log.identity.FileHash(), Hex(View(Sha256({pack})))) << "some bytes were not shown";
   return log;
 }
 
 std::string Attached(std::string_view content) {
   return EncodeAttachment(std::string(kSaltSize, 's'), {"note", content});
+}
+
+TEST(Identity, OnlyRedactionKeepsTheId) {
+  const std::string frame = Attached("secret");
+  const std::string whole = Builder().Part(Kind::kAttachment, frame).Sign().Seal();
+  const std::string redacted = Builder().Part(Kind::kStub, EncodeStub(frame)).Sign().Seal();
+  EXPECT_EQ(Read(whole).identity.Id(), Hex(View(Sha256({redacted}))));
+  EXPECT_EQ(Read(redacted).identity.Id(), Read(whole).identity.Id());
+  EXPECT_NE(Read(whole + "x").identity.Id(), Read(whole).identity.Id());
+  // An attachment that no checkpoint covers could hide another stream, so it counts as it is.
+  const std::string torn = Builder().Part(Kind::kAttachment, frame).bytes();
+  EXPECT_EQ(Read(torn).identity.Id(), Read(torn).identity.FileHash());
 }
 
 std::string Replaced(std::string bytes, std::string_view from, std::string_view to) {

@@ -47,6 +47,7 @@ std::string_view StreamReader::Body(const Part& part) {
 
 void StreamReader::ShowStored(const Part& part) {
   visitor_.OnPart(part.kind, input_.At(part.offset, part.size));
+  shown_end_ = part.end();
 }
 
 void StreamReader::AddLeaf(const Part& part) {

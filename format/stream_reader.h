@@ -26,13 +26,20 @@ struct Trouble {
 class StreamReader {
  public:
   StreamReader(Input& input, uint64_t start, ChunkDecoder& decoder, PackVisitor& visitor)
-      : input_(input), decoder_(decoder), visitor_(visitor), signed_end_(start), next_(start) {}
+      : input_(input),
+        decoder_(decoder),
+        visitor_(visitor),
+        signed_end_(start),
+        shown_end_(start),
+        next_(start) {}
 
   // Makes all of the visitor's calls but OnEnd. Returns nothing if the stream is sealed. Call once.
   std::optional<Trouble> Read();
 
   // The end of the last good checkpoint, or the start if there was none.
   uint64_t signed_end() const { return signed_end_; }
+  // The end of the last part that the visitor was shown.
+  uint64_t shown_end() const { return shown_end_; }
   // The end of the last part that was well framed.
   uint64_t framed_end() const { return next_; }
   // The bytes that it parsed or hashed, as opposed to stepping over them.
@@ -65,6 +72,7 @@ class StreamReader {
   ChunkDecoder& decoder_;
   PackVisitor& visitor_;
   uint64_t signed_end_;
+  uint64_t shown_end_;
   uint64_t next_;
   uint64_t work_ = 0;
 
