@@ -13,7 +13,7 @@ add_custom_target(programs)
 add_executable(packverify packverify_main.cc)
 evpack_target_defaults(packverify)
 # The linker keeps the first copy of each inline function, so the unoptimised library goes last.
-target_link_libraries(packverify PRIVATE evpack_verifier evpack_command)
+target_link_libraries(packverify PRIVATE evpack_reports evpack_command)
 add_dependencies(programs packverify)
 
 if(EVPACK_TOOLS)
@@ -22,7 +22,7 @@ if(EVPACK_TOOLS)
   list(FILTER sources EXCLUDE REGEX "(/command|_main|_test)\\.cc$")
   add_library(evpack_cli STATIC ${sources})
   evpack_target_defaults(evpack_cli)
-  target_link_libraries(evpack_cli PUBLIC evpack_sandbox evpack_json evpack_importers evpack_verifier
+  target_link_libraries(evpack_cli PUBLIC evpack_sandbox evpack_json evpack_importers evpack_reports
                                           evpack_writer evpack_command
                         PRIVATE nlohmann_json::nlohmann_json)
   evpack_batch(evpack_cli)

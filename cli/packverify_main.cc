@@ -11,7 +11,7 @@
 #include "base/time.h"
 #include "cli/command.h"
 #include "config/config.h"
-#include "verifier/report.h"
+#include "reports/formats.h"
 #include "verifier/verify.h"
 
 namespace evpack::cli {
@@ -81,8 +81,12 @@ int Verify(const Arguments& arguments) {
   for (const PackResult& pack : packs) {
     if (!pack.error.empty()) fmt::print(stderr, "packverify: {}\n", pack.error);
   }
-  fmt::print(
-      "{}", arguments.format == "json" ? verifier::JsonReport(packs) : verifier::TextReport(packs));
+  const auto* format =
+      std::ranges::find(reports::kFormats, arguments.format, &reports::Format::name);
+  const auto report =
+      format->make({.write = [](std::string_view text) { fmt::print("{}", text); }});
+  for (const PackResult& pack : packs) report->Add(pack);
+  report->Finish({.exit_code = verifier::ExitCode(packs)});
   return verifier::ExitCode(packs);
 }
 

@@ -1,9 +1,11 @@
 #include <nlohmann/json.hpp>
 
-#include "verifier/report.h"
+#include "reports/report.h"
 
-namespace evpack::verifier {
+namespace evpack::reports {
 namespace {
+
+using namespace verifier;
 
 using Json = nlohmann::ordered_json;
 
@@ -87,14 +89,28 @@ Json PackJson(const PackResult& pack) {
           {"rotate", Array(pack.rotate, TouchJson)}};
 }
 
+class JsonWriter : public Report {
+ public:
+  explicit JsonWriter(Context context) : context_(std::move(context)) {}
+
+  void Add(const PackResult& pack) override { packs_.push_back(PackJson(pack)); }
+  void Finish(const Summary& summary) override {
+    const Json report = {{"verifier", EVPACK_VERSION},
+                         {"exit_code", summary.exit_code},
+                         {"packs", packs_},
+                         {"never_proven", kNeverProven}};
+    context_.write(report.dump(2) + "\n");
+  }
+
+ private:
+  Context context_;
+  Json packs_ = Json::array();
+};
+
 }  // namespace
 
-std::string JsonReport(const std::vector<PackResult>& packs) {
-  const Json report = {{"verifier", EVPACK_VERSION},
-                       {"exit_code", ExitCode(packs)},
-                       {"packs", Array(packs, PackJson)},
-                       {"never_proven", kNeverProven}};
-  return report.dump(2) + "\n";
+std::unique_ptr<Report> JsonReport(Context context) {
+  return std::make_unique<JsonWriter>(std::move(context));
 }
 
-}  // namespace evpack::verifier
+}  // namespace evpack::reports

@@ -1,3 +1,5 @@
+#include "base/text.h"
+
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -5,11 +7,12 @@
 #include <map>
 #include <set>
 
-#include "base/text.h"
-#include "verifier/report.h"
+#include "reports/report.h"
 
-namespace evpack::verifier {
+namespace evpack::reports {
 namespace {
+
+using namespace verifier;
 
 // For one obligation. JSON lists the rest.
 constexpr size_t kShown = 5;
@@ -145,16 +148,30 @@ class TextWriter {
   std::map<std::string, std::string> said_;
 };
 
+class Text : public Report {
+ public:
+  explicit Text(Context context) : context_(std::move(context)) {}
+
+  void Add(const PackResult& pack) override {
+    if (!pack.error.empty()) return;
+    context_.write(TextWriter().Write(pack) + "\n");
+    any_ = true;
+  }
+  void Finish(const Summary& /*summary*/) override {
+    if (!any_) return;
+    context_.write(fmt::format("No pack proves {}, {},\n{}, {}, or {}.\n", kNeverProven[0],
+                               kNeverProven[1], kNeverProven[2], kNeverProven[3], kNeverProven[4]));
+  }
+
+ private:
+  Context context_;
+  bool any_ = false;
+};
+
 }  // namespace
 
-std::string TextReport(const std::vector<PackResult>& packs) {
-  std::string text;
-  for (const PackResult& pack : packs) {
-    if (pack.error.empty()) text += TextWriter().Write(pack) + "\n";
-  }
-  if (text.empty()) return text;
-  return text + fmt::format("No pack proves {}, {},\n{}, {}, or {}.\n", kNeverProven[0],
-                            kNeverProven[1], kNeverProven[2], kNeverProven[3], kNeverProven[4]);
+std::unique_ptr<Report> TextReport(Context context) {
+  return std::make_unique<Text>(std::move(context));
 }
 
-}  // namespace evpack::verifier
+}  // namespace evpack::reports

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 SHARED = {"base", "schema", "format", "rules", "config"}
-EVERYTHING = SHARED | {"writer", "verifier", "sandbox", "importers", "archive", "cli"}
+EVERYTHING = SHARED | {"writer", "verifier", "reports", "sandbox", "importers", "archive", "cli"}
 
 # What each folder may include besides itself. What produces evidence never sees its judge.
 ALLOWED: dict[str, set[str]] = {
@@ -18,16 +18,17 @@ ALLOWED: dict[str, set[str]] = {
     "config": {"base", "schema", "format", "rules"},
     "writer": {"base", "schema", "format", "rules"},
     "verifier": SHARED,
+    "reports": SHARED | {"verifier"},
     "sandbox": SHARED | {"writer"},
     "importers": SHARED | {"writer"},
     "archive": SHARED | {"writer"},
     "cli": EVERYTHING,
-    "testing": SHARED | {"writer", "verifier"},
+    "testing": SHARED | {"writer", "verifier", "reports"},
     "fuzz": SHARED | {"testing"},
     "bench": EVERYTHING | {"testing"},
     "examples": {"schema", "writer"},
 }
-ALSO_IN_TESTS = {"config", "writer", "verifier", "testing"}
+ALSO_IN_TESTS = {"config", "writer", "verifier", "reports", "testing"}
 
 INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)[">]')
 

@@ -1,7 +1,4 @@
-find_package(nlohmann_json REQUIRED)
 evpack_library(verifier evpack_format evpack_rules evpack_config)
-target_link_libraries(evpack_verifier PRIVATE nlohmann_json::nlohmann_json)
 evpack_tests(verifier evpack_testing)
-set_source_files_properties(report_json.cc PROPERTIES COMPILE_DEFINITIONS EVPACK_VERSION="${PROJECT_VERSION}")
 evpack_batch(evpack_verifier)
 evpack_batch(verifier_test)

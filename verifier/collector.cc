@@ -99,6 +99,14 @@ void Collector::OnAttachment(bool redacted, std::string_view /*name*/,
   ++(redacted ? stream_->redacted : stream_->attachments);
 }
 
+void Collector::OnPart(format::Kind kind, std::string_view stored) {
+  if (evidence_.identity) evidence_.identity->AddPart(kind, stored);
+}
+
+void Collector::OnUnsigned(std::string_view bytes) {
+  if (evidence_.identity) evidence_.identity->AddUnsigned(bytes);
+}
+
 void Collector::OnCheckpoint(const format::Checkpoint& checkpoint, uint64_t records) {
   stream_->marks.push_back({checkpoint.size, checkpoint.root, records});
 }

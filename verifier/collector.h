@@ -18,6 +18,8 @@ class Collector : public format::PackVisitor {
   bool OnStream(const format::StreamHeader& header) override;
   void OnRecord(uint64_t index, const v1::Record* record) override;
   void OnAttachment(bool redacted, std::string_view name, std::string_view content) override;
+  void OnPart(format::Kind kind, std::string_view stored) override;
+  void OnUnsigned(std::string_view bytes) override;
   void OnCheckpoint(const format::Checkpoint& checkpoint, uint64_t records) override;
   void OnEnd(const format::Ending& ending) override;
 

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "evpack/v1/policy.pb.h"
+#include "format/identity.h"
 #include "format/reader.h"
 #include "verifier/activity.h"
 
@@ -82,6 +83,8 @@ struct Evidence {
   std::deque<Stream> streams;
   // Bytes that belong to no signed stream.
   std::vector<format::Ending> debris;
+  // Kept up if it is there when the reading starts.
+  std::optional<format::Identity> identity;
 };
 
 }  // namespace evpack::verifier

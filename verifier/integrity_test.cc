@@ -31,9 +31,9 @@ TEST(Integrity, ATornStreamHidesNoBreachInTheNext) {
 TEST(Integrity, TheOrderOfStreamsChangesNoByteOfTheReport) {
   const Scenario run = Scenario::Proxied().Remove("duty").Replace("dropped: 0", "dropped: 1");
   auto streams = run.Streams();
-  EXPECT_EQ(
-      verifier::JsonReport({run.Verify()}),
-      verifier::JsonReport({run.Verify(streams["proxy"] + streams["harness"] + streams["drill"])}));
+  EXPECT_EQ(Shown(run.Verify(), reports::JsonReport),
+            Shown(run.Verify(streams["proxy"] + streams["harness"] + streams["drill"]),
+                  reports::JsonReport));
 }
 
 TEST(Integrity, AnUntrustedStreamCannotRefute) {

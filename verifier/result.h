@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -77,6 +78,8 @@ struct Touch {
   std::vector<std::string> processes;
 };
 
+struct Detail;
+
 struct PackResult {
   std::string path;
   // Set when the file could not be read as a pack. Nothing below is then filled in.
@@ -95,6 +98,12 @@ struct PackResult {
   std::vector<Obligation> controls;
   std::vector<Measure> measures;
   std::vector<Touch> rotate;
+
+  // With Options::digests: the pack's id, and the SHA-256 of the very bytes that were judged.
+  std::string id;
+  std::string sha256;
+  // With Options::detail.
+  std::shared_ptr<const Detail> detail;
 };
 
 // 0 proven or waived, 1 refuted, 2 unreadable, 3 unproven or unsealed, 4 tampered or untrusted.

@@ -55,6 +55,10 @@ void Judge(Evidence& evidence, const Policy& policy, const Options& options, Pac
   const Run run(assembly, policy);
   const Closure closure = Close(run);
   pack.integrity = assembly.integrity;
+  if (evidence.identity) {
+    pack.id = evidence.identity->Id();
+    pack.sha256 = evidence.identity->FileHash();
+  }
   pack.run_id = run.id;
   pack.task = Printable(run.plan().task().name());
   pack.streams = evidence.streams.size();
@@ -85,6 +89,7 @@ PackResult Verify(const std::string& path, const Policy& policy, const Options& 
                   const std::function<void(Collector&)>& read) {
   PackResult pack{.path = Printable(path)};
   Evidence evidence;
+  if (options.digests) evidence.identity.emplace();
   try {
     Collector collector(policy, evidence);
     read(collector);

@@ -16,6 +16,9 @@ struct Options {
   int64_t at = 0;
   // A pack must hold each of these that is of its run.
   KeptCheckpoints checkpoints;
+  // Whether to fill in those parts of the result. Neither changes a verdict.
+  bool digests = false;
+  bool detail = false;
 };
 
 // A pack that cannot be read gives a result with `error` set. `path` may be `-`.
