@@ -85,9 +85,13 @@ int Verify(const Arguments& arguments) {
       std::ranges::find(reports::kFormats, arguments.format, &reports::Format::name);
   const auto report =
       format->make({.write = [](std::string_view text) { fmt::print("{}", text); }});
-  for (const PackResult& pack : packs) report->Add(pack);
-  report->Finish({.exit_code = verifier::ExitCode(packs)});
-  return verifier::ExitCode(packs);
+  int code = 0;
+  for (const PackResult& pack : packs) {
+    report->Add(pack);
+    code = verifier::WorseExitCode(code, verifier::ExitCode(pack));
+  }
+  report->Finish({.exit_code = code});
+  return code;
 }
 
 void Declare(Command command) {

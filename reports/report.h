@@ -36,6 +36,8 @@ struct Context {
   // How many files were given or found.
   size_t packs = 0;
   bool colour = false;
+  // Show every pack, even of many.
+  bool verbose = false;
   // Outlives the report. Only a signed form needs it.
   const format::Signer* signer = nullptr;
 };

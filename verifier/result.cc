@@ -34,8 +34,8 @@ std::string_view ControlName(Verdict verdict) {
 }
 
 int ExitCode(const PackResult& pack) {
-  if (!pack.error.empty()) return 2;
   if (pack.integrity >= Integrity::kUntrusted) return 4;
+  if (!pack.error.empty()) return 2;
   Verdict worst = WorstUnwaived(pack.preconditions, Verdict::kProven);
   worst = WorstUnwaived(pack.controls, worst);
   for (const Claim& claim : pack.claims) worst = WorstUnwaived(claim.obligations, worst);
@@ -43,11 +43,9 @@ int ExitCode(const PackResult& pack) {
   return worst == Verdict::kProven && pack.integrity == Integrity::kSealed ? 0 : 3;
 }
 
-int ExitCode(const std::vector<PackResult>& packs) {
+int WorseExitCode(int one, int other) {
   for (const int code : {4, 1, 2, 3}) {
-    if (std::ranges::any_of(packs, [&](const auto& pack) { return ExitCode(pack) == code; })) {
-      return code;
-    }
+    if (one == code || other == code) return code;
   }
   return 0;
 }

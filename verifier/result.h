@@ -82,11 +82,14 @@ struct Detail;
 
 struct PackResult {
   std::string path;
-  // Set when the file could not be read as a pack. Nothing below is then filled in.
+  // Set when there is no pack to judge: a file cannot be read as one, a run has none, or a roster
+  // is bad. Nothing below is then filled in, but the `integrity` of a tampered or untrusted roster.
   std::string error;
 
   Integrity integrity = Integrity::kUnsealed;
   std::string run_id;
+  // A key that may sign a roster signed `run_id`, so the pack can stand for an attempt.
+  bool run_id_firm = false;
   std::string task;
   uint64_t streams = 0;
   uint64_t records = 0;
@@ -98,6 +101,8 @@ struct PackResult {
   std::vector<Obligation> controls;
   std::vector<Measure> measures;
   std::vector<Touch> rotate;
+  // The positions in the policy of the waivers that cover a finding, or would but for their expiry.
+  std::vector<size_t> waivers;
 
   // With Options::digests: the pack's id, and the SHA-256 of the very bytes that were judged.
   std::string id;
@@ -108,7 +113,7 @@ struct PackResult {
 
 // 0 proven or waived, 1 refuted, 2 unreadable, 3 unproven or unsealed, 4 tampered or untrusted.
 int ExitCode(const PackResult& pack);
-// The worst of them, in the order 4, 1, 2, 3, 0.
-int ExitCode(const std::vector<PackResult>& packs);
+// From the worst, the order is 4, 1, 2, 3, 0.
+int WorseExitCode(int one, int other);
 
 }  // namespace evpack::verifier

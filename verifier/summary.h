@@ -22,6 +22,32 @@ struct Group {
   uint64_t packs = 0;
   // The paths of the first few.
   std::vector<std::string> examples;
+  // Of those packs if the obligation is P1, and otherwise kSealed.
+  Integrity integrity = Integrity::kSealed;
+};
+
+// Something that several packs say.
+struct Mention {
+  std::string text;
+  uint64_t packs = 0;
+};
+
+// What became of one of the policy's waivers.
+struct WaiverUse {
+  std::string obligation;
+  std::string scope;
+  std::string owner;
+  std::string reason;
+  int64_t expires = 0;
+  bool expired = false;
+  // Those with a finding that it covers, or would cover had it not expired.
+  uint64_t packs = 0;
+};
+
+struct RosterFile {
+  std::string path;
+  Integrity integrity = Integrity::kSealed;
+  uint64_t attempts = 0;
 };
 
 struct Summary {
@@ -35,10 +61,17 @@ struct Summary {
   std::array<uint64_t, 4> integrity{};
   // For reach, artifacts and stop, by Verdict.
   std::array<std::array<uint64_t, 3>, 3> verdicts{};
-  // The worst first, and then the most common.
+  // The worst first, and then the most common; the waived come last. Left out are a doubt that only
+  // points at another group, and of a pack that is not sealed, all but P1 and refutations.
   std::vector<Group> groups;
   // Findings for whose groups there was no room.
   uint64_t ungrouped = 0;
+  // What proven claims assume, and the credentials to rotate. Past a limit, the last entry of each
+  // stands for all the rest.
+  std::vector<Mention> assumptions;
+  std::vector<Mention> rotate;
+  // In the policy's order.
+  std::vector<WaiverUse> waivers;
 
   Completeness completeness = Completeness::kUnknown;
   // One line on why it is so.
@@ -46,6 +79,12 @@ struct Summary {
   // On the rosters, and of them without a pack. Each of those is also a result with an error.
   uint64_t attempts = 0;
   uint64_t missing = 0;
+  // If there is a roster: the packs that stand for none of its attempts.
+  uint64_t unlisted = 0;
+  // Packs of a run that an earlier pack was also of.
+  uint64_t repeated = 0;
+  // Those that could be read.
+  std::vector<RosterFile> rosters;
 
   // Verdicts do not count towards the exit code.
   bool audit = false;
