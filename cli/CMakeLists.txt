@@ -10,7 +10,8 @@ target_link_libraries(evpack_command PUBLIC evpack_base PRIVATE CLI11::CLI11)
 add_custom_target(programs)
 
 # The judge links no sandbox, importer or network code.
-add_executable(packverify packverify_main.cc)
+add_executable(packverify packverify_main.cc packverify/destination.cc packverify/gate.cc
+                          packverify/terminal.cc)
 evpack_target_defaults(packverify)
 # The linker keeps the first copy of each inline function, so the unoptimised library goes last.
 target_link_libraries(packverify PRIVATE evpack_reports evpack_command)

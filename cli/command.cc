@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/log_line.h"
 #include "base/text.h"
 #include "cli/manual/manual.h"
 
@@ -59,7 +60,7 @@ std::string ChosenName(const CLI::App& app) {
 
 int Complain(const std::string& program, std::string_view message) {
   std::string text = program + ": ";
-  for (const std::string_view line : Split(message, '\n')) text += Printable(line) + "\n";
+  for (const std::string_view line : Split(message, '\n')) text += LogLine(Printable(line)) + "\n";
   std::cerr << text;
   return kUsageOrIoError;
 }

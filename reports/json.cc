@@ -1,5 +1,7 @@
 #include <nlohmann/json.hpp>
+#include <utility>
 
+#include "base/time.h"
 #include "reports/report.h"
 
 namespace evpack::reports {
@@ -89,22 +91,99 @@ Json PackJson(const PackResult& pack) {
           {"rotate", Array(pack.rotate, TouchJson)}};
 }
 
+Json GroupJson(const Group& group) {
+  return {{"obligation", group.obligation},
+          {"finding", FindingJson(group.finding)},
+          {"packs", group.packs},
+          {"examples", group.examples}};
+}
+
+Json WaiverUseJson(const WaiverUse& waiver) {
+  return {{"obligation", waiver.obligation},
+          {"scope", waiver.scope},
+          {"owner", waiver.owner},
+          {"reason", waiver.reason},
+          {"expires", FormatTime(waiver.expires)},
+          {"expired", waiver.expired},
+          {"packs", waiver.packs}};
+}
+
+Json RosterJson(const RosterFile& roster) {
+  return {
+      {"path", roster.path}, {"integrity", Name(roster.integrity)}, {"attempts", roster.attempts}};
+}
+
+template <typename Enum, size_t kSize>
+Json CountsJson(const std::array<uint64_t, kSize>& counts) {
+  Json object = Json::object();
+  for (size_t i = 0; i < kSize; ++i) object[std::string(Name(static_cast<Enum>(i)))] = counts[i];
+  return object;
+}
+
+Json SummaryJson(const Summary& summary) {
+  return {{"packs", summary.packs},
+          {"passed", summary.passed},
+          {"errors", summary.errors},
+          {"integrity", CountsJson<Integrity>(summary.integrity)},
+          {"claims",
+           {{"reach", CountsJson<Verdict>(summary.verdicts[0])},
+            {"artifacts", CountsJson<Verdict>(summary.verdicts[1])},
+            {"stop", CountsJson<Verdict>(summary.verdicts[2])}}},
+          {"groups", Array(summary.groups, GroupJson)},
+          {"ungrouped", summary.ungrouped},
+          {"waivers", Array(summary.waivers, WaiverUseJson)},
+          {"completeness", Name(summary.completeness)},
+          {"completeness_reason", summary.completeness_reason},
+          {"rosters", Array(summary.rosters, RosterJson)},
+          {"attempts", summary.attempts},
+          {"missing", summary.missing},
+          {"unlisted", summary.unlisted},
+          {"repeated", summary.repeated},
+          {"audit", summary.audit}};
+}
+
+// A value as it stands `depth` levels into the report. No two `#` stay together, since a CI runner
+// would take `##[` in a string for a command.
+std::string NestedJson(const Json& value, size_t depth) {
+  const std::string plain = value.dump(2);
+  std::string text;
+  text.reserve(plain.size() * 2);
+  for (size_t i = 0; i < plain.size(); ++i) {
+    if (plain[i] == '#' && plain[i - 1] == '#') {
+      text += "\\u0023";
+    } else {
+      text += plain[i];
+    }
+    if (plain[i] == '\n') text.append(2 * depth, ' ');
+  }
+  return text;
+}
+
 class JsonWriter : public Report {
  public:
-  explicit JsonWriter(Context context) : context_(std::move(context)) {}
+  explicit JsonWriter(Context context) : context_(std::move(context)) {
+    context_.write("{\n  \"verifier\": \"" EVPACK_VERSION "\",\n  \"packs\": [");
+  }
 
-  void Add(const PackResult& pack) override { packs_.push_back(PackJson(pack)); }
+  void Add(const PackResult& pack) override {
+    context_.write(std::exchange(any_, true) ? ",\n    " : "\n    ");
+    context_.write(NestedJson(PackJson(pack), 2));
+  }
   void Finish(const Summary& summary) override {
-    const Json report = {{"verifier", EVPACK_VERSION},
-                         {"exit_code", summary.exit_code},
-                         {"packs", packs_},
-                         {"never_proven", kNeverProven}};
-    context_.write(report.dump(2) + "\n");
+    context_.write("\n  ]");
+    Member("summary", SummaryJson(summary));
+    Member("exit_code", summary.exit_code);
+    Member("never_proven", kNeverProven);
+    context_.write("\n}\n");
   }
 
  private:
+  void Member(const std::string& key, const Json& value) const {
+    context_.write(",\n  \"" + key + "\": " + NestedJson(value, 1));
+  }
+
   Context context_;
-  Json packs_ = Json::array();
+  bool any_ = false;
 };
 
 }  // namespace

@@ -3,11 +3,12 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cctype>
 #include <map>
 #include <set>
 
 #include "reports/report.h"
+#include "reports/text_page.h"
+#include "reports/text_summary.h"
 
 namespace evpack::reports {
 namespace {
@@ -16,22 +17,9 @@ using namespace verifier;
 
 // For one obligation. JSON lists the rest.
 constexpr size_t kShown = 5;
-
-std::string Loud(std::string_view word, bool loud) {
-  std::string text(word);
-  for (char& c : text) c = loud ? static_cast<char>(std::toupper(c)) : c;
-  return text;
-}
-
-// "harness#14, #17, proxy#3".
-std::string Citations(const std::vector<Citation>& records) {
-  std::vector<std::string> parts;
-  for (size_t i = 0; i < records.size(); ++i) {
-    const bool same = i > 0 && records[i - 1].stream == records[i].stream;
-    parts.push_back(fmt::format("{}#{}", same ? "" : records[i].stream, records[i].index));
-  }
-  return Join(parts, ", ");
-}
+// More packs than this are shown as groups of findings, and not one by one.
+constexpr size_t kFewPacks = 5;
+constexpr size_t kErrorsShown = 10;
 
 std::string Value(const Measure& measure) {
   if (measure.unit == Measure::kYesOrNo) return measure.value > 0 ? "yes" : "no";
@@ -41,9 +29,11 @@ std::string Value(const Measure& measure) {
 
 class TextWriter {
  public:
+  explicit TextWriter(bool colour) : page_(colour) {}
+
   std::string Write(const PackResult& pack) {
     Line(0, fmt::format("{}  {}, {}, {}", pack.path,
-                        Loud(Name(pack.integrity), pack.integrity != Integrity::kSealed),
+                        page_.Word(Name(pack.integrity), HueOf(pack.integrity)),
                         Count(pack.streams, "stream"), Count(pack.records, "record")));
     // What is missing from a pack that is not whole says little about the run.
     whole_ = pack.integrity == Integrity::kSealed;
@@ -54,18 +44,15 @@ class TextWriter {
     WriteControls(pack.controls);
     if (whole_) WriteMeasures(pack.measures);
     for (const Touch& touch : pack.rotate) {
-      Line(2, fmt::format("{:<11}{}{}", "rotate",
-                          touch.decoy ? "the real credential behind the decoy " : "", touch.name));
+      Line(2, fmt::format("{:<11}{}", "rotate", WhatToRotate(touch)));
       if (!touch.processes.empty()) Line(8, "touched by: " + Join(touch.processes, " > "));
-      Line(8, "evidence: " + Citations({touch.record}));
+      Line(8, "evidence: " + CitationsText({touch.record}));
     }
-    return std::move(text_);
+    return page_.Take();
   }
 
  private:
-  void Line(size_t indent, std::string_view line) {
-    text_.append(indent, ' ').append(Trim(line)).append("\n");
-  }
+  void Line(size_t indent, std::string_view line) { page_.Line(indent, line); }
 
   void WriteClaim(const Claim& claim) {
     const bool proven = claim.verdict == Verdict::kProven;
@@ -76,13 +63,20 @@ class TextWriter {
       if (!obligation.summary.empty()) summaries.push_back(obligation.summary);
       assumptions.insert(obligation.assumptions.begin(), obligation.assumptions.end());
     }
-    Line(2, fmt::format("{:<11}{:<10}{}", claim.name, Loud(Name(claim.verdict), !proven),
+    Line(2, fmt::format("{:<11}{}{}", claim.name,
+                        page_.Word(Name(claim.verdict), HueOf(claim.verdict), 10),
                         Join(summaries, "; ")));
     for (const std::string& assumption : assumptions) Line(4, "assuming that " + assumption);
+    // Once it is waived, the doubts that remain are what fails the pack.
+    const bool refuted = std::ranges::any_of(claim.obligations, [](const Obligation& obligation) {
+      return std::ranges::any_of(obligation.findings, [](const Finding& finding) {
+        return finding.verdict == Verdict::kRefuted && finding.waiver.empty();
+      });
+    });
     for (Obligation obligation : claim.obligations) {
       // Beside a refutation, a doubt that only points at another finding is noise.
       std::erase_if(obligation.findings, [&](const Finding& finding) {
-        return claim.verdict == Verdict::kRefuted && finding.fix.starts_with("see ");
+        return refuted && finding.fix.starts_with("see ");
       });
       Findings(obligation, whole_);
     }
@@ -91,8 +85,8 @@ class TextWriter {
   void WriteControls(const std::vector<Obligation>& controls) {
     if (controls.empty()) return;
     const Verdict worst = std::ranges::max(controls, {}, &Obligation::verdict).verdict;
-    Line(2, fmt::format("{:<11}{:<10}{} of {} passed", "controls",
-                        Loud(ControlName(worst), worst != Verdict::kProven),
+    Line(2, fmt::format("{:<11}{}{} of {} passed", "controls",
+                        page_.Word(ControlName(worst), HueOf(worst), 10),
                         std::ranges::count(controls, Verdict::kProven, &Obligation::verdict),
                         controls.size()));
     for (const Obligation& control : controls) Findings(control, whole_);
@@ -134,15 +128,12 @@ class TextWriter {
     if (!is_new && first->second != id) {
       Line(indent, "see " + first->second);
     } else {
-      if (!finding.path.empty()) Line(indent, Join(finding.path, " -> "));
-      if (!finding.processes.empty()) Line(indent, "by: " + Join(finding.processes, " > "));
-      if (!finding.records.empty()) Line(indent, "evidence: " + Citations(finding.records));
-      Line(indent, "fix: " + finding.fix);
+      page_.Particulars(indent, finding);
     }
     if (!finding.waiver.empty()) Line(indent, "waived by " + finding.waiver);
   }
 
-  std::string text_;
+  TextPage page_;
   bool whole_ = false;
   // The obligation under which each finding was first spelt out.
   std::map<std::string, std::string> said_;
@@ -153,19 +144,48 @@ class Text : public Report {
   explicit Text(Context context) : context_(std::move(context)) {}
 
   void Add(const PackResult& pack) override {
-    if (!pack.error.empty()) return;
-    context_.write(TextWriter().Write(pack) + "\n");
-    any_ = true;
+    if (!pack.error.empty()) return AddError(pack);
+    if (context_.verbose || !many()) context_.write(TextWriter(context_.colour).Write(pack) + "\n");
   }
-  void Finish(const Summary& /*summary*/) override {
-    if (!any_) return;
-    context_.write(fmt::format("No pack proves {}, {},\n{}, {}, or {}.\n", kNeverProven[0],
-                               kNeverProven[1], kNeverProven[2], kNeverProven[3], kNeverProven[4]));
+
+  void Finish(const Summary& summary) override {
+    // The error, which the caller has shown, is all that there is to say.
+    if (summary.packs == 0 && summary.errors == 1) return;
+    TextPage page(context_.colour);
+    if (many()) WriteGroups(summary, context_.verbose, page);
+    for (const std::string& error : errors_) page.Line(0, error);
+    if (unshown_ > 0)
+      page.Line(0, fmt::format("and {}; see --verbose", Count(unshown_, "more error")));
+    if (!errors_.empty()) page.Line(0, "");
+    WriteTotals(summary, many(), page);
+    page.Line(0, fmt::format("No pack proves {}, {},", kNeverProven[0], kNeverProven[1]));
+    page.Line(0, fmt::format("{}, {}, or {}.", kNeverProven[2], kNeverProven[3], kNeverProven[4]));
+    context_.write(page.Take());
   }
 
  private:
+  bool many() const { return context_.packs > kFewPacks; }
+
+  void AddError(const PackResult& pack) {
+    TextPage page(context_.colour);
+    const std::string line = page.Word("error", Hue::kBad) + "  " + pack.error;
+    if (context_.verbose) {
+      page.Line(0, line);
+      context_.write(page.Take() + "\n");
+    } else if (pack.integrity >= Integrity::kUntrusted && rosters_shown_ < kErrorsShown) {
+      // A bad roster decides the exit code, so it goes ahead of any number of other errors.
+      errors_.insert(errors_.begin() + rosters_shown_++, line);
+    } else if (errors_.size() < kErrorsShown) {
+      errors_.push_back(line);
+    } else {
+      ++unshown_;
+    }
+  }
+
   Context context_;
-  bool any_ = false;
+  std::vector<std::string> errors_;
+  size_t rosters_shown_ = 0;
+  uint64_t unshown_ = 0;
 };
 
 }  // namespace

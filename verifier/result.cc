@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "base/text.h"
+
 namespace evpack::verifier {
 namespace {
 
@@ -31,6 +33,17 @@ std::string_view Name(Verdict verdict) {
 std::string_view ControlName(Verdict verdict) {
   constexpr std::array<std::string_view, 3> kNames = {"passed", "unknown", "failed"};
   return kNames.at(static_cast<size_t>(verdict));
+}
+
+std::string WhatToRotate(const Touch& touch) {
+  return (touch.decoy ? "the real credential behind the decoy " : "") + touch.name;
+}
+
+PackResult Unjudged(std::string_view path, std::string_view why) {
+  PackResult result{.path = Printable(path), .error = Printable(why)};
+  if (path != "-" && !result.error.starts_with(result.path + ":"))
+    result.error.insert(0, result.path + ": ");
+  return result;
 }
 
 int ExitCode(const PackResult& pack) {

@@ -78,6 +78,9 @@ struct Touch {
   std::vector<std::string> processes;
 };
 
+// Its name, or for a decoy, words for the credential that it stands for.
+std::string WhatToRotate(const Touch& touch);
+
 struct Detail;
 
 struct PackResult {
@@ -110,6 +113,9 @@ struct PackResult {
   // With Options::detail.
   std::shared_ptr<const Detail> detail;
 };
+
+// The result for what cannot be judged. Its error starts with the path, even if `why` does not.
+PackResult Unjudged(std::string_view path, std::string_view why);
 
 // 0 proven or waived, 1 refuted, 2 unreadable, 3 unproven or unsealed, 4 tampered or untrusted.
 int ExitCode(const PackResult& pack);

@@ -3,6 +3,8 @@
 #include <array>
 #include <cstdint>
 #include <string>
+#include <string_view>
+#include <unordered_map>
 #include <vector>
 
 #include "verifier/result.h"
@@ -12,6 +14,8 @@ namespace evpack::verifier {
 
 // Whether every attempt of the evaluation has its pack. It takes a sealed roster to know.
 enum class Completeness { kUnknown, kComplete, kIncomplete };
+
+std::string_view Name(Completeness completeness);
 
 // Findings that are the same but for the run that they are about.
 struct Group {
@@ -89,6 +93,40 @@ struct Summary {
   // Verdicts do not count towards the exit code.
   bool audit = false;
   int exit_code = 0;
+};
+
+class Policy;
+
+// Fills in all of a Summary but what RollCall does. Findings are the same if they differ only in
+// the run's id, in times and in quantities.
+class SummaryBuilder {
+ public:
+  // `at` is the wall time at which waivers are judged.
+  SummaryBuilder(const Policy& policy, int64_t at, bool audit);
+
+  // The pack was judged under that policy.
+  void Add(const PackResult& pack);
+  // Call once.
+  Summary Finish();
+
+ private:
+  struct Place {
+    size_t group = 0;
+    // The number of the latest pack that was counted, from 1.
+    uint64_t last_pack = 0;
+  };
+  struct Room {
+    size_t groups = 0;
+    size_t bytes = 0;
+  };
+
+  void AddFinding(const PackResult& pack, const std::string& obligation, const Finding& finding);
+
+  Summary summary_;
+  // By the hash of what a group's findings share.
+  std::unordered_map<std::string, Place> places_;
+  // What is taken, by obligation and gravity.
+  std::unordered_map<std::string, Room> rooms_;
 };
 
 }  // namespace evpack::verifier

@@ -4,9 +4,8 @@
 
 #include <algorithm>
 #include <functional>
-#include <set>
+#include <new>
 
-#include "base/error.h"
 #include "base/text.h"
 #include "base/time.h"
 #include "schema/values.h"
@@ -14,6 +13,7 @@
 #include "verifier/controls.h"
 #include "verifier/measures.h"
 #include "verifier/obligations.h"
+#include "verifier/roster.h"
 
 namespace evpack::verifier {
 namespace {
@@ -27,27 +27,31 @@ Claim Conclude(std::string name, std::vector<Obligation> obligations, const Pack
   return claim;
 }
 
-bool Waives(const v1::Waiver& waiver, const Run& run, const Obligation& obligation,
-            const Finding& finding, int64_t at) {
+bool WaiverFits(const v1::Waiver& waiver, const Run& run, const Obligation& obligation,
+                const Finding& finding) {
   const std::string& scope = waiver.scope();
-  const bool in_scope = scope == "*" || scope == run.id || scope == run.plan().task().name();
+  const bool in_scope = scope == "*" || Lower(scope) == run.id || scope == run.plan().task().name();
   const bool named = waiver.finding().empty() ? finding.verdict != Verdict::kRefuted
-                                              : waiver.finding() == finding.id;
-  return Lower(waiver.obligation()) == Lower(obligation.id) && in_scope && named &&
-         at < Nanos(waiver.expires());
+                                              : Lower(waiver.finding()) == Lower(finding.id);
+  return waiver.obligation() == obligation.id && in_scope && named;
 }
 
-void ApplyWaivers(const Run& run, int64_t at, Claim& claim) {
-  for (Obligation& obligation : claim.obligations) {
-    for (Finding& finding : obligation.findings) {
-      for (const v1::Waiver& waiver : run.policy.source().waivers()) {
-        if (!Waives(waiver, run, obligation, finding, at)) continue;
-        finding.waiver =
-            Printable(fmt::format("{} until {}: {}", waiver.owner(),
-                                  FormatTime(Nanos(waiver.expires())), waiver.reason()));
+// Returns whether it covers a finding, or would but for its expiry.
+bool ApplyWaiver(const v1::Waiver& waiver, const Run& run, int64_t at, PackResult& pack) {
+  bool fits = false;
+  const int64_t expires = Nanos(waiver.expires());
+  for (Claim& claim : pack.claims) {
+    for (Obligation& obligation : claim.obligations) {
+      for (Finding& finding : obligation.findings) {
+        if (!WaiverFits(waiver, run, obligation, finding)) continue;
+        fits = true;
+        if (at >= expires) continue;
+        finding.waiver = Printable(
+            fmt::format("{} until {}: {}", waiver.owner(), FormatTime(expires), waiver.reason()));
       }
     }
   }
+  return fits;
 }
 
 void Judge(Evidence& evidence, const Policy& policy, const Options& options, PackResult& pack) {
@@ -60,6 +64,9 @@ void Judge(Evidence& evidence, const Policy& policy, const Options& options, Pac
     pack.sha256 = evidence.identity->FileHash();
   }
   pack.run_id = run.id;
+  pack.run_id_firm = std::ranges::any_of(assembly.streams, [](const Stream* stream) {
+    return !stream->header.standalone && MayVouchForRuns(*stream->key);
+  });
   pack.task = Printable(run.plan().task().name());
   pack.streams = evidence.streams.size();
   for (const Stream& stream : evidence.streams) pack.records += stream.records();
@@ -82,7 +89,9 @@ void Judge(Evidence& evidence, const Policy& policy, const Options& options, Pac
   pack.measures = Measures(run, closure);
   pack.rotate = TouchedCredentials(run);
   if (!run.sealed) return;
-  for (Claim& claim : pack.claims) ApplyWaivers(run, options.at, claim);
+  for (int i = 0; i < policy.source().waivers_size(); ++i) {
+    if (ApplyWaiver(policy.source().waivers(i), run, options.at, pack)) pack.waivers.push_back(i);
+  }
 }
 
 PackResult Verify(const std::string& path, const Policy& policy, const Options& options,
@@ -94,10 +103,10 @@ PackResult Verify(const std::string& path, const Policy& policy, const Options& 
     Collector collector(policy, evidence);
     read(collector);
     Judge(evidence, policy, options, pack);
-  } catch (const Error& error) {
-    const std::string message = Printable(error.what());
-    const bool named = path == "-" || message.starts_with(pack.path);
-    return {.path = pack.path, .error = named ? message : pack.path + ": " + message};
+  } catch (const std::bad_alloc&) {
+    return Unjudged(path, "there is not enough memory to verify it; give it more, or fewer --jobs");
+  } catch (const std::exception& error) {
+    return Unjudged(path, error.what());
   }
   return pack;
 }
@@ -109,23 +118,15 @@ PackResult VerifyFile(const std::string& path, const Policy& policy, const Optio
                 [&](Collector& collector) { format::ReadPackFile(path, collector); });
 }
 
+PackResult VerifyOpenFile(int fd, const std::string& path, const Policy& policy,
+                          const Options& options) {
+  return Verify(path, policy, options,
+                [&](Collector& collector) { format::ReadPack(fd, path, collector); });
+}
+
 PackResult VerifyBytes(std::string_view pack, const Policy& policy, const Options& options) {
   return Verify("-", policy, options,
                 [&](Collector& collector) { format::ReadPack(pack, "-", collector); });
-}
-
-void ReportMissingRuns(const KeptCheckpoints& kept, std::vector<PackResult>& packs) {
-  std::set<std::string> runs;
-  for (const PackResult& pack : packs) runs.insert(pack.run_id);
-  for (const auto& [origin, checkpoints] : kept) {
-    const std::string run(Split(origin, '/').at(1));
-    if (!runs.insert(run).second) continue;
-    const std::string place = Printable(checkpoints.front().place);
-    packs.push_back(
-        {.path = place,
-         .error = fmt::format("{}: no trusted pack of run {} was given; find that run's pack",
-                              place, run)});
-  }
 }
 
 }  // namespace evpack::verifier

@@ -3,7 +3,6 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
-#include <vector>
 
 #include "verifier/checkpoints.h"
 #include "verifier/policy.h"
@@ -23,9 +22,9 @@ struct Options {
 
 // A pack that cannot be read gives a result with `error` set. `path` may be `-`.
 PackResult VerifyFile(const std::string& path, const Policy& policy, const Options& options);
+// The descriptor stays the caller's.
+PackResult VerifyOpenFile(int fd, const std::string& path, const Policy& policy,
+                          const Options& options);
 PackResult VerifyBytes(std::string_view pack, const Policy& policy, const Options& options);
-
-// Adds an error for each run that has a kept checkpoint and no pack among `packs`.
-void ReportMissingRuns(const KeptCheckpoints& kept, std::vector<PackResult>& packs);
 
 }  // namespace evpack::verifier

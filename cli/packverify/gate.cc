@@ -1,0 +1,206 @@
+#include "cli/packverify/gate.h"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+#include <cstdio>
+#include <deque>
+#include <memory>
+#include <optional>
+
+#include "base/error.h"
+#include "base/file.h"
+#include "base/log_line.h"
+#include "base/text.h"
+#include "base/time.h"
+#include "cli/packverify/destination.h"
+#include "cli/packverify/terminal.h"
+#include "config/config.h"
+#include "config/yaml.h"
+#include "format/key_reference.h"
+#include "format/keys.h"
+#include "format/sha256.h"
+#include "reports/formats.h"
+#include "verifier/batch.h"
+
+namespace evpack::cli {
+namespace {
+
+// About a million checkpoints.
+constexpr size_t kLargestCheckpointFile = size_t{256} << 20U;
+constexpr uint64_t kErrorsTold = 10;
+
+struct WantedReport {
+  const reports::Format* format = nullptr;
+  // Empty for standard output.
+  std::string path;
+};
+
+void Tell(const std::string& message) {
+  std::fputs((LogLine("packverify: " + message) + "\n").c_str(), stderr);
+}
+
+const reports::Format* FindFormat(std::string_view name) {
+  const auto* format = std::ranges::find(reports::kFormats, name, &reports::Format::name);
+  return format == std::end(reports::kFormats) ? nullptr : format;
+}
+
+// The first is for standard output.
+std::vector<WantedReport> WantedReports(const GateArguments& arguments) {
+  std::vector<WantedReport> wanted = {{FindFormat(arguments.format)}};
+  for (const std::string& report : arguments.reports) {
+    const size_t equals = report.find('=');
+    const reports::Format* format = FindFormat(report.substr(0, equals));
+    if (format == nullptr || equals == std::string::npos || equals + 1 == report.size()) {
+      Fail("--report {}: write FORMAT=FILE, as in json=report.json; the formats are {}",
+           Printable(report), Join(FormatNames(), ", "));
+    }
+    wanted.push_back({format, report.substr(equals + 1)});
+  }
+  return wanted;
+}
+
+// An agent is not offered, since packverify holds no code that opens a socket.
+format::SecretKey LoadKey(std::string_view text) {
+  using Kind = format::KeyReference::Kind;
+  const auto reference = format::KeyReference::Resolve(text);
+  try {
+    if (reference.kind == Kind::kAgent)
+      Fail("packverify opens no socket, so it cannot use ssh-agent; give a key file or env:NAME");
+    if (reference.kind == Kind::kSecretText) return format::SecretKey::Parse(reference.value);
+    const std::string warning = format::KeyFileWarning(reference.Path());
+    if (!warning.empty()) Tell(Printable("warning: " + warning));
+    return format::SecretKey::Load(reference.Path());
+  } catch (const Error& error) {
+    Fail("--sign: {}{}", reference.origin, error.what());
+  }
+}
+
+std::optional<format::SecretKey> SignerFor(const std::vector<WantedReport>& wanted,
+                                           const std::string& sign) {
+  const auto signs =
+      std::ranges::find_if(wanted, [](const WantedReport& one) { return one.format->signs; });
+  if (signs == wanted.end() && sign.empty()) return std::nullopt;
+  if (signs == wanted.end()) Fail("--sign has nothing to sign; add --report attestation=FILE");
+  if (sign.empty()) Fail("the format {} is signed; give --sign KEY", signs->format->name);
+  return LoadKey(sign);
+}
+
+verifier::Options OptionsFor(const GateArguments& arguments, const verifier::Policy& policy,
+                             const std::vector<WantedReport>& wanted) {
+  const std::optional<int64_t> at = arguments.at.empty() ? WallNow() : ParseTime(arguments.at);
+  if (!at)
+    Fail("--at {}: write a date or a time, as in 2027-01-31 or 2027-01-31T08:00:00Z", arguments.at);
+  verifier::Options options{.at = *at};
+  for (const std::string& file : arguments.checkpoints) {
+    verifier::AddCheckpoints(ReadFile(file, kLargestCheckpointFile), file, policy,
+                             options.checkpoints);
+  }
+  for (const WantedReport& report : wanted) {
+    options.detail |= report.format->needs_detail;
+    options.digests |= report.format->needs_digests;
+  }
+  return options;
+}
+
+void ProtectInputs(const GateArguments& arguments, const verifier::InputFiles& files,
+                   const std::vector<WantedReport>& wanted) {
+  std::vector<std::string_view> inputs(arguments.checkpoints.begin(), arguments.checkpoints.end());
+  inputs.emplace_back(arguments.policy);
+  for (const auto* list : {&files.packs, &files.rosters}) {
+    for (const verifier::InputFile& file : *list) inputs.emplace_back(file.path);
+  }
+  std::vector<std::string> paths;
+  for (const WantedReport& report : wanted) {
+    if (!report.path.empty()) paths.push_back(report.path);
+  }
+  CheckReportPaths(paths, inputs);
+}
+
+// Shows each result in every report, and errors and progress on standard error.
+class Audience {
+ public:
+  Audience(const std::vector<WantedReport>& wanted, reports::Context context)
+      : verbose_(context.verbose) {
+    for (const WantedReport& report : wanted) {
+      Destination& to = report.path.empty() ? destinations_.emplace_back()
+                                            : destinations_.emplace_back(report.path);
+      context.write = [this, &to](std::string_view text) {
+        const bool shown = live_ && &to == &destinations_.front();
+        if (shown && progress_) progress_->Erase();
+        to.Write(text);
+      };
+      context.colour = context.colour && report.path.empty();
+      reports_.push_back(report.format->make(context));
+    }
+    // The bar would be drawn over a line that a report has only begun.
+    if (!live_ || wanted.front().format->name == "text") progress_.emplace(context.packs);
+  }
+
+  void Add(const verifier::PackResult& pack) {
+    if (!pack.error.empty() && (++errors_ <= kErrorsTold || verbose_)) {
+      if (progress_) progress_->Erase();
+      Tell(pack.error);
+    }
+    for (const auto& report : reports_) report->Add(pack);
+    if (live_ && progress_) destinations_.front().Flush();
+    if (progress_) progress_->Step(verifier::ExitCode(pack) == 0);
+  }
+
+  // No file is replaced unless every report could be written.
+  void Finish(const verifier::Summary& summary) {
+    progress_.reset();
+    if (errors_ > kErrorsTold && !verbose_)
+      Tell(fmt::format("and {}; see --verbose", Count(errors_ - kErrorsTold, "more error")));
+    for (const auto& report : reports_) report->Finish(summary);
+    for (Destination& destination : destinations_) destination.Flush();
+    for (Destination& destination : destinations_) destination.Publish();
+  }
+
+ private:
+  bool verbose_;
+  // Someone is watching standard output.
+  bool live_ = isatty(STDOUT_FILENO) == 1;
+  uint64_t errors_ = 0;
+  std::deque<Destination> destinations_;
+  std::optional<ProgressBar> progress_;
+  std::vector<std::unique_ptr<reports::Report>> reports_;
+};
+
+}  // namespace
+
+std::vector<std::string> FormatNames() {
+  std::vector<std::string> names;
+  for (const reports::Format& format : reports::kFormats) names.emplace_back(format.name);
+  return names;
+}
+
+int RunGate(const GateArguments& arguments) {
+  // A closed pipe or a limit on file size is then an error with a message and exit code 2.
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
+  const std::vector<WantedReport> wanted = WantedReports(arguments);
+  const std::optional<format::SecretKey> signer = SignerFor(wanted, arguments.sign);
+  const std::string policy_text = ReadFile(arguments.policy, config::kMaxYamlBytes);
+  const verifier::Policy policy(config::ParsePolicy(policy_text, arguments.policy));
+  const verifier::Options options = OptionsFor(arguments, policy, wanted);
+  const verifier::InputFiles files = verifier::FindInputs(arguments.packs, arguments.rosters);
+  ProtectInputs(arguments, files, wanted);
+
+  Audience audience(wanted, {.policy_path = Printable(arguments.policy),
+                             .policy_sha256 = Hex(format::View(format::Sha256({policy_text}))),
+                             .at = options.at,
+                             .packs = files.packs.size(),
+                             .colour = WantsColour(arguments.colour),
+                             .verbose = arguments.verbose,
+                             .signer = signer ? &*signer : nullptr});
+  const verifier::Summary summary =
+      verifier::VerifyAll(files, policy, options, {arguments.jobs, arguments.audit},
+                          [&](const verifier::PackResult& pack) { audience.Add(pack); });
+  audience.Finish(summary);
+  return summary.exit_code;
+}
+
+}  // namespace evpack::cli

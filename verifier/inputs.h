@@ -1,0 +1,26 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace evpack::verifier {
+
+struct InputFile {
+  std::string path;
+  // Printable. If set, it is why the path cannot be read.
+  std::string error;
+};
+
+struct InputFiles {
+  std::vector<InputFile> packs;
+  // Each file once.
+  std::vector<InputFile> rosters;
+};
+
+// Each of `paths` is a file, `-`, or a folder, which stands for the `.evpack` files and the rosters
+// below it, sorted. A file named `roster` is a roster, as is each of `rosters`. Links to folders
+// are not followed below a folder. Trouble with one path is an entry among the packs.
+InputFiles FindInputs(const std::vector<std::string>& paths,
+                      const std::vector<std::string>& rosters = {});
+
+}  // namespace evpack::verifier
