@@ -38,14 +38,20 @@ class PackReport:
 
 @dataclass(frozen=True)
 class Report:
-    """What was found in all the packs. It is true only if `ok`."""
+    """What was found in all the packs. It is true only if `ok`.
+
+    `errors` tells of attempts without a pack, and of tampered or untrusted rosters. `summary` is
+    that object of packverify's JSON.
+    """
 
     exit_code: int
     packs: tuple[PackReport, ...]
+    errors: tuple[str, ...]
+    summary: dict[str, Any] = field(repr=False)
 
     @property
     def ok(self) -> bool:
-        """Whether every claim is proven or waived, and every required control passed."""
+        """Whether every pack passed, or in an audit could be judged, and none is missing."""
         return self.exit_code == 0
 
     def __bool__(self) -> bool:
@@ -82,20 +88,34 @@ def _operand(path: StrPath) -> str:
     return f"./{name}" if name.startswith("-") else name
 
 
-def verify(paths: StrPath | Iterable[StrPath], policy: StrPath) -> Report:
-    """Judges packs, or folders of them, under a policy file.
+def _operands(paths: StrPath | Iterable[StrPath]) -> list[str]:
+    return [_operand(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
 
-    A bad verdict is a result. Raises Error if the policy or any pack cannot be read, or there is
-    no pack.
+
+def verify(
+    paths: StrPath | Iterable[StrPath],
+    policy: StrPath,
+    *,
+    roster: StrPath | Iterable[StrPath] = (),
+    audit: bool = False,
+) -> Report:
+    """Judges packs, or folders of them, under a policy file and against any rosters.
+
+    A bad verdict or a missing attempt is a result. Raises Error if the policy, a roster or any
+    pack cannot be read, or there is no pack.
     """
-    if isinstance(paths, str | os.PathLike):
-        paths = [paths]
     argv = [program("packverify"), "--format", "json", "--policy", _operand(policy)]
-    argv += map(_operand, paths)
+    argv += [word for path in _operands(roster) for word in ("--roster", path)]
+    argv += ["--audit"] * audit + _operands(paths)
     ran = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, check=False)
-    packs = json.loads(ran.stdout)["packs"] if ran.stdout and ran.returncode >= 0 else []
-    if errors := [pack["error"] for pack in packs if "error" in pack]:
+    try:
+        report = json.loads(ran.stdout)
+    except ValueError:
+        raise Error(complaint(ran.stderr, ran.returncode)) from None
+    summary = report["summary"]
+    errors = tuple(pack["error"] for pack in report["packs"] if "error" in pack)
+    distrusted = sum(each["integrity"] in ("tampered", "untrusted") for each in summary["rosters"])
+    if len(errors) > summary["missing"] + distrusted:
         raise Error("\n".join(errors))
-    if not packs:
-        raise Error(complaint(ran.stderr, ran.returncode))
-    return Report(ran.returncode, tuple(map(_pack_report, packs)))
+    packs = tuple(_pack_report(pack) for pack in report["packs"] if "error" not in pack)
+    return Report(ran.returncode, packs, errors, summary)
