@@ -7,6 +7,7 @@ each wrapper only passes the call on.
 
 import functools
 import inspect
+import subprocess
 from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any
@@ -80,7 +81,7 @@ async def _containers(agent: Any) -> list[str]:
     )
     project = f"label={label}project={agent._project.name}"
     command = ["docker", "ps", "--no-trunc", "--filter", project, "--format", columns]
-    listed = await anyio.run_process(command, input=b"\n", check=False)
+    listed = await anyio.run_process(command, stdin=subprocess.DEVNULL, check=False)
     rows = [line.split() for line in listed.stdout.decode().splitlines()]
     # Of several replicas, `docker compose exec` takes the first.
     rows.sort(key=lambda row: (row[1] != agent._service, row[1], int(row[2])))
