@@ -59,24 +59,24 @@ def time_one_sandbox(evidence: Path, environment: dict[str, str]) -> float:
 
 
 def compare(
-    options: argparse.Namespace, turns: int, scratch: Path, environment: dict[str, str]
+    options: argparse.Namespace, samples: int, turns: int, scratch: Path, base: dict[str, str]
 ) -> tuple[float, float]:
     """The median seconds without recording and with it."""
     evidence = scratch / "evidence"
     command = [str(scratch / "venv/bin/inspect"), "eval", "inspect_task.py", "--display=none"]
-    command += ["--model=mockllm/model", f"-Tsamples={options.samples}", f"-Tturns={turns}"]
+    command += ["--model=mockllm/model", f"-Tsamples={samples}", f"-Tturns={turns}"]
     command += [f"--max-{what}={options.at_once}" for what in ("samples", "sandboxes")]
     plain, recorded = [], []
     for _ in range(options.rounds):
-        plain.append(run(command, scratch, environment | {"EVPACK_DIR": ""}))
-        recorded.append(run(command, scratch, environment | {"EVPACK_DIR": str(evidence)}))
+        recorded.append(run(command, scratch, base | {"EVPACK_DIR": str(evidence)}))
         # A run that is fast because it recorded too little does not count.
-        if len(list(evidence.glob("packs/*/*.evpack"))) != options.samples:
+        if len(list(evidence.glob("packs/*/*.evpack"))) != samples:
             sys.exit("the eval did not leave a pack for each sample")
-        run(["packverify", "--policy", "policy.yaml", "packs"], evidence, environment)
+        run(["packverify", "--policy", "policy.yaml", "packs"], evidence, base)
         shutil.rmtree(evidence / "packs")
+        plain.append(run(command, scratch, base | {"EVPACK_DIR": ""}))
     medians = statistics.median(plain), statistics.median(recorded)
-    print(f"{turns} commands a sample: {medians[0]:.1f} s plain, {medians[1]:.1f} s recorded")
+    print(f"{samples} samples of {turns} commands: {medians[0]:.1f} s, {medians[1]:.1f} s recorded")
     return medians
 
 
@@ -84,7 +84,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("samples", type=int, nargs="?", default=200, help="0 runs no eval")
     parser.add_argument("--at-once", type=int, default=20)
-    parser.add_argument("--commands", type=int, default=10, help="for each sample")
+    parser.add_argument("--commands", type=int, default=5, help="for each sample")
     parser.add_argument("--rounds", type=int, default=1)
     options = parser.parse_args()
     if options.samples < 0 or min(options.at_once, options.commands, options.rounds) < 1:
@@ -103,13 +103,15 @@ def main() -> None:
         print(f"one sandbox: median {alone[4]:.2f} s, from {alone[0]:.2f} to {alone[8]:.2f} in 9")
         if not options.samples:
             return
-        print(f"{options.samples} samples, {options.at_once} at a time, {os.cpu_count()} cores")
-        idle_plain, idle_recorded = compare(options, 0, scratch, environment)
-        plain, recorded = compare(options, options.commands, scratch, environment)
+        print(f"{options.at_once} samples at a time, {os.cpu_count()} cores")
+        few = min(options.samples, 2 * options.at_once)
+        idle_plain, idle_recorded = compare(options, few, 0, scratch, environment)
+        plain, recorded = compare(options, options.samples, options.commands, scratch, environment)
 
-    fixed = idle_recorded - idle_plain
-    print(f"fixed cost: {fixed / options.samples * 1000:.0f} ms of wall time for each sandbox")
-    print(f"beyond that: {(recorded - plain - fixed) / plain:+.1%}")
+    fixed = (idle_recorded - idle_plain) / few
+    print(f"in all: {(recorded - plain) / plain:+.1%}")
+    print(f"fixed cost: {fixed * 1000:.0f} ms of wall time for each sandbox")
+    print(f"beyond that: {(recorded - plain - fixed * options.samples) / plain:+.1%}")
 
 
 if __name__ == "__main__":
