@@ -42,6 +42,7 @@ endforeach()
 set(proto_dir ${CMAKE_INSTALL_DATADIR}/evpack/proto)
 install(DIRECTORY writer/include/ TYPE INCLUDE COMPONENT development)
 install(DIRECTORY schema/evpack DESTINATION ${proto_dir} COMPONENT development)
+install(DIRECTORY spec/schemas DESTINATION ${CMAKE_INSTALL_DATADIR}/evpack COMPONENT development)
 # The schemas of the policy and of the sandbox's settings are no part of a record.
 install(DIRECTORY ${PROJECT_BINARY_DIR}/generated/ TYPE INCLUDE COMPONENT development
         FILES_MATCHING PATTERN *.pb.h REGEX "/(policy|sandbox)\\.pb\\.h$" EXCLUDE)
