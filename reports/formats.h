@@ -7,6 +7,11 @@
 
 namespace evpack::reports {
 
+std::unique_ptr<Report> SarifReport(Context context);
+std::unique_ptr<Report> JunitReport(Context context);
+std::unique_ptr<Report> MarkdownReport(Context context);
+std::unique_ptr<Report> AttestationReport(Context context);
+
 struct Format {
   std::string_view name;
   std::unique_ptr<Report> (*make)(Context);
@@ -20,6 +25,10 @@ struct Format {
 inline constexpr Format kFormats[] = {
     {.name = "text", .make = TextReport},
     {.name = "json", .make = JsonReport},
+    {.name = "sarif", .make = SarifReport},
+    {.name = "junit", .make = JunitReport},
+    {.name = "markdown", .make = MarkdownReport},
+    {.name = "attestation", .make = AttestationReport, .needs_digests = true, .signs = true},
 };
 
 }  // namespace evpack::reports

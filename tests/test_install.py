@@ -113,6 +113,11 @@ def test_the_installed_schema_compiles(prefix, run):
     run("protoc", "-I", protos, *options, *files_in(protos))
 
 
+def test_the_json_schemas_are_installed(prefix):
+    names = {f"{kind}.schema.json" for kind in ("plan", "policy", "report")}
+    assert files_in(prefix / "share" / "evpack" / "schemas") == names
+
+
 def declared_options(*command):
     """Each command, with the long options that its --help lists."""
     head, _, tail = run_command(*command, "--help").stdout.partition("\nSubcommands:\n")
@@ -201,7 +206,7 @@ def test_a_shell_completes_commands_options_and_choices(prefix, commands, tmp_pa
     expected["evpack key "] = {"new", "public"}
     expected["evpack record -o run --sta"] = {"--standalone"}
     expected["evpack reach --protocol "] = {"tcp", "udp", "dns"}
-    expected["packverify --format j"] = {"json"}
+    expected["packverify --format j"] = {"json", "junit"}
     env = os.environ | {"HOME": str(tmp_path)}
     printed = run_command(*SHELLS[shell], prefix / "share", *expected, cwd=tmp_path, env=env).stdout
     offered = [set(words.split()) for words in printed.split("==")[:-1]]
