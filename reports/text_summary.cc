@@ -24,11 +24,19 @@ std::string GroupVerdictWord(const verifier::Group& group, const TextPage& page)
   return page.Word(control ? ControlName(verdict) : Name(verdict), HueOf(verdict));
 }
 
-void WriteTextGroup(const verifier::Group& group, const std::string& verdict, TextPage& page) {
+// `first` is the earliest group that was shown with the same words, which may be this one.
+void WriteTextGroup(const verifier::Group& group, const verifier::Group& first,
+                    const std::string& verdict, TextPage& page) {
   const Explanation* about = FindExplanation(group.obligation);
   page.Line(0, fmt::format("{} in {}: {} {}", verdict, Count(group.packs, "pack"), group.obligation,
                            about != nullptr ? about->title : ""));
   page.Line(4, group.finding.message);
+  if (first.obligation != group.obligation && first.examples == group.examples &&
+      first.finding.fix == group.finding.fix && group.finding.waiver.empty() &&
+      first.finding.waiver.empty()) {
+    page.Line(4, "see " + first.obligation);
+    return page.Line(0, "");
+  }
   if (group.finding.waiver.empty()) {
     page.Particulars(4, group.finding);
   } else {
@@ -101,10 +109,12 @@ void CompletenessRow(const verifier::Summary& summary, TextPage& page) {
 void WriteGroups(const verifier::Summary& summary, bool all, TextPage& page) {
   std::map<std::string, size_t> shown;
   std::map<std::string, size_t> hidden;
+  std::map<std::string, const verifier::Group*> said;
   for (const verifier::Group& group : summary.groups) {
     const std::string verdict = GroupVerdictWord(group, page);
     if (all || shown[group.obligation + verdict]++ < kTextGroupsShown) {
-      WriteTextGroup(group, verdict, page);
+      const std::string words = group.finding.message + Join(group.finding.path, " ");
+      WriteTextGroup(group, *said.emplace(words, &group).first->second, verdict, page);
     } else {
       ++hidden[group.obligation];
     }
