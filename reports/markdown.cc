@@ -35,7 +35,7 @@ class MarkdownPart {
 
   std::string Text() const {
     if (items_.empty() && unlisted_ == 0) return "";
-    const std::string text = fmt::format("\n### {}\n\n{}\n", title_, Trim(items_));
+    std::string text = fmt::format("\n### {}\n\n{}\n", title_, Trim(items_));
     if (unlisted_ == 0) return text;
     return fmt::format("{}\n**There is no room for {} more; see the JSON report.**\n", text,
                        unlisted_);

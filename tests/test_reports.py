@@ -342,8 +342,8 @@ def test_the_manuals_securesystemslib_script_takes_only_a_true_verdict(key, tmp_
 
 
 MARKUP = (
-    "<marquee onstart=x()> \"'><img src=x> ]]> &amp; --> {0} [text](1) ![i](x) \\[a\\](2) @someone #1 "
-    "www.evil.test a@evil.test :smile: | a | *b* ~~c~~ $d$ ` <i> [[ATTACHMENT|x]]"
+    "<marquee onstart=x()> \"'><img src=x> ]]> &amp; --> {0} [text](1) ![i](x) \\[a\\](2) "
+    "@someone #1 www.evil.test a@evil.test :smile: | a | *b* ~~c~~ $d$ ` <i> [[ATTACHMENT|x]]"
 )
 COMMANDS = b"::error::x ##[error]x ##vso[task.complete]x \n::error::x \r::error::x"
 UNPRINTABLE = (
@@ -402,9 +402,8 @@ def read_junit(text):
 
 def read_markdown(text):
     page = rendered(text)
-    assert set(page.tags) <= set(
-        "h2 h3 h4 p strong code ul li hr table thead tbody tr th td".split()
-    )
+    ours = "h2 h3 h4 p strong code ul li hr table thead tbody tr th td"
+    assert set(page.tags) <= set(ours.split())
     assert (page.tags["table"], page.tags["tr"], page.tags["hr"]) == (1, 4, 1)
     # GitHub makes mentions, references, emoji and formulas of the text that is not code.
     assert not re.search(r"[@#$]|:[a-z]+:", page.prose)

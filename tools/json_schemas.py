@@ -120,13 +120,13 @@ class Types:
                 continue
             name = value.name.lower().removeprefix(f"{enum.name.lower()}_")
             names += [name, name.replace("_", "-")] if "_" in name else [name]
-            if comment := self.comments[(*at, 2, index)]:
+            if comment := self.comments[at + (2, index)]:
                 notes.append(f"`{name}`: {comment}")
         return described(" ".join(notes).strip(), {"enum": names})
 
     def message(self, at: tuple[int, ...], name: str, message: Any) -> Schema:
         properties = {
-            field.name: described(self.comments[(*at, 2, index)], field_schema(field))
+            field.name: described(self.comments[at + (2, index)], field_schema(field))
             for index, field in enumerate(message.field)
         }
         schema = {"type": "object", "properties": properties, "additionalProperties": False}
