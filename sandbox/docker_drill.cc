@@ -12,7 +12,7 @@
 #include "sandbox/docker_sandbox.h"
 #include "sandbox/process.h"
 #include "sandbox/stop_path.h"
-#include "schema/values.h"
+#include "sandbox/warnings.h"
 
 namespace evpack::sandbox {
 namespace {
@@ -143,26 +143,11 @@ std::optional<SignedStream> LatestDrillLike(const Folder& folder, const v1::Fenc
 
 std::optional<SignedStream> DockerDrillFor(const Folder& folder, const v1::Fence& fence,
                                            const Tell& tell) {
-  const auto warn = [&](const std::string& why) {
-    tell(fmt::format(
-        "warning: {}, so `stop` will be unproven; run `evpack drill --image IMAGE` first, or "
-        "`evpack drill --container ID` for other privileges than the default",
-        why));
-  };
-  std::optional<SignedStream> drill;
-  try {
-    drill = LatestDrillLike(folder, fence);
-  } catch (const Error& error) {
-    warn(fmt::format("the latest drill cannot be used ({})", Printable(error.what())));
-    return std::nullopt;
-  }
-  if (!drill) {
-    warn("there is no drill with this engine's version and these privileges");
-  } else if (const int64_t until = Nanos(drill->Find(v1::Record::kDuty).duty().until());
-             until < WallNow()) {
-    warn("the supervisor's duty ended at " + FormatTime(until));
-  }
-  return drill;
+  return DrillOrWarning([&] { return LatestDrillLike(folder, fence); },
+                        "there is no drill with this engine's version and these privileges",
+                        "run `evpack drill --image IMAGE` first, or `evpack drill --container ID` "
+                        "for other privileges than the default",
+                        tell);
 }
 
 bool DrillDocker(const std::string& path, const DrillSubject& subject, int64_t duty_ns,

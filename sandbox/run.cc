@@ -3,15 +3,12 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cstring>
 #include <filesystem>
-#include <map>
 #include <mutex>
 
 #include "base/error.h"
 #include "base/text.h"
 #include "base/time.h"
-#include "format/keys.h"
 #include "sandbox/checkpoint_feed.h"
 #include "sandbox/decoys.h"
 #include "sandbox/environment.h"
@@ -19,6 +16,7 @@
 #include "sandbox/harness.h"
 #include "sandbox/network.h"
 #include "sandbox/probe.h"
+#include "sandbox/recording.h"
 #include "sandbox/run_inputs.h"
 #include "sandbox/sandbox.h"
 #include "sandbox/sources.h"
@@ -34,13 +32,6 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr int64_t kHeartbeatPeriod = kSecond;
-
-std::string SupervisorIds(const v1::Plan& plan) {
-  std::vector<std::string> ids;
-  for (const std::string& key : plan.supervisors())
-    ids.push_back(format::PublicKey::Parse(key).Id());
-  return ids.empty() ? "none" : Join(ids, ", ");
-}
 
 // One run's pack: the drill's stream, the harness's, the proxy's if there is one, and the
 // supervisor's if one asked for a stop. The drill comes first so that a pack cut short still holds
@@ -122,9 +113,7 @@ class Recorder {
 
   // The caller holds the lock, so that times rise through the stream.
   static void AppendFrom(Writer& stream, uint32_t source, v1::Record& record) {
-    record.set_source_id(source);
-    record.set_wall_ns(WallNow());
-    record.set_mono_ns(MonoNow());
+    DateRecord(record, source);
     stream.Append(record);
   }
 
@@ -137,8 +126,7 @@ class Recorder {
   void Open() {
     feed_.Open();
     const std::optional<SignedStream> drill = DrillOrWarning(folder_, tell_);
-    pack_.Reset(open(path_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
-    if (!pack_) FailErrno("{}: cannot create", name_);
+    pack_ = CreatePack(path_, name_);
     if (network_) network_->stream().Keep();
     for (const std::optional<SignedStream>& earlier : {drill, inputs_.fence_test}) {
       if (!earlier) continue;
@@ -177,17 +165,12 @@ class Recorder {
     for (const v1::Probe& probe : network_->Probe(sandbox_)) Append(probe);
   }
 
-  // A change is recorded only if there is one. Returns the agent's.
+  // Returns the agent's.
   v1::Fence RecordFences(v1::Phase phase) {
     std::vector<v1::FenceReading> readings{sandbox_.Reading("agent")};
     if (network_) network_->Complete(readings);
     if (via_) *readings.front().mutable_fence()->mutable_network()->add_exits() = via_->Exit();
-    for (v1::FenceReading& reading : readings) {
-      reading.set_phase(phase);
-      std::string& last = fences_[reading.subject()];
-      const std::string before = std::exchange(last, reading.fence().SerializeAsString());
-      if (phase != v1::PHASE_CHANGE || last != before) Append(reading);
-    }
+    for (const v1::FenceReading& reading : fences_.ToRecord(readings, phase)) Append(reading);
     return readings.front().fence();
   }
 
@@ -223,17 +206,11 @@ class Recorder {
     }
   }
 
-  // Goes the way that a stop would: by the socket's path, to the loop that serves it, to the pidfd.
   void Heartbeat() {
-    const std::optional<StopCall> call = StopCall::Connect(socket_.path());
-    if (call) call->Ping();
-    Serve();
+    const auto serve = [this] { Serve(); };
+    const bool answered = stop_path_.Ping(socket_, serve, tell_);
     if (Stopping()) return;
-    if (call && call->AwaitAnswer(0) && sandbox_.CanKill()) Append(v1::Heartbeat());
-    if (!call && !std::exchange(socket_lost_, true)) {
-      tell_(fmt::format("warning: {} is gone, so `evpack stop` cannot end this run; SIGTERM can",
-                        Printable(socket_.path())));
-    }
+    if (answered && sandbox_.CanKill()) Append(v1::Heartbeat());
     Flush();
   }
 
@@ -241,7 +218,7 @@ class Recorder {
     for (std::string& request : socket_.Serve()) OnStopRequest(std::move(request));
     if (const int number = signals_.Take(); number != 0) {
       signal_ = number;
-      RequestStop(fmt::format("SIG{} to the harness", sigabbrev_np(number)));
+      RequestStop(StopReasonFor(number));
     }
     if (const auto reason = conditions_.Overdue(MonoNow() - started_)) RequestStop(*reason);
   }
@@ -250,16 +227,7 @@ class Recorder {
     Kill();
     if (supervisor_) return;
     try {
-      SignedStream stream = SignedStream::Parse(std::move(bytes), "the request");
-      if (!stream.BySupervisorOf(inputs_.file.plan)) {
-        Fail("{} is not among the plan's `supervisors` ({})", stream.header.key.Id(),
-             SupervisorIds(inputs_.file.plan));
-      }
-      if (stream.header.standalone || stream.header.id != id_ ||
-          stream.header.name != kSupervisorStream) {
-        Fail("the request is not for this run");
-      }
-      supervisor_ = std::move(stream);
+      supervisor_ = ParseStopRequest(std::move(bytes), inputs_.file.plan, id_);
     } catch (const Error& error) {
       RequestStop("a request that is not kept, because " + Printable(error.what()));
       return;
@@ -374,12 +342,11 @@ class Recorder {
   std::optional<Writer> writer_;
   uint32_t harness_ = 0;
   uint32_t tracer_ = 0;
-  // The latest of each subject, serialized.
-  std::map<std::string, std::string> fences_;
+  FenceHistory fences_;
   uint64_t touches_dropped_ = 0;
   int64_t started_ = 0;
   int signal_ = 0;
-  bool socket_lost_ = false;
+  StopPathCheck stop_path_;
   std::optional<SignedStream> supervisor_;
 
   // While observers run, it guards appending, `conditions_.Count`, `counting_` and `stop_`.
@@ -401,7 +368,7 @@ class Recorder {
 
 int Run(const std::string& path, RunOptions options, const Tell& tell) {
   const Folder folder(path);
-  const std::string id = ChooseRunId(folder, options);
+  const std::string id = options.id.empty() ? NewRunId() : UnusedRunId(folder, "--id", options.id);
   const bool unnamed = options.pack.empty();
   if (unnamed) options.pack = fmt::format("run-{}.evpack", Hex(id).substr(0, 8));
   const int status = Recorder(folder, id, options, tell).Record();

@@ -63,16 +63,14 @@ void CheckWayOut(const config::PlanFile& file, const config::Place& plan,
 
 }  // namespace
 
-std::string ChooseRunId(const Folder& folder, const RunOptions& options) {
-  if (options.id.empty()) return NewRunId();
-  const std::optional<std::string> id = ParseRunId(options.id);
+std::string UnusedRunId(const Folder& folder, std::string_view flag, const std::string& hex) {
+  const std::optional<std::string> id = ParseRunId(hex);
   if (!id) {
-    Fail("--id {}: give 32 random hex digits, as from `openssl rand -hex 16`",
-         Printable(options.id));
+    Fail("{} {}: give 32 random hex digits, as from `openssl rand -hex 16`", flag, Printable(hex));
   }
   // A second run would take over the first one's stop socket.
   if (fs::exists(folder.SocketPath(*id))) {
-    Fail("--id {}: another run has this id; draw a new one for each run", options.id);
+    Fail("{} {}: another run has this id; draw a new one for each run", flag, hex);
   }
   return *id;
 }

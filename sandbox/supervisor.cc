@@ -3,7 +3,9 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/text.h"
 #include "base/time.h"
+#include "format/keys.h"
 #include "format/reader.h"
 #include "sandbox/process.h"
 #include "schema/values.h"
@@ -41,6 +43,13 @@ class Collector : public format::PackVisitor {
   SignedStream& stream_;
   const std::string& name_;
 };
+
+std::string SupervisorIds(const v1::Plan& plan) {
+  std::vector<std::string> ids;
+  for (const std::string& key : plan.supervisors())
+    ids.push_back(format::PublicKey::Parse(key).Id());
+  return ids.empty() ? "none" : Join(ids, ", ");
+}
 
 }  // namespace
 
@@ -109,6 +118,19 @@ bool SignedStream::BySupervisorOf(const v1::Plan& plan) const {
   return std::any_of(plan.supervisors().begin(), plan.supervisors().end(), [&](const auto& key) {
     return format::PublicKey::Parse(key).bytes == header.key.bytes;
   });
+}
+
+SignedStream ParseStopRequest(std::string bytes, const v1::Plan& plan, const std::string& run_id) {
+  SignedStream stream = SignedStream::Parse(std::move(bytes), "the request");
+  if (!stream.BySupervisorOf(plan)) {
+    Fail("{} is not among the plan's `supervisors` ({})", stream.header.key.Id(),
+         SupervisorIds(plan));
+  }
+  if (stream.header.standalone || stream.header.id != run_id ||
+      stream.header.name != kSupervisorStream) {
+    Fail("the request is not for this run");
+  }
+  return stream;
 }
 
 }  // namespace evpack::sandbox

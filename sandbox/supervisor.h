@@ -42,4 +42,7 @@ struct SignedStream {
   std::vector<v1::Record> records;
 };
 
+// Throws Error unless one of the plan's supervisors signed it, for this run.
+SignedStream ParseStopRequest(std::string bytes, const v1::Plan& plan, const std::string& run_id);
+
 }  // namespace evpack::sandbox

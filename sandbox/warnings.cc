@@ -27,18 +27,25 @@ bool IsOutput(const std::string& path, const v1::Policy& policy) {
 }  // namespace
 
 std::optional<SignedStream> DrillOrWarning(const Folder& folder, const Tell& tell) {
+  return DrillOrWarning([&] { return folder.LatestDrill(); }, "there is no drill",
+                        "run `evpack drill` first", tell);
+}
+
+std::optional<SignedStream> DrillOrWarning(const std::function<std::optional<SignedStream>()>& find,
+                                           const std::string& absence, const std::string& fix,
+                                           const Tell& tell) {
   const auto warn = [&](const std::string& why) {
-    tell(fmt::format("warning: {}, so `stop` will be unproven; run `evpack drill` first", why));
+    tell(fmt::format("warning: {}, so `stop` will be unproven; {}", why, fix));
   };
   std::optional<SignedStream> drill;
   try {
-    drill = folder.LatestDrill();
+    drill = find();
   } catch (const Error& error) {
     warn(fmt::format("the latest drill cannot be used ({})", Printable(error.what())));
     return std::nullopt;
   }
   if (!drill) {
-    warn("there is no drill");
+    warn(absence);
   } else if (const int64_t until = Nanos(drill->Find(v1::Record::kDuty).duty().until());
              until < WallNow()) {
     warn("the supervisor's duty ended at " + FormatTime(until));

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <functional>
 #include <optional>
+#include <string>
 
 #include "sandbox/folder.h"
 #include "sandbox/harness.h"
@@ -11,6 +13,10 @@ namespace evpack::sandbox {
 
 // The latest drill, if there is one that can be read.
 std::optional<SignedStream> DrillOrWarning(const Folder& folder, const Tell& tell);
+// The same for the drill that `find` gives. `absence` says what is lacking if it gives none.
+std::optional<SignedStream> DrillOrWarning(const std::function<std::optional<SignedStream>()>& find,
+                                           const std::string& absence, const std::string& fix,
+                                           const Tell& tell);
 
 // For a run with --via, whose requests the harness does not see.
 void WarnAboutUnseenRequests(const v1::Plan& plan, const Tell& tell);

@@ -1,11 +1,8 @@
 #include "sandbox/watch.h"
 
-#include <fcntl.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <cstring>
-#include <filesystem>
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
@@ -16,6 +13,7 @@
 #include "sandbox/docker_sandbox.h"
 #include "sandbox/line_protocol.h"
 #include "sandbox/process.h"
+#include "sandbox/recording.h"
 #include "sandbox/run_inputs.h"
 #include "sandbox/stop_conditions.h"
 #include "sandbox/stop_path.h"
@@ -28,17 +26,6 @@ namespace {
 // The caller's side of the agent stops too, and its last records must precede the confirmation.
 constexpr int64_t kCallerPatience = 5 * kSecond;
 
-std::string WatchedRunId(const Folder& folder, const std::string& hex) {
-  const std::optional<std::string> id = ParseRunId(hex);
-  if (!id) {
-    Fail("--run {}: give 32 random hex digits, as from `openssl rand -hex 16`", Printable(hex));
-  }
-  if (std::filesystem::exists(folder.SocketPath(*id))) {
-    Fail("--run {}: another run has this id; draw a new one for each run", hex);
-  }
-  return *id;
-}
-
 // One watched run's pack: the drill's stream, the harness's, and the supervisor's if one asked for
 // a stop. One thread does everything.
 class Watcher {
@@ -48,7 +35,7 @@ class Watcher {
           const Tell& tell)
       : folder_(folder),
         tell_(tell),
-        id_(WatchedRunId(folder, options.id)),
+        id_(UnusedRunId(folder, "--run", options.id)),
         name_(Printable(options.pack)),
         path_(NewPackPath(options.pack)),
         plan_(folder.ReadPlan().plan),
@@ -60,8 +47,7 @@ class Watcher {
       events_.emplace(*engine_);
       drill = DockerDrillFor(folder, sandbox_->ReadFences().front().fence(), tell);
     }
-    pack_.Reset(open(path_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
-    if (!pack_) FailErrno("{}: cannot create", name_);
+    pack_ = CreatePack(path_, name_);
     if (drill) {
       WriteAll(pack_.get(), drill->bytes, name_);
       *plan_.add_pins() = drill->pin;
@@ -96,9 +82,7 @@ class Watcher {
   }
 
   void AppendOwn(v1::Record& record) {
-    record.set_source_id(kWatcherSourceId);
-    record.set_wall_ns(WallNow());
-    record.set_mono_ns(MonoNow());
+    DateRecord(record, kWatcherSourceId);
     writer_->Append(record);
   }
 
@@ -182,15 +166,10 @@ class Watcher {
     }
   }
 
-  // A change is recorded only if there is one. Returns the agent's.
+  // Returns the agent's.
   v1::Fence RecordFences(v1::Phase phase) {
-    std::vector<v1::FenceReading> readings = sandbox_->ReadFences();
-    for (v1::FenceReading& reading : readings) {
-      reading.set_phase(phase);
-      std::string& last = fences_[reading.subject()];
-      const std::string before = std::exchange(last, reading.fence().SerializeAsString());
-      if (phase != v1::PHASE_CHANGE || last != before) Append(reading);
-    }
+    const std::vector<v1::FenceReading> readings = sandbox_->ReadFences();
+    for (const v1::FenceReading& reading : fences_.ToRecord(readings, phase)) Append(reading);
     return readings.front().fence();
   }
 
@@ -220,26 +199,18 @@ class Watcher {
     AppendGap("the Docker engine stopped reporting changes to the fence");
   }
 
-  // Goes the way that a stop would: by the socket's path, to the loop that serves it, to the
-  // engine.
   void Heartbeat() {
     next_beat_ = MonoNow() + kSecond;
-    const std::optional<StopCall> call = StopCall::Connect(socket_.path());
-    if (call) call->Ping();
-    Serve();
-    if (call && call->AwaitAnswer(0) && sandbox_ && sandbox_->CanKill()) Append(v1::Heartbeat());
-    if (!call && !std::exchange(socket_lost_, true)) {
-      tell_(fmt::format("warning: {} is gone, so `evpack stop` cannot end this run; SIGTERM can",
-                        Printable(socket_.path())));
+    const auto serve = [this] { Serve(); };
+    if (stop_path_.Ping(socket_, serve, tell_) && sandbox_ && sandbox_->CanKill()) {
+      Append(v1::Heartbeat());
     }
     writer_->Flush();
   }
 
   void Serve() {
     for (std::string& request : socket_.Serve()) OnStopRequest(std::move(request));
-    if (const int number = signals_.Take(); number != 0) {
-      RequestStop(fmt::format("SIG{} to the harness", sigabbrev_np(number)));
-    }
+    if (const int number = signals_.Take(); number != 0) RequestStop(StopReasonFor(number));
     if (!Live() || stop_) return;
     if (const auto reason = conditions_->Overdue(MonoNow() - *started_)) RequestStop(*reason);
   }
@@ -272,9 +243,7 @@ class Watcher {
   // Kills first, so that a full disk cannot keep the agent alive, but dates the request before.
   std::optional<uint32_t> RequestStop(const std::string& reason) {
     v1::Record record;
-    record.set_source_id(kWatcherSourceId);
-    record.set_wall_ns(WallNow());
-    record.set_mono_ns(MonoNow());
+    DateRecord(record, kWatcherSourceId);
     const std::optional<uint32_t> survivors = Kill();
     if (stop_) return survivors;
     stop_ = reason;
@@ -332,8 +301,7 @@ class Watcher {
   std::optional<DockerEngine> engine_;
   std::optional<DockerSandbox> sandbox_;
   std::optional<NetworkEvents> events_;
-  // The latest of each subject, serialized.
-  std::map<std::string, std::string> fences_;
+  FenceHistory fences_;
 
   Fd pack_;
   std::optional<Writer> writer_;
@@ -343,7 +311,7 @@ class Watcher {
   std::optional<StopConditions> conditions_;
   std::optional<int64_t> started_;
   bool ended_ = false;
-  bool socket_lost_ = false;
+  StopPathCheck stop_path_;
   int64_t next_beat_ = INT64_MAX;
   int64_t confirm_at_ = INT64_MAX;
   std::optional<std::string> stop_;

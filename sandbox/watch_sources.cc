@@ -50,18 +50,6 @@ v1::Plan MergePlans(v1::Plan folder, const v1::Plan& caller) {
   return folder;
 }
 
-SignedStream ParseStopRequest(std::string bytes, const v1::Plan& plan, const std::string& run_id) {
-  SignedStream stream = SignedStream::Parse(std::move(bytes), "the request");
-  if (!stream.BySupervisorOf(plan)) {
-    Fail("{} is not among the plan's `supervisors`", stream.header.key.Id());
-  }
-  if (stream.header.standalone || stream.header.id != run_id ||
-      stream.header.name != kSupervisorStream) {
-    Fail("the request is not for this run");
-  }
-  return stream;
-}
-
 CallerSources::CallerSources(LineProtocol& lines)
     : lines_(lines),
       latest_(lines.AddSource(

@@ -19,9 +19,6 @@ v1::Source WatcherSource(bool has_containers);
 // The folder's plan, with the caller's values in place of its own, and the caller's lists added.
 v1::Plan MergePlans(v1::Plan folder, const v1::Plan& caller);
 
-// Throws Error unless one of the plan's supervisors signed it, for this run.
-SignedStream ParseStopRequest(std::string bytes, const v1::Plan& plan, const std::string& run_id);
-
 // The caller's sources, of which this declares the first. A source watches only if it ends after
 // the teardown, which the caller cannot arrange, so each `source_end` is held back until then.
 class CallerSources {
