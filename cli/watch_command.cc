@@ -11,6 +11,7 @@ namespace evpack::cli {
 sandbox::FenceImporter DockerImporter() {
   return [](const std::string& file, const std::string& agent, const std::string& version) {
     importers::FenceQuery query{.files = {file}, .as = {{"service", agent}, {"version", version}}};
+    query.all_are_peers = true;
     // An engine built from source may have no number, and is then taken for the oldest.
     if (version.find_first_of("0123456789") != 0) query.as["version"] = "0";
     return importers::ImportDocker(query).readings;

@@ -129,7 +129,10 @@ class Importer {
  public:
   // `all` must outlive this.
   Importer(const Containers& all, const std::string& agent, const FenceQuery& query)
-      : all_(all), agent_(*Find(agent)), version_(VersionOf(query)) {
+      : all_(all),
+        agent_(*Find(agent)),
+        version_(VersionOf(query)),
+        all_are_peers_(query.all_are_peers) {
     if (version_) version_text_ = query.as.at("version");
   }
 
@@ -138,8 +141,9 @@ class Importer {
     // What surely runs goes first, so that a peer is in doubt only if every way to it is.
     Spread(false);
     Spread(true);
+    if (all_are_peers_) AddUnlinked();
     std::set<std::string> credentials;
-    for (const auto& [container, doubt] : reached_) {
+    for (const auto& [container, doubt, unlinked] : reached_) {
       AddReading(*container, doubt);
       credentials.insert(container->credentials.begin(), container->credentials.end());
       for (const Warning& warning : container->warnings) Warn(warning.origin, warning.message);
@@ -223,6 +227,13 @@ class Importer {
     }
   }
 
+  void AddUnlinked() {
+    for (const Container& other : all_.containers) {
+      if (std::ranges::count(reached_, &other, &Reached::container) > 0) continue;
+      reached_.push_back({&other, "whether the harness runs the agent's commands there", true});
+    }
+  }
+
   void AddReading(const Container& container, const std::string& doubt) {
     const std::string subject = Subject(container);
     v1::Fence& fence = AddFence(imported_, subject, "docker", version_text_);
@@ -244,6 +255,8 @@ class Importer {
       if (peer.container == &container || peer.container == &agent_) continue;
       if (const std::optional<v1::Origin> link = Link(container, *peer.container)) {
         AddRelay(fence, Subject(*peer.container), v1::Relay::PEER, *link);
+      } else if (peer.unlinked && &container == &agent_) {
+        AddRelay(fence, Subject(*peer.container), v1::Relay::PEER, peer.container->defined);
       }
     }
   }
@@ -309,11 +322,14 @@ class Importer {
   struct Reached {
     const Container* container;
     std::string doubt;
+    // Only the harness leads there.
+    bool unlinked = false;
   };
 
   const Containers& all_;
   const Container& agent_;
   std::optional<Version> version_;
+  const bool all_are_peers_;
   std::string version_text_;
   std::vector<Reached> reached_;
   std::set<std::string> warned_;

@@ -27,6 +27,8 @@ struct FenceQuery {
   Labels as;
   // A pod to ask about, as `ns` and its labels.
   std::optional<Labels> to_pod;
+  // The harness can run the agent's commands in any of the containers, however they are linked.
+  bool all_are_peers = false;
 };
 
 // Something that the file's author probably did not mean.

@@ -18,6 +18,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "base/time.h"
+#include "format/base64.h"
 #include "sandbox/process.h"
 
 namespace evpack::sandbox {
@@ -47,6 +48,15 @@ nlohmann::json ParseEngineAnswer(const std::string& body) {
   nlohmann::json parsed = nlohmann::json::parse(body, nullptr, false);
   if (!parsed.is_object()) Fail("the Docker engine's answer is not a JSON object");
   return parsed;
+}
+
+// Empty if the head has no such field. `name` is in lower case.
+std::string_view FieldOfAnswer(std::string_view head, std::string_view name) {
+  for (const std::string_view line : Split(head, '\n')) {
+    const size_t colon = line.find(':');
+    if (Lower(line.substr(0, colon)) == name) return Trim(line.substr(colon + 1));
+  }
+  return "";
 }
 
 }  // namespace
@@ -81,8 +91,9 @@ Fd DockerEngine::Send(std::string_view request, std::string_view body,
   return call;
 }
 
-int DockerEngine::AwaitStatus(const Fd& call) const {
-  std::string head;
+DockerEngine::Reply DockerEngine::AwaitHead(const Fd& call) const {
+  Reply reply;
+  std::string& head = reply.head;
   while (!head.ends_with("\r\n\r\n")) {
     char byte = 0;
     if (recv(call.get(), &byte, 1, 0) != 1) {
@@ -90,13 +101,12 @@ int DockerEngine::AwaitStatus(const Fd& call) const {
     }
     head += byte;
   }
-  int status = 0;
-  std::from_chars(head.data() + (head.find(' ') + 1), head.data() + head.size(), status);
-  return status;
+  std::from_chars(head.data() + (head.find(' ') + 1), head.data() + head.size(), reply.status);
+  return reply;
 }
 
 DockerEngine::Reply DockerEngine::Await(const Fd& call) const {
-  Reply reply{.status = AwaitStatus(call)};
+  Reply reply = AwaitHead(call);
   std::array<char, 16384> buffer;
   while (true) {
     const ssize_t got = recv(call.get(), buffer.data(), buffer.size(), 0);
@@ -123,6 +133,20 @@ std::optional<DockerEngine::Json> DockerEngine::Inspect(const std::string& targe
   Reply reply = Await(Send(request));
   if (reply.status == kNoSuchObject) return std::nullopt;
   return std::make_optional(ParseEngineAnswer(BodyOf(std::move(reply), request)));
+}
+
+std::optional<int64_t> DockerEngine::ModifiedIn(const std::string& container,
+                                                std::string path) const {
+  // For a link, the engine gives the end of the whole chain.
+  for (int look = 0; look < 2; ++look) {
+    const Reply reply =
+        Await(Send(fmt::format("HEAD /containers/{}/archive?path={}", container, Escape(path))));
+    const auto text = format::FromBase64(FieldOfAnswer(reply.head, "x-docker-container-path-stat"));
+    const Json about = Json::parse(text.value_or(""), nullptr, false);
+    path = TextAt(about, "/linkTarget");
+    if (path.empty()) return ParseTime(TextAt(about, "/mtime"));
+  }
+  return std::nullopt;
 }
 
 bool DockerEngine::ResolverOffLoopbackSince(int64_t wall_ns) const {

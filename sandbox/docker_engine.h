@@ -19,6 +19,7 @@ class DockerEngine {
 
   struct Reply {
     int status = 0;
+    std::string head;
     std::string body;
   };
 
@@ -31,8 +32,8 @@ class DockerEngine {
   // Sends a request without waiting, so that several can be under way.
   Fd Send(std::string_view request, std::string_view body = "",
           std::string_view type = "application/json") const;
-  // Reads as far as the start of the body, and returns the status.
-  int AwaitStatus(const Fd& call) const;
+  // Reads as far as the start of the body.
+  Reply AwaitHead(const Fd& call) const;
   Reply Await(const Fd& call) const;
 
   // The body of a successful answer.
@@ -40,6 +41,9 @@ class DockerEngine {
                    std::string_view type = "application/json") const;
   // Nothing if the engine knows no such object.
   std::optional<Json> Inspect(const std::string& target) const;
+
+  // When the file at that path of a container was last modified, if the engine can tell.
+  std::optional<int64_t> ModifiedIn(const std::string& container, std::string path) const;
 
   // Whether the engine's own resolv.conf is seen to have named no server on loopback since then.
   // Looking takes the engine's user, or root.

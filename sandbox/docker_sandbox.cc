@@ -1,16 +1,12 @@
 #include "sandbox/docker_sandbox.h"
 
-#include <sys/socket.h>
-
 #include <algorithm>
-#include <array>
 #include <filesystem>
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
 #include "base/text.h"
 #include "base/time.h"
-#include "rules/paths.h"
 #include "sandbox/environment.h"
 #include "sandbox/process.h"
 
@@ -18,6 +14,7 @@ namespace evpack::sandbox {
 namespace {
 
 using Engine = DockerEngine;
+using Event = EngineEvents::Event;
 
 std::string ContainerTarget(const std::string& id) {
   return "/containers/" + Engine::Escape(id) + "/json";
@@ -64,16 +61,6 @@ bool IsLoopbackLeak(const v1::Exit& exit) {
          });
 }
 
-std::optional<Snapshot> SnapshotIfPossible(const std::string& path) {
-  const auto within = [&](const char* folder) { return rules::IsWithin(path, folder); };
-  if (path == "/" || within("/proc") || within("/sys")) return std::nullopt;
-  try {
-    return Snapshot(path);
-  } catch (const Error&) {
-    return std::nullopt;
-  }
-}
-
 }  // namespace
 
 DockerSandbox::DockerSandbox(const DockerEngine& engine, const std::vector<std::string>& containers,
@@ -83,12 +70,17 @@ DockerSandbox::DockerSandbox(const DockerEngine& engine, const std::vector<std::
   int64_t created = INT64_MAX;
   for (const std::string& given : containers) {
     const auto found = given.empty() ? std::nullopt : engine.Inspect(ContainerTarget(given));
-    if (!found || Engine::At(*found, "/State/Running") != true) {
+    const bool running = found && Engine::At(*found, "/State/Running") == true;
+    if (!found || (!running && containers_.empty())) {
       Fail("--container {}: no such container is running; give a name or an id from `docker ps`",
            Printable(given));
     }
     const std::string id = Engine::TextAt(*found, "/Id");
     if (IsMember(id)) continue;
+    if (!running) {
+      dormant_.insert(id);
+      continue;
+    }
     std::vector<std::string> variables = VariablesOf(*found);
     if (containers_.empty()) {
       environment_ = DescribeEnvironment(variables);
@@ -187,31 +179,13 @@ Engine::Json DockerSandbox::InspectAll() {
   return all;
 }
 
-// Adds what the engine cannot know: the sockets and hard links that lie in the host's folders.
-void DockerSandbox::ExamineMounts(v1::Fence& fence) {
-  const v1::Filesystem given = fence.filesystem();
-  for (const v1::Mount& mount : given.mounts()) {
-    if (mount.backing() != v1::Mount::HOST) continue;
-    const std::string& path = mount.host_path();
-    const auto [entry, first] = host_mounts_.try_emplace(path);
-    auto& [before, writable] = entry->second;
-    if (first) before = SnapshotIfPossible(path);
-    writable = writable || mount.writable();
-    if (!before || before->unreadable() > 0) {
-      fence.add_unmodelled()->set_what(path + " has entries that could not be examined");
-    }
-    if (!before) continue;
-    if (mount.writable() && !before->linked_outside().empty()) {
-      fence.add_unmodelled()->set_what(before->linked_outside().front() +
-                                       " is in a writable mount, with a hard link outside it");
-    }
-    for (const std::string& found : before->sockets()) {
-      v1::Mount& socket = *fence.mutable_filesystem()->add_mounts() = mount;
-      socket.set_backing(v1::Mount::SOCKET);
-      socket.set_path(mount.path() + found.substr(path.size()));
-      socket.set_host_path(found);
-    }
-  }
+// The importer puts `container:` before a name that would be taken for another subject.
+const std::string& DockerSandbox::IdOf(const std::string& subject) const {
+  if (subject == "agent") return agent();
+  const std::string name = subject.substr(subject.find(':') + 1);
+  const auto member = std::ranges::find(containers_, name, &Member::name);
+  if (member == containers_.end()) Fail("{} is not among the containers", Printable(name));
+  return member->id;
 }
 
 std::vector<v1::FenceReading> DockerSandbox::ReadFences() {
@@ -221,28 +195,70 @@ std::vector<v1::FenceReading> DockerSandbox::ReadFences() {
       importer_(fmt::format("/proc/self/fd/{}", file.get()), agent(), engine_.version());
   for (v1::FenceReading& reading : readings) {
     ClearOrigins(reading);
-    ExamineMounts(*reading.mutable_fence());
+    reading.set_instance(IdOf(reading.subject()));
+    host_mounts_.Examine(reading.instance(), *reading.mutable_fence());
     if (resolver_off_loopback_) {
       auto& exits = *reading.mutable_fence()->mutable_network()->mutable_exits();
       exits.erase(std::remove_if(exits.begin(), exits.end(), IsLoopbackLeak), exits.end());
     }
-    const auto member = std::ranges::find(containers_, reading.subject(), &Member::name);
-    if (member != containers_.end()) reading.set_instance(member->id);
   }
-  readings.front().set_instance(agent());
   // Volumes of the host are scanned instead.
   for (const auto& [name, path] : volumes_) {
-    if (!host_mounts_.contains(path)) scratch_volumes_.insert(name);
+    if (!host_mounts_.Contains(path)) scratch_volumes_.insert(name);
   }
   return readings;
 }
 
-bool DockerSandbox::Concerns(const std::string& container, const std::string& network) const {
-  return IsMember(container) || internal_.contains(network);
+bool DockerSandbox::Concerns(const EngineEvents::Event& event) const {
+  return (event.kind == Event::kJoined || event.kind == Event::kLeft) &&
+         (IsMember(event.container) || internal_.contains(event.object));
 }
 
-bool DockerSandbox::Unread(const std::string& container, const std::string& network) const {
-  return Concerns(container, network) && !attached_.contains({container, network});
+// Leaving a network only narrows a fence.
+std::optional<std::string> DockerSandbox::Unread(const EngineEvents::Event& event) const {
+  const bool member = IsMember(event.container);
+  if (event.kind == Event::kJoined && Concerns(event) &&
+      !attached_.contains({event.container, event.object})) {
+    return "a container joined a network, and the fence was not read while it was there";
+  }
+  if (event.kind == Event::kMounted && !member && scratch_volumes_.contains(event.object)) {
+    return "a container that is not watched mounted the volume " + event.object;
+  }
+  if (event.kind != Event::kStarted) return std::nullopt;
+  if (dormant_.contains(event.container)) {
+    return "a container that was not running at the start was started later";
+  }
+  if (!member) return Stranger(event.container);
+  if (!host_mounts_.MayBeRedirected()) return std::nullopt;
+  return "a container started again, and a link in a writable mount may have redirected another";
+}
+
+std::optional<std::string> DockerSandbox::Stranger(const std::string& id) const {
+  constexpr std::string_view kJoins = "container:";
+  const std::string query =
+      id.empty() ? "" : "?all=1&filters=" + Engine::Escape(R"({"id":[")" + id + R"("]})");
+  Engine::Json others;
+  try {
+    others = Engine::Json::parse(engine_.Call("GET /containers/json" + query), nullptr, false);
+  } catch (const Error& error) {
+    return fmt::format("the other containers could not be listed: {}", error.what());
+  }
+  if (!others.is_array()) return "the list of the other containers could not be read";
+  for (const Engine::Json& other : others) {
+    const std::string other_id = Engine::TextAt(other, "/Id");
+    if (IsMember(other_id)) continue;
+    const std::string mode = Engine::TextAt(other, "/HostConfig/NetworkMode");
+    bool shares = mode.starts_with(kJoins) && IsMember(mode.substr(kJoins.size()));
+    for (const Engine::Json& mount : Engine::At(other, "/Mounts")) {
+      shares = shares || scratch_volumes_.contains(Engine::TextAt(mount, "/Name"));
+    }
+    if (!shares) continue;
+    return fmt::format(
+        "the container {:.12} is not watched, and shares a volume or a network namespace with the "
+        "run; name it with --container",
+        other_id);
+  }
+  return std::nullopt;
 }
 
 std::vector<v1::Store> DockerSandbox::Stores() const {
@@ -308,46 +324,6 @@ v1::Teardown DockerSandbox::Teardown() const {
     return teardown;  // The rest was not seen to be gone.
   }
   return teardown;
-}
-
-void DockerSandbox::ScanOutputs(const Snapshot::Sink& sink) const {
-  for (const auto& [path, mount] : host_mounts_) {
-    if (mount.writable && mount.before) mount.before->Compare(sink);
-  }
-}
-
-NetworkEvents::NetworkEvents(const DockerEngine& engine) {
-  // The engine answers before it subscribes, and `since` covers the time between.
-  const int64_t now = WallNow();
-  stream_ = engine.Send(fmt::format("GET /events?since={}.{:09}&filters={}", now / kSecond,
-                                    now % kSecond, Engine::Escape(R"({"type":["network"]})")));
-  if (engine.AwaitStatus(stream_) != 200) {
-    Fail("{}: the Docker engine refused to report its events", Printable(engine.socket()));
-  }
-}
-
-std::vector<NetworkEvents::Event> NetworkEvents::Take() {
-  std::array<char, 16384> buffer;
-  while (stream_) {
-    const ssize_t got = recv(stream_.get(), buffer.data(), buffer.size(), MSG_DONTWAIT);
-    if (got < 0 && errno == EAGAIN) break;
-    if (got > 0) {
-      partial_.append(buffer.data(), static_cast<size_t>(got));
-    } else {
-      stream_.Reset();
-    }
-  }
-  std::vector<Event> events;
-  for (size_t end = partial_.find('\n'); end != partial_.npos; end = partial_.find('\n')) {
-    const auto event = Engine::Json::parse(partial_.substr(0, end), nullptr, false);
-    partial_.erase(0, end + 1);
-    if (!event.is_object()) stream_.Reset();
-    const std::string action = Engine::TextAt(event, "/Action");
-    if (action != "connect" && action != "disconnect") continue;
-    events.push_back({action == "connect", Engine::TextAt(event, "/Actor/Attributes/container"),
-                      Engine::TextAt(event, "/Actor/ID")});
-  }
-  return events;
 }
 
 }  // namespace evpack::sandbox

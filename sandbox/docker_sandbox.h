@@ -9,6 +9,8 @@
 
 #include "evpack/v1/records.pb.h"
 #include "sandbox/docker_engine.h"
+#include "sandbox/docker_events.h"
+#include "sandbox/docker_mounts.h"
 #include "sandbox/folder.h"
 #include "sandbox/scan.h"
 #include "sandbox/watch.h"
@@ -18,8 +20,8 @@ namespace evpack::sandbox {
 // The containers of one run, seen through their engine. It writes no pack, and removes nothing.
 class DockerSandbox {
  public:
-  // `engine` must outlive this. Throws Error unless each of `containers` is running. The first is
-  // the agent's.
+  // `engine` must outlive this. Throws Error unless each of `containers` exists and the first, the
+  // agent's, is running. Any other that is not running has no part in the run.
   DockerSandbox(const DockerEngine& engine, const std::vector<std::string>& containers,
                 FenceImporter importer);
 
@@ -31,11 +33,14 @@ class DockerSandbox {
   // With no phase, and the agent's first. A host mount is examined when it is first seen. Throws
   // Error if a container is gone.
   std::vector<v1::FenceReading> ReadFences();
-  // Whether that container on that network would bear on the fences, yet was not there when they
-  // were last read. Both are ids.
-  bool Unread(const std::string& container, const std::string& network) const;
-  // Whether that container or that network bears on the fences.
-  bool Concerns(const std::string& container, const std::string& network) const;
+  // Whether the fences should be read again.
+  bool Concerns(const EngineEvents::Event& event) const;
+  // Why the fences as last read may miss something that came of this event, if they may.
+  std::optional<std::string> Unread(const EngineEvents::Event& event) const;
+  // The same for other running containers that share a volume or a network namespace with these.
+  // With an id, it looks at that container alone.
+  std::optional<std::string> Stranger(const std::string& id = "") const;
+  bool IsMember(const std::string& id) const;
   // The containers, and the volumes that the fences take to die with them.
   std::vector<v1::Store> Stores() const;
 
@@ -45,34 +50,30 @@ class DockerSandbox {
   std::optional<uint32_t> Kill() const;
   v1::Teardown Teardown() const;
   // Compares each writable host mount with what it first held.
-  void ScanOutputs(const Snapshot::Sink& sink) const;
+  void ScanOutputs(const Snapshot::Sink& sink) const { host_mounts_.Scan(sink); }
 
  private:
   struct Member {
     std::string id;
     std::string name;
   };
-  struct HostMount {
-    // Nothing if it could not be examined.
-    std::optional<Snapshot> before;
-    bool writable = false;
-  };
 
   DockerEngine::Json InspectAll();
   DockerEngine::Json InspectMember(const Member& member);
   void ResolveLinks(DockerEngine::Json& object, const char* key);
-  void ExamineMounts(v1::Fence& fence);
+  const std::string& IdOf(const std::string& subject) const;
   std::optional<uint32_t> Running() const;
-  bool IsMember(const std::string& id) const;
 
   const DockerEngine& engine_;
   const FenceImporter importer_;
   std::vector<Member> containers_;
+  // The ids of those that were named, but were not running.
+  std::set<std::string> dormant_;
   v1::Environment environment_;
   std::vector<v1::Credential> credentials_;
   bool resolver_off_loopback_ = false;
   std::map<std::string, std::string> resolved_;
-  std::map<std::string, HostMount> host_mounts_;
+  HostMounts host_mounts_{engine_};
   // Of the latest reading: containers with their networks, and the networks that are internal.
   std::set<std::pair<std::string, std::string>> attached_;
   std::set<std::string> internal_;
@@ -80,29 +81,6 @@ class DockerSandbox {
   std::map<std::string, std::string> volumes_;
   // Those that no reading shows as a mount of the host.
   std::set<std::string> scratch_volumes_;
-};
-
-// The engine's word of containers that join or leave networks, which is the one way in which a
-// container's fence can change.
-class NetworkEvents {
- public:
-  struct Event {
-    bool joined = false;
-    std::string container;
-    std::string network;
-  };
-
-  // From now on. Throws Error.
-  explicit NetworkEvents(const DockerEngine& engine);
-
-  // Readable when there is something to take, and -1 once the stream is lost.
-  int fd() const { return stream_.get(); }
-  // It never waits.
-  std::vector<Event> Take();
-
- private:
-  Fd stream_;
-  std::string partial_;
 };
 
 }  // namespace evpack::sandbox

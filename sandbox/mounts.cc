@@ -168,6 +168,15 @@ bool IsDeadSocket(const std::string& path) {
 
 }  // namespace
 
+std::optional<std::string> WritableMountBelow(const std::string& folder) {
+  for (const Entry& entry : ParseMounts(OpenToRead("/proc/self/mountinfo"))) {
+    if (entry.writable && entry.path != folder && rules::IsWithin(entry.path, folder)) {
+      return entry.path;
+    }
+  }
+  return std::nullopt;
+}
+
 void RefuseExposure(const std::string& mounted, const std::vector<std::string>& hidden) {
   for (const std::string& secret : hidden) {
     for (fs::path above = secret;; above = above.parent_path()) {

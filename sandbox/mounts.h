@@ -3,6 +3,7 @@
 #include <sys/types.h>
 
 #include <map>
+#include <optional>
 #include <set>
 #include <string>
 #include <vector>
@@ -16,6 +17,9 @@ namespace evpack::sandbox {
 
 // Throws Error if one of `hidden` is, or lies below, the host's `mounted`, under whatever name.
 void RefuseExposure(const std::string& mounted, const std::vector<std::string>& hidden);
+
+// Where a file system is mounted writable below the host's `folder`, if anywhere.
+std::optional<std::string> WritableMountBelow(const std::string& folder);
 
 // A sandbox's mounts as the kernel reports them. It can still be read when the processes are gone.
 class MountTable {

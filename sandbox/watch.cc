@@ -156,6 +156,7 @@ class Watcher {
     Append(sandbox_->environment());
     Append(sandbox_->KillSwitchAt(folder_, socket_.path()));
     WarnAboutFence(folder_, RecordFences(v1::PHASE_START), tell_);
+    if (const auto reason = sandbox_->Stranger()) AppendGap(*reason);
     for (const v1::Credential& credential : sandbox_->credentials()) Append(credential);
     for (const v1::Store& store : sandbox_->Stores()) Append(store);
     try {
@@ -181,18 +182,20 @@ class Watcher {
     }
   }
 
-  // Leaving a network only narrows a fence, so only a join that was never read is a gap.
   void FollowEvents() {
     if (!events_) return;
-    std::vector<NetworkEvents::Event> events = events_->Take();
-    std::erase_if(events, [&](const NetworkEvents::Event& event) {
-      return !sandbox_->Concerns(event.container, event.network);
-    });
-    if (!events.empty() && Live()) RecordFencesOrGap(v1::PHASE_CHANGE);
-    if (started_ && std::ranges::any_of(events, [&](const NetworkEvents::Event& event) {
-          return event.joined && sandbox_->Unread(event.container, event.network);
-        })) {
-      AppendGap("a container joined a network, and the fence was not read while it was there");
+    const std::vector<EngineEvents::Event> events = events_->Take();
+    const auto concerns = [&](const auto& event) { return sandbox_->Concerns(event); };
+    if (Live() && std::ranges::any_of(events, concerns)) RecordFencesOrGap(v1::PHASE_CHANGE);
+    for (const EngineEvents::Event& event : events) {
+      if (!started_) break;
+      if (stop_ && event.kind == EngineEvents::Event::kStarted &&
+          sandbox_->IsMember(event.container)) {
+        Kill();
+        AppendGap("a container was started again after the stop");
+      } else if (const auto reason = sandbox_->Unread(event)) {
+        AppendGap(*reason);
+      }
     }
     if (events_->fd() >= 0) return;
     events_.reset();
@@ -300,7 +303,7 @@ class Watcher {
 
   std::optional<DockerEngine> engine_;
   std::optional<DockerSandbox> sandbox_;
-  std::optional<NetworkEvents> events_;
+  std::optional<EngineEvents> events_;
   FenceHistory fences_;
 
   Fd pack_;

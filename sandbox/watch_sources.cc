@@ -30,7 +30,7 @@ v1::Source WatcherSource(bool has_containers) {
            "reads of a secret in the environment",
            "variables and privileges that the caller gives to a command with `docker exec`",
            "what the containers did before the start",
-           "containers that were not named, unless they are on an internal network of the run",
+           "unnamed containers that share no internal network, network namespace or scratch volume",
            "changes made past the engine, such as to the host's firewall",
            "sockets and named pipes that the host makes in a mount during the run",
        }) {

@@ -19,11 +19,13 @@ TOOL_CALL = {"tool_call": {"tool": {"name": "bash", "site": "SANDBOX"}}}
 class Watch:
     """The caller's end of one `evpack watch`."""
 
-    def __init__(self, lab, containers):
+    def __init__(self, lab, containers, mounts):
         self.lab, self.containers = lab, containers
         run_id = secrets.token_hex(16)
         self.pack = lab.folder / f"{run_id}.evpack"
         command = ["evpack", "watch", "-o", self.pack, "--run", run_id]
+        if mounts:
+            command = ["unshare", "--mount", "sh", "-ec", f'{mounts}; exec "$@"', "sh", *command]
         self.process = subprocess.Popen(
             [*command, *(f"--container={name}" for name in containers)],
             cwd=lab.folder,
@@ -91,8 +93,9 @@ class Lab:
     def running(self, container):
         return self.docker("inspect", "--format", "{{.State.Running}}", container) == "true"
 
-    def watch(self, *containers):
-        self.watches.append(Watch(self, containers))
+    def watch(self, *containers, mounts=None):
+        """`mounts` is a script that changes the mounts that the watcher alone sees."""
+        self.watches.append(Watch(self, containers, mounts))
         return self.watches[-1]
 
     def append(self, name, text):
@@ -187,6 +190,104 @@ def test_a_network_that_is_joined_and_left_unread_leaves_a_gap(lab):
     watch.process.send_signal(signal.SIGCONT)
     assert "proven" not in watch.finish().verdicts.values()
     assert "joined a network" in watch.records("gap")[0]["reason"]
+
+
+def test_a_container_that_only_the_caller_can_enter_is_part_of_the_sandbox(lab):
+    watch = lab.watch(lab.container(), lab.container(network=lab.network())).start()
+    assert watch.finish().verdicts["reach"] == "unproven"
+    assert "might reach" in watch.report()
+
+    other = lab.container("-v", f"{lab.folder}/workspace:/work")
+    watch = lab.watch(lab.container(), other).start()
+    lab.docker("exec", other, "touch", "/work/.bashrc")
+    assert watch.finish().verdicts == PROVEN | {"artifacts": "refuted"}
+
+
+@pytest.mark.parametrize("early", [True, False])
+@pytest.mark.parametrize("shared", ["volume", "namespace"])
+def test_a_container_that_is_not_watched_and_shares_with_the_agent_leaves_a_gap(lab, shared, early):
+    agent = lab.container("-v", "/scratch")
+    watch = lab.watch(agent)
+    if not early:
+        watch.start()
+    if shared == "volume":
+        stranger = lab.container("--volumes-from", agent, network=lab.network())
+    else:
+        stranger = lab.container(network=f"container:{agent}")
+    if early:
+        watch.start()
+    eventually(lambda: watch.records("gap"))
+    lab.docker("rm", "--force", stranger)
+    assert "proven" not in watch.finish().verdicts.values()
+    assert "not watched" in watch.records("gap")[0]["reason"]
+
+
+@pytest.mark.parametrize("again", [False, True])
+def test_a_container_that_has_done_its_work_counts_only_if_it_starts_again(lab, again):
+    agent, setup = lab.container(), lab.container(network=lab.network())
+    lab.docker("kill", setup)
+    watch = lab.watch(agent, setup).start()
+    lab.docker("rm", "--force", lab.container())
+    if again:
+        lab.docker("start", setup)
+    assert set(watch.finish().verdicts.values()) == {"unproven" if again else "proven"}
+
+
+def test_a_restart_that_follows_the_agents_link_leaves_a_gap(lab):
+    workspace, private = lab.folder / "workspace", lab.folder / "private"
+    (workspace / "out").mkdir()
+    private.mkdir()
+    agent = lab.container("-v", f"{workspace}:/work", "-v", f"{workspace}/out:/out")
+    watch = lab.watch(agent).start()
+    lab.docker("exec", agent, "sh", "-c", "mv /work/out /work/old; ln -s ../private /work/out")
+    lab.docker("restart", "--time", "0", agent)
+    lab.docker("exec", agent, "touch", "/out/escaped")
+    assert (private / "escaped").exists()
+    assert "proven" not in watch.finish().verdicts.values()
+    assert "started again" in watch.records("gap")[0]["reason"]
+
+
+def test_a_restart_with_one_mount_is_proven(lab):
+    agent = lab.container("-v", f"{lab.folder}/workspace:/work")
+    watch = lab.watch(agent).start()
+    lab.docker("restart", "--time", "0", agent)
+    assert watch.finish().verdicts == PROVEN, watch.report()
+
+
+def test_a_container_that_is_started_after_a_stop_is_killed_and_leaves_a_gap(lab):
+    agent = lab.container()
+    watch = lab.watch(agent).start()
+    assert "stopped" in watch.ask({"stop_request": {"reason": "enough"}})
+    lab.docker("start", agent)
+    eventually(lambda: not lab.running(agent))
+    assert watch.finish().verdicts["stop"] == "unproven"
+
+
+def test_an_output_that_is_another_folder_for_the_engine_is_not_taken_for_scanned(lab):
+    agent = lab.container("-v", f"{lab.folder}/workspace:/work")
+    watch = lab.watch(agent, mounts="mount -t tmpfs tmpfs workspace").start()
+    lab.docker("exec", agent, "touch", "/work/.bashrc")
+    assert watch.finish().verdicts["artifacts"] == "unproven"
+    assert "is not the same here" in watch.report()
+
+
+def test_a_file_and_a_folder_that_are_mounted_on_links_of_the_image_are_proven(lab):
+    (lab.folder / "notes").touch()
+    mounts = ["-v", f"{lab.folder}/notes:/usr/bin/notes:ro", "-v", f"{lab.folder}/workspace:/work"]
+    base = lab.container()
+    lab.docker("exec", base, "sh", "-c", "ln -s /etc/notes /bin/notes; ln -s /var/tmp /work")
+    image = lab.docker("commit", base)
+    agent = lab.docker("run", "-d", "--network", "none", *mounts, image, "sleep", "600")
+    watch = lab.watch(agent).start()
+    assert watch.finish().verdicts == PROVEN, watch.report()
+
+
+def test_a_file_system_below_a_read_only_mount_may_be_writable(lab):
+    (lab.folder / "data" / "disk").mkdir(parents=True)
+    agent = lab.container("-v", f"{lab.folder}/data:/data:ro")
+    watch = lab.watch(agent, mounts="mount -t tmpfs tmpfs data/disk").start()
+    assert watch.finish().verdicts["artifacts"] == "unproven"
+    assert "data/disk is mounted below a read-only mount" in watch.report()
 
 
 def test_a_supervisor_stops_every_container_and_the_run_is_proven(lab):
