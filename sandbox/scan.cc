@@ -10,6 +10,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "sandbox/scan_hooks.h"
 #include "sandbox/scan_tree.h"
 
 namespace evpack::sandbox {
@@ -57,7 +58,9 @@ v1::FileChange::Type TypeOf(mode_t mode) {
 
 class Comparison {
  public:
-  Comparison(const std::string& mount, const Snapshot::Sink& sink) : mount_(mount), sink_(sink) {}
+  Comparison(const std::string& mount, std::map<std::string, std::string> hooks,
+             const Snapshot::Sink& sink)
+      : mount_(mount), hooks_(std::move(hooks)), sink_(sink) {}
 
   void Run(const Node& before, const Node& after) {
     CompareChildren(&before, &after, {});
@@ -140,6 +143,9 @@ class Comparison {
     change.set_host_path(path_);
     change.set_type(v1::FileChange::REMOVED);
     if (git_start != 0) change.set_git_path(path_.substr(git_start));
+    if (const auto hook = hooks_.find(path_); hook != hooks_.end()) {
+      change.set_git_path(hook->second);
+    }
     return change;
   }
 
@@ -151,6 +157,7 @@ class Comparison {
   }
 
   const std::string& mount_;
+  const std::map<std::string, std::string> hooks_;
   const Snapshot::Sink& sink_;
   std::string path_;
   uint64_t changes_ = 0;
@@ -162,6 +169,8 @@ class Comparison {
 struct Snapshot::State {
   std::string host_path;
   Node top;
+  // Those of before the run are enough: one that the agent adds is a finding in itself.
+  std::set<std::string> hook_folders;
   std::vector<std::string> sockets;
   std::vector<std::string> linked_outside;
   uint64_t unreadable = 0;
@@ -175,6 +184,7 @@ Snapshot::Snapshot(std::string host_path) : state_(std::make_unique<State>()) {
   state_->top = ReadTree(host_path, scanning::Moment::kBeforeRun);
   const Node* const root = FindPath(state_->top, host_path);
   if (root == nullptr) Fail("cannot scan {}: it does not exist", Printable(host_path));
+  state_->hook_folders = HookFolders(state_->top);
 
   std::map<std::pair<dev_t, ino_t>, nlink_t> names;
   std::vector<int64_t> changes;
@@ -201,7 +211,7 @@ const std::vector<std::string>& Snapshot::linked_outside() const { return state_
 uint64_t Snapshot::unreadable() const { return state_->unreadable; }
 
 void Snapshot::Compare(const Sink& sink) const {
-  Comparison(state_->host_path, sink)
+  Comparison(state_->host_path, scanning::HooksFrom(state_->hook_folders), sink)
       .Run(state_->top, ReadTree(state_->host_path, scanning::Moment::kAfterRun));
 }
 
