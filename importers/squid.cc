@@ -129,9 +129,34 @@ class Resolver {
     }
   }
 
+  // Squid tests the ACLs of some directives on requests that `http_access` denies, too.
+  void AddOther(const Directive& directive) {
+    if (!Among(directive.name,
+               "access_log cache_access_log client_delay_access clientside_mark clientside_tos "
+               "delay_access follow_x_forwarded_for http_reply_access log_access "
+               "mark_client_connection mark_client_packet note reply_body_max_size "
+               "reply_header_access reply_header_add response_delay_pool_access")) {
+      return;
+    }
+    for (const std::string& word : directive.words) {
+      const Word test{word, directive.origin, ""};
+      const unsigned effects = acls_.Defines(test) ? acls_.Effects(test) : 0;
+      const auto add = [&](const std::vector<std::string>& names) {
+        const std::string doubt = fmt::format(
+            "whether {} tests {} on a denied request, which looks it up", directive.name, word);
+        if (const auto lookups = Lookups(Hosts(names, doubt)[0], false)) {
+          Write(others_, v1::ACTION_ALLOW, *lookups, directive.origin);
+        }
+      };
+      if ((effects & kLooksUpNames) != 0) add({"**"});
+      if ((effects & kLooksUpAddresses) != 0) add({"**.in-addr.arpa", "**.ip6.arpa"});
+    }
+  }
+
   void Finish(v1::Fence& fence) {
-    if (reverse_.rules().empty() && names_.rules().empty()) return;
+    if (others_.rules().empty() && reverse_.rules().empty() && names_.rules().empty()) return;
     v1::Exit& exit = AddExit(fence, "squid-dns", v1::Exit::RESOLVER, v1::ACTION_DENY);
+    exit.mutable_rules()->MergeFrom(others_.rules());
     exit.mutable_rules()->MergeFrom(reverse_.rules());
     exit.mutable_rules()->MergeFrom(names_.rules());
   }
@@ -189,6 +214,7 @@ class Resolver {
   Requests spared_requests_;
   v1::Exit names_;
   v1::Exit reverse_;
+  v1::Exit others_;
 };
 
 bool Has(const Directive& directive, std::string_view list) {
@@ -314,6 +340,7 @@ Imported Import(const FenceQuery& query) {
                 "`http_access deny all`");
     }
   }
+  for (const Directive& directive : conf.directives()) resolver.AddOther(directive);
   resolver.Finish(fence);
 
   // An ACL is evaluated once for each view.

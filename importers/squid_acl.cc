@@ -188,6 +188,8 @@ std::vector<Word> Acls::Tests(const Directive& directive, size_t first) {
   return tests;
 }
 
+bool Acls::Defines(const Word& test) const { return acls_.contains(NameOf(test)); }
+
 unsigned Acls::Effects(const Word& test) const {
   unsigned effects = 0;
   std::vector<std::string> pending{NameOf(test)};

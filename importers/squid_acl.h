@@ -44,6 +44,7 @@ class Acls {
   std::vector<Word> Tests(const Directive& directive, size_t first);
 
   // A test is a name, with `!` before it or not.
+  bool Defines(const Word& test) const;
   Match Matches(const Word& test, View view);
   unsigned Effects(const Word& test) const;
 

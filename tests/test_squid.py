@@ -3,6 +3,7 @@
 Run as a program, this file asks a Squid of its own about the configurations in a folder.
 """
 
+import contextlib
 import json
 import random
 import shutil
@@ -135,6 +136,13 @@ BEHAVIOURS = {
         "http_access deny all",
         "dns x.a.test:53",
         "dns b.test:53, x.a.test:443",
+        "dns 1.2.0.192.in-addr.arpa:53",
+    ),
+    "a reply's ACL looks up what was denied": (
+        "acl d dstdomain .a.test; http_access deny all; reply_header_access Via deny d; "
+        "deny_info ERR_ACCESS_DENIED to_localhost",
+        "",
+        "dns b.test:53",
         "dns 1.2.0.192.in-addr.arpa:53",
     ),
     "plain regular expressions are decided": (
@@ -421,25 +429,49 @@ def await_config(squid, name):
     sys.exit(f"Squid did not load {name}")
 
 
+def load_squid(squid, folder, name):
+    """Starts Squid, or reconfigures the one that runs, with the configuration of that name."""
+    assert [name for _, name in socket.if_nameindex()] == ["lo"]
+    conf = write(
+        folder,
+        f"http_port 127.0.0.1:3128; visible_hostname {name}.x; hosts_file {folder}/hosts; "
+        "dns_nameservers 127.0.0.1; pid_filename none; access_log none; cache_log /dev/null; "
+        "pinger_enable off; netdb_filename none; cache_mem 0; mime_table /dev/null; "
+        f"max_filedescriptors 256; include {folder}/{name}/squid.conf",
+    )
+    if squid:
+        squid.send_signal(signal.SIGHUP)
+    else:
+        squid = subprocess.Popen([find_squid(), "-N", "-d0", "-f", conf])
+    await_config(squid, f"{name}.x")
+    return squid
+
+
+def list_real_lookups(folder):
+    """Prints the configurations under which Squid looks up a name that it denies."""
+    write(folder, "127.0.0.9 a.test", "hosts")
+    resolver = socket.socket(type=socket.SOCK_DGRAM)
+    resolver.bind(("127.0.0.1", 53))
+    resolver.settimeout(1)
+    squid, queries = None, b""
+    names = sorted(path.parent.name for path in folder.glob("*/squid.conf"))
+    for name in names:
+        squid = load_squid(squid, folder, name)
+        assert "ERR_ACCESS_DENIED" in response_head(f"GET {name}.test:80/ from 127.0.0.1")
+    with contextlib.suppress(TimeoutError):
+        while True:
+            queries += resolver.recv(512)
+    squid.kill()
+    print(json.dumps([name for name in names if name.encode() in queries]))
+
+
 def ask_real_squid(folder):
     """Prints Squid's answers to questions.json, reconfiguring it for each configuration."""
-    assert [name for _, name in socket.if_nameindex()] == ["lo"]
     write(folder, "; ".join(f"{address} {name}" for address, name in HOSTS.items()), "hosts")
     squid = None
     answers = {}
     for name, questions in json.loads((folder / "questions.json").read_text()).items():
-        conf = write(
-            folder,
-            f"http_port 127.0.0.1:3128; visible_hostname {name}.x; hosts_file {folder}/hosts; "
-            "dns_nameservers 127.0.0.1; pid_filename none; access_log none; cache_log /dev/null; "
-            "pinger_enable off; netdb_filename none; cache_mem 0; mime_table /dev/null; "
-            f"max_filedescriptors 256; include {folder}/{name}/squid.conf",
-        )
-        if squid:
-            squid.send_signal(signal.SIGHUP)
-        else:
-            squid = subprocess.Popen([find_squid(), "-N", "-d0", "-f", conf])
-        await_config(squid, f"{name}.x")
+        squid = load_squid(squid, folder, name)
         heads = [response_head(question) for question in questions]
         for head in heads:
             assert "ERR_ACCESS_DENIED" in head or "ERR_CONNECT_FAIL" in head, head
@@ -452,11 +484,40 @@ def find_squid():
     return shutil.which("squid") or shutil.which("/usr/sbin/squid")
 
 
+def beside_squid(run, job, folder):
+    """Runs a function of this file in a network namespace, and gives the JSON that it prints."""
+    if not find_squid():
+        pytest.skip("squid is not installed")
+    # Squid would change user if it were root. It ends with the namespaces.
+    fence = ["bwrap", "--unshare-all", "--unshare-user", "--uid", "1000", "--die-with-parent"]
+    fence += ["--cap-add", "CAP_NET_BIND_SERVICE"]
+    mounts = ["--ro-bind", "/", "/", "--dev-bind", "/dev", "/dev", "--bind", folder, folder]
+    command = [sys.executable, __file__, job.__name__, folder]
+    return json.loads(run(*fence, *mounts, *command, timeout=300).stdout)
+
+
+@pytest.mark.full
+@pytest.mark.sandbox
+def test_the_real_squid_looks_up_a_denied_name_only_where_the_fence_says_so(run, tmp_path):
+    lines = {
+        "headers": "reply_header_access Via deny far",
+        "notes": "note where far far",
+        "numeric": "acl near dst -n 10.0.0.0/8; reply_header_access Via deny near",
+        "pages": "deny_info ERR_ACCESS_DENIED far",
+        "routes": "always_direct allow far; cache deny far; request_header_access Via deny far",
+    }
+    answers = {}
+    for name, line in lines.items():
+        conf = write(tmp_path / name, f"acl far dst 10.0.0.0/8; http_access deny all; {line}")
+        answers[name] = answer(run, conf, f"dns {name}.test:53")
+    looked_up = beside_squid(run, list_real_lookups, tmp_path)
+    assert "headers" in looked_up
+    assert answers == {name: "maybe" if name in looked_up else "deny" for name in lines}
+
+
 @pytest.mark.full
 @pytest.mark.sandbox
 def test_the_real_squid_agrees_on_random_configurations(run, tmp_path):
-    if not find_squid():
-        pytest.skip("squid is not installed")
     questions = {}
     for seed in range(200):
         rng = random.Random(seed)
@@ -464,10 +525,7 @@ def test_the_real_squid_agrees_on_random_configurations(run, tmp_path):
         write(folder, random_config(rng, folder))
         questions[folder.name] = [random_question(rng) for _ in range(10)]
     (tmp_path / "questions.json").write_text(json.dumps(questions))
-    # Squid would change user if it were root. It ends with the namespaces.
-    fence = ["bwrap", "--unshare-all", "--unshare-user", "--uid", "1000", "--die-with-parent"]
-    mounts = ["--ro-bind", "/", "/", "--dev", "/dev", "--bind", tmp_path, tmp_path]
-    real = json.loads(run(*fence, *mounts, sys.executable, __file__, tmp_path, timeout=300).stdout)
+    real = beside_squid(run, ask_real_squid, tmp_path)
     counts = Counter()
     for name, asked in questions.items():
         conf = tmp_path / name / "squid.conf"
@@ -480,4 +538,4 @@ def test_the_real_squid_agrees_on_random_configurations(run, tmp_path):
 
 
 if __name__ == "__main__":
-    ask_real_squid(Path(sys.argv[1]))
+    globals()[sys.argv[1]](Path(sys.argv[2]))
