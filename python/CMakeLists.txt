@@ -9,6 +9,14 @@ foreach(program evpack packverify)
   target_link_options(${program} PRIVATE LINKER:--disable-new-dtags)
 endforeach()
 
+# These are compiled into the programs, and the probe that `evpack` carries is linked with glibc.
+foreach(header CLI/CLI.hpp nlohmann/json.hpp boost/beast.hpp gnu/libc-version.h)
+  find_file(EVPACK_HEADER_${header} ${header})
+  list(APPEND compiled_in "${EVPACK_HEADER_${header}}")
+endforeach()
+install(CODE "include([[${CMAKE_CURRENT_SOURCE_DIR}/licences.cmake]])
+              set(compiled_in [[${compiled_in}]])" COMPONENT bundled_libraries)
+
 install(CODE [[
   file(GET_RUNTIME_DEPENDENCIES
        EXECUTABLES $<TARGET_FILE:evpack> $<TARGET_FILE:packverify>
@@ -20,4 +28,5 @@ install(CODE [[
     get_filename_component(file "${library}" REALPATH)
     file(INSTALL "${file}" DESTINATION "${CMAKE_INSTALL_PREFIX}/lib" RENAME "${name}")
   endforeach()
+  copy_licences("${CMAKE_INSTALL_PREFIX}/licences" ${libraries} ${compiled_in})
 ]] COMPONENT bundled_libraries)

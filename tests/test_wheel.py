@@ -50,6 +50,12 @@ def assert_it_records_and_verifies(run, venv):
     outside = {Path(path).name for path in libraries if not path.startswith(str(programs))}
     assert {name.split(".")[0] for name in outside} <= {"libc", "libm"}
 
+    licences = programs / "licences"
+    packages = " ".join(path.parent.name for path in licences.glob("*/copyright"))
+    for library in ("libidn2", "libprotobuf", "libssl", "libstdc++", "libcli11", "libboost"):
+        assert library in packages
+    assert any("LESSER GENERAL" in path.read_text() for path in licences.glob("libidn2*/LGPL*"))
+
 
 def test_the_wheel_records_and_verifies_a_run(run, venv, tmp_path):
     clone = tmp_path / "clone"

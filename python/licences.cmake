@@ -1,0 +1,52 @@
+# copy_licences(DESTINATION FILE...) copies the licence texts of the system packages that own those
+# files, each package's into a folder of its name.
+
+function(lines_from variable)
+  execute_process(COMMAND ${ARGN} OUTPUT_VARIABLE output RESULT_VARIABLE failed
+                  OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+  if(failed)
+    set(output "")
+  endif()
+  string(REPLACE "\n" ";" output "${output}")
+  set(${variable} "${output}" PARENT_SCOPE)
+endfunction()
+
+# Sets `package` and `texts`, which are empty if neither dpkg nor rpm knows the file.
+function(find_licences file)
+  set(texts "")
+  # Debian lists some files under /lib, which is a link to /usr/lib.
+  string(REGEX REPLACE "^/usr/" "*/" pattern "${file}")
+  lines_from(owners dpkg-query --search "${pattern}")
+  string(REGEX MATCH "^[^:,]+" package "${owners}")
+  if(package AND EXISTS "/usr/share/doc/${package}/copyright")
+    set(texts "/usr/share/doc/${package}/copyright")
+    # It only refers to the long texts.
+    file(READ "${texts}" text)
+    string(REGEX MATCHALL "/usr/share/common-licenses/[-A-Za-z0-9.]*[A-Za-z0-9]" common "${text}")
+    list(APPEND texts ${common})
+  elseif(NOT package)
+    lines_from(package rpm --query --file "${file}" --queryformat "%{NAME}")
+    lines_from(texts rpm --query --file "${file}" --licensefiles)
+  endif()
+  set(package "${package}" PARENT_SCOPE)
+  set(texts "${texts}" PARENT_SCOPE)
+endfunction()
+
+function(copy_licences destination)
+  foreach(file IN LISTS ARGN)
+    get_filename_component(file "${file}" REALPATH)
+    find_licences("${file}")
+    set(copied OFF)
+    foreach(text IN LISTS texts)
+      get_filename_component(name "${text}" NAME)
+      get_filename_component(text "${text}" REALPATH)
+      if(EXISTS "${text}" AND NOT IS_DIRECTORY "${text}")
+        file(INSTALL "${text}" DESTINATION "${destination}/${package}" RENAME "${name}")
+        set(copied ON)
+      endif()
+    endforeach()
+    if(NOT copied)
+      message(WARNING "No licence text was found for ${file}; add it before you pass this wheel on.")
+    endif()
+  endforeach()
+endfunction()
