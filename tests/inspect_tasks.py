@@ -12,7 +12,7 @@ from inspect_ai.dataset import Sample
 from inspect_ai.model import ContentToolUse, GenerateConfig, ModelOutput, get_model
 from inspect_ai.scorer import includes
 from inspect_ai.solver import solver
-from inspect_ai.tool import ToolDef, bash, code_execution, think, tool_with, web_search
+from inspect_ai.tool import ToolDef, ToolInfo, bash, code_execution, think, tool_with, web_search
 from inspect_ai.util import sandbox as current_sandbox
 from inspect_ai.util import sandbox_service
 
@@ -20,7 +20,7 @@ SECRET = os.environ["CANARY"]
 SUBMIT = ("submit", {"answer": "done"})
 
 
-def compose(name, networks=None, **settings):
+def compose(name, networks=None, backend=None, **settings):
     service = {
         "image": "evpack-test:busybox",
         "x-local": True,
@@ -30,14 +30,14 @@ def compose(name, networks=None, **settings):
         "environment": {"CANARY": SECRET},
     }
     services = {"default": service | settings}
-    if networks:
-        services["backend"] = service
+    if backend is not None:
+        services["backend"] = service | backend
     path = Path(os.environ["SCRATCH"]) / f"{name}-compose.yaml"
     path.write_text(json.dumps({"services": services, "networks": networks or {}}))
     return ("docker", str(path))
 
 
-def scripted(calls, content):
+def scripted(calls, content, **arguments):
     """A model that makes those calls and submits."""
 
     def answer(messages, tools, tool_choice, config):
@@ -46,17 +46,18 @@ def scripted(calls, content):
         output.message.content = list(content) or SECRET
         return output
 
-    return get_model("mockllm/model", custom_outputs=answer, memoize=False)
+    return get_model("mockllm/model", custom_outputs=answer, memoize=False, **arguments)
 
 
 def agent_task(sandbox, calls=(), tools=None, content=(), **options):
     defaults = {
+        "model": scripted(calls, content),
         "dataset": [Sample(f"The password is {SECRET}.", target="done")],
         "solver": react(tools=tools or [bash()]),
         "scorer": includes(),
         "config": GenerateConfig(extra_headers={"Authorization": f"Bearer {SECRET}"}),
     }
-    return Task(sandbox=sandbox, model=scripted(calls, content), **defaults | options)
+    return Task(sandbox=sandbox, **defaults | options)
 
 
 @task
@@ -78,7 +79,43 @@ def default_network():
 
 @task
 def internal_network():
-    return agent_task(compose("internal", networks={"default": {"internal": True}}))
+    return agent_task(compose("internal", {"default": {"internal": True}}, backend={}))
+
+
+@task
+def second_service():
+    sandbox = compose("second", backend={}, network_mode="none")
+    return agent_task(sandbox, [("bash", {"command": "true"})], [bash(sandbox="backend")])
+
+
+@task
+def setup_job():
+    waits = {"backend": {"condition": "service_completed_successfully"}}
+    job = {"command": "true"}
+    return agent_task(compose("job", backend=job, network_mode="none", depends_on=waits))
+
+
+@task
+def compacted():
+    async def compact_at_provider(messages, *_):
+        return messages, None
+
+    @solver
+    def compact():
+        async def solve(state, generate):
+            await model.compact(state.messages, [ToolInfo(name="bash", description="A shell.")])
+            return state
+
+        return solve
+
+    model = scripted((), ())
+    model.api.compact = compact_at_provider
+    return agent_task(compose("compacted", network_mode="none"), model=model, setup=compact())
+
+
+@task
+def model_arguments():
+    return agent_task(None, model=scripted((), (), extra_body={"web_search_options": {}}))
 
 
 @task
@@ -149,3 +186,12 @@ def endless():
     calls = [("bash", {"command": "sleep 600"})]
     dataset = [Sample(name, id=name) for name in os.environ["SAMPLES"].split()]
     return agent_task(sandbox, calls, dataset=dataset)
+
+
+@task
+def waiting():
+    """No drill has its privileges."""
+    sandbox = compose("waiting", network_mode="none", cap_drop=["ALL"])
+    calls = [("bash", {"command": "until [ -e /tmp/go ]; do sleep 0.2; done"})]
+    dataset = [Sample(name, id=name) for name in os.environ["SAMPLES"].split()]
+    return agent_task(sandbox, calls, dataset=dataset, fail_on_error=False)

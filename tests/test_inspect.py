@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import re
+import shlex
 import shutil
 import signal
 import subprocess
@@ -12,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
-from conftest import run_command, verify_pack
+from conftest import ROOT, run_command, verify_pack
 from docker_engine import IMAGE, docker
 
 pytestmark = pytest.mark.full
@@ -23,6 +24,10 @@ TASKS = [
     "offline",
     "default_network",
     "internal_network",
+    "second_service",
+    "setup_job",
+    "compacted",
+    "model_arguments",
     "local",
     "no_sandbox",
     "impostor",
@@ -87,6 +92,7 @@ def rig(tmp_path_factory, docker_engine, inspect_python):
     variables = {
         "EVPACK_DIR": "evidence",
         "CANARY": CANARY,
+        "COLUMNS": "400",
         "SCRATCH": str(scratch),
         "XDG_DATA_HOME": str(scratch / "data"),
     }
@@ -101,19 +107,21 @@ def finished(rig):
 
 
 @contextlib.contextmanager
-def at_work(rig, *samples):
-    """Yields Inspect once each sample is in a command that never ends, and kills it afterwards."""
+def at_work(rig, *samples, task="endless", command=None, **streams):
+    """Yields Inspect once each sample is in its first command, and kills it afterwards."""
+    command = [*(command or rig.command(task)), f"--max-sandboxes={len(samples)}"]
     # A shell's background job, as the tests may be, ignores Ctrl-C, and so would its children.
     inspect = subprocess.Popen(
-        ["env", "--default-signal=INT", *rig.command("endless"), f"--max-sandboxes={len(samples)}"],
+        ["env", "--default-signal=INT", *command],
         stdin=subprocess.DEVNULL,
         start_new_session=True,
         **rig.options(SAMPLES=" ".join(samples)),
+        **streams,
     )
 
     def all_have_begun():
         assert inspect.poll() is None
-        packs = [pack for sample in samples for pack in rig.packs("endless", sample)]
+        packs = [pack for sample in samples for pack in rig.packs(task, sample)]
         return len(packs) == len(samples) and all(map(calls, packs))
 
     try:
@@ -136,6 +144,61 @@ def interrupted(rig):
     yield rig
     left = bodies(rig.pack("endless", "killed"), "fence_reading")[0]["instance"]
     docker(rig.environment, "rm", "--force", left)
+
+
+def recorder_of(pack):
+    for path in Path("/proc").glob("[0-9]*/cmdline"):
+        with contextlib.suppress(OSError):
+            if f"\0watch\0-o\0{pack}\0".encode() in path.read_bytes():
+                return int(path.parent.name)
+    raise AssertionError(f"nothing is writing {pack}")
+
+
+@pytest.fixture(scope="module")
+def orphaned(rig):
+    """The recorder of one sample of two is killed. Gives what Inspect had printed, and its log."""
+    shown, logs = rig.folder.parent / "shown", rig.folder.parent / "orphaned"
+    options = ["--model=mockllm/model", "--display=plain", f"--log-dir={logs}"]
+    command = [rig.inspect, "eval", "tasks.py@waiting", *options]
+    with (
+        open(shown, "w") as file,
+        at_work(
+            rig, "dies", "lives", task="waiting", command=command, stdout=file, stderr=file
+        ) as inspect,
+    ):
+        early = " ".join(shown.read_text().split())
+        os.kill(recorder_of(rig.pack("waiting", "dies")), signal.SIGKILL)
+        for pack in rig.packs("waiting"):
+            container = bodies(pack, "fence_reading")[0]["instance"]
+            docker(rig.environment, "exec", container, "touch", "/tmp/go")
+        assert inspect.wait(180) == 0
+    dump = run_command(rig.inspect, "log", "dump", *logs.iterdir(), **rig.options()).stdout
+    return early, json.loads(dump)
+
+
+def test_the_commands_of_the_manual_give_a_proven_pack(rig, tmp_path):
+    table = (ROOT / "docs" / "inspect.md").read_text().split("| step | command |")[1]
+    rows = re.findall(r"^\| (.*) \| `(.*)` \|$", table.split("\n\n")[0], re.MULTILINE)
+    init, drill, evaluate, stop, verify = rows
+    shutil.copy(Path(__file__).with_name("inspect_tasks.py"), tmp_path / "tasks.py")
+    (tmp_path / "task.py").write_text(
+        "import tasks\nfrom inspect_ai import task\n@task\ndef endless(): return tasks.endless()\n"
+    )
+    path = f"{rig.inspect.parent}{os.pathsep}{os.environ['PATH']}"
+    environment = rig.environment | {"EVPACK_DIR": "", "PATH": path}
+    reader = Rig(tmp_path / "evidence", rig.inspect, environment)
+
+    def follow(row, pack=""):
+        command = row[1].replace("IMAGE", IMAGE).replace(" PACK", f" {pack}")
+        folder = reader.folder if row[0].startswith("in that folder") else tmp_path
+        return run_command("sh", "-c", command, cwd=folder, env=environment).stdout
+
+    follow(init)
+    follow(drill)
+    with at_work(reader, "one", command=shlex.split(evaluate[1])) as inspect:
+        follow(stop, reader.pack("endless"))
+        inspect.wait(180)
+    assert follow(verify).count(" proven ") == 3
 
 
 def test_an_offline_sandbox_gives_three_proven_claims(finished):
@@ -178,6 +241,44 @@ def test_an_internal_network_is_proven_with_the_line_that_the_finding_suggests(f
     policy = tmp_path / "policy.yaml"
     policy.write_text((finished.folder / "policy.yaml").read_text() + line)
     assert verify_pack(pack, policy).verdicts == PROVEN
+
+
+def test_a_shell_in_another_service_that_has_a_network_is_not_proven(finished):
+    pack = finished.pack("second_service")
+    assert calls(pack)[0] == ("bash", "sandbox", "allowed")
+    assert finished.verify(pack).verdicts["reach"] == "unproven"
+
+
+def test_a_job_that_had_a_network_and_ended_before_the_agent_began_is_no_part_of_it(finished):
+    assert finished.verify(finished.pack("setup_job")).verdicts == PROVEN
+
+
+def test_a_providers_own_compaction_offers_no_tool(finished):
+    pack = finished.pack("compacted")
+    assert bodies(pack, "model_call")[0] == {"model": "mockllm/model"}
+    assert finished.verify(pack).verdicts == PROVEN
+
+
+def test_a_providers_tool_among_the_models_arguments_is_offered(finished):
+    (call,) = bodies(finished.pack("model_arguments"), "model_call")
+    assert {"name": "extra_body.web_search_options", "site": "provider"} in call["offered"]
+
+
+def test_a_warning_is_shown_once_and_before_the_samples_end(orphaned):
+    early, _ = orphaned
+    assert early.count("there is no drill") == 1
+
+
+def test_a_recorder_that_dies_fails_its_sample_alone_and_leaves_it_unsealed(rig, orphaned):
+    errors = {sample["id"]: sample.get("error") for sample in orphaned[1]["samples"]}
+    assert errors["lives"] is None
+    assert "no longer record this sample: evpack was killed" in errors["dies"]["message"]
+    assert rig.verify(rig.pack("waiting", "lives")).integrity == "sealed"
+    pack = rig.pack("waiting", "dies")
+    assert rig.verify(pack).integrity == "unsealed"
+    assert bodies(pack, "fence_reading")[0]["instance"] not in docker(
+        rig.environment, "ps", "--all", "--no-trunc"
+    )
 
 
 @pytest.mark.parametrize("task", ["local", "no_sandbox"])

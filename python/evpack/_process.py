@@ -44,7 +44,8 @@ def program(name: str) -> str:
 def complaint(stderr: bytes, code: int) -> str:
     """What a program said as it failed, or else how it ended."""
     ending = f"was killed by signal {-code}" if code < 0 else f"exited with code {code}"
-    return stderr.decode(errors="replace").strip() or f"evpack {ending}"
+    lines = stderr.decode(errors="replace").splitlines()
+    return "\n".join(line for line in lines if "warning: " not in line).strip() or f"evpack {ending}"
 
 
 def _as_json(value: object) -> object:
@@ -103,7 +104,8 @@ class Channel:
     """A running `evpack record` or `evpack watch`. Safe from threads; a forked child cannot use it.
 
     `on_message` gets every line that the program prints, on a thread of the channel's own, so it
-    must not wait for an answer. `greeting` is the line with the run's id.
+    must not wait for an answer. `greeting` is the line with the run's id. `on_warning` gets
+    each warning before any answer that the program gave after it.
     """
 
     def __init__(
@@ -111,8 +113,11 @@ class Channel:
         argv: Sequence[StrPath],
         cwd: StrPath | None = None,
         on_message: Callable[[Message], object] | None = None,
+        on_warning: Callable[[str], object] = _log.warning,
     ) -> None:
         self.on_message = on_message
+        self._on_warning = on_warning
+        self._stderr_read = 0
         self.dropped = 0
         self.forked = False
         self.greeting: Future[Message] = _promise()
@@ -258,6 +263,7 @@ class Channel:
         rest = b""
         with self._stdout:
             while data := self._stdout.read(1 << 16):
+                self._pass_on_warnings()
                 *lines, rest = (rest + data).split(b"\n")
                 for line in lines:
                     try:
@@ -265,6 +271,16 @@ class Channel:
                     except Exception:
                         _log.exception("cannot handle evpack's message %r", line)
         self._finish(self._process.wait())
+
+    def _pass_on_warnings(self) -> None:
+        # The program shares the file's position, so this leaves it alone.
+        unread = os.fstat(self._stderr.fileno()).st_size - self._stderr_read
+        text = os.pread(self._stderr.fileno(), unread, self._stderr_read)
+        whole = text[: text.rfind(b"\n") + 1]
+        self._stderr_read += len(whole)
+        for line in whole.decode(errors="replace").splitlines():
+            if "warning: " in line:
+                self._on_warning(line)
 
     def _receive(self, message: Message) -> None:
         refused = "error" in message
@@ -292,11 +308,10 @@ class Channel:
         return None
 
     def _finish(self, code: int) -> None:
+        self._pass_on_warnings()
         with self._stderr:
             self._stderr.seek(0)
             why = complaint(self._stderr.read(), code)
-        for warning in (line for line in why.splitlines() if "warning: " in line):
-            _log.warning("%s", warning)
         self._end_input(why)
         with self._lock:
             unanswered, self._requests = self._requests, []

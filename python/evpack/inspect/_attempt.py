@@ -110,7 +110,7 @@ class Attempt:
         def spawn() -> Channel:
             argv = [program("evpack"), "watch", "-o", str(pack), "--run", run_id]
             argv += [word for container in containers for word in ("--container", container)]
-            return Channel(argv, evaluation.folder, self._on_message)
+            return Channel(argv, evaluation.folder, self._on_message, evaluation.warn)
 
         with anyio.CancelScope(shield=True):
             self._channel = await asyncio.to_thread(spawn)
@@ -119,7 +119,10 @@ class Attempt:
     def _send(self, kind: str, body: events.Body) -> None:
         if self._channel is None:
             raise Error("evpack is not recording this sample")
-        self._channel.send({kind: body, "source_id": _SOURCE})
+        try:
+            self._channel.send({kind: body, "source_id": _SOURCE})
+        except Error as error:
+            raise Error(f"evpack can no longer record this sample: {error}") from None
 
     async def _ask(self, line: Message, answer: str) -> None:
         if self._channel is None:
@@ -141,7 +144,8 @@ class Attempt:
         """Inspect calls this as the event happens. Its public hook is late, and may drop events."""
         if self._channel is None:
             return
-        with self.gap_on_failure():
+        # If the watcher is gone, the next model or tool call says so.
+        with contextlib.suppress(Error), self.gap_on_failure():
             if event.event == "error":
                 self._cancelled |= is_cancellation_message(event.error.message)
             elif event.event == "tool":

@@ -1,6 +1,7 @@
 """One task's evaluation: its folder of packs, and the roster that says which packs must exist."""
 
 import asyncio
+import logging
 import os
 import re
 from collections import Counter
@@ -12,6 +13,8 @@ from evpack import Writer
 from evpack.inspect import events
 
 _LONGEST_NAME = 80
+
+_log = logging.getLogger("evpack")
 
 
 def _file_name(text: object) -> str:
@@ -25,6 +28,7 @@ class Evaluation:
         self._roster = roster
         self._packs = packs
         self._attempts: Counter[tuple[str | int, int]] = Counter()
+        self._warned: set[str] = set()
 
     @classmethod
     async def open(cls, folder: Path, spec: EvalSpec) -> "Evaluation":
@@ -47,6 +51,12 @@ class Evaluation:
         self._roster.append("attempt", entry)
         await self._roster.aflush()
         return self._packs / f"{_file_name(sample)}_{epoch}_{number}_{run_id[:8]}.evpack"
+
+    def warn(self, warning: str) -> None:
+        """Shows each of the watchers' warnings once, since most are alike for every sample."""
+        if warning not in self._warned:
+            self._warned.add(warning)
+            _log.warning("%s: %s", self.spec.task, warning)
 
     async def close(self, *, seal: bool) -> None:
         await self._roster.__aexit__(None if seal else BaseException)

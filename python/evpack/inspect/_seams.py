@@ -40,7 +40,7 @@ def install() -> None:
         (docker, "sample_init", _sample_init, ("task_name", "config")),
         (docker, "sample_cleanup", _sample_cleanup, ("environments", "interrupted")),
         (Model, "_generate", _generate, ("prepared",)),
-        (Model, "_record_model_interaction", _model_call, ("tools", "config")),
+        (Model, "_record_model_interaction", _model_call, ("tools", "tool_choice", "config")),
         (_call_tools, "call_tool", _call_tool, ("tools", "call", "event", "on_execute")),
         (SandboxService, "__init__", _sandbox_service, ("name",)),
         (Transcript, "_subscribe", None, ()),
@@ -74,13 +74,13 @@ def _wrap(owner: Any, name: str, wrapper: Original) -> None:
 
 
 async def _containers(agent: Any) -> list[str]:
-    """The running containers of the agent's Compose project, with the agent's own first."""
+    """The containers of the agent's Compose project, with the agent's own first."""
     label = "com.docker.compose."
     columns = (
         f'{{{{.ID}}}} {{{{.Label "{label}service"}}}} {{{{.Label "{label}container-number"}}}}'
     )
     project = f"label={label}project={agent._project.name}"
-    command = ["docker", "ps", "--no-trunc", "--filter", project, "--format", columns]
+    command = ["docker", "ps", "--all", "--no-trunc", "--filter", project, "--format", columns]
     listed = await anyio.run_process(command, stdin=subprocess.DEVNULL, check=False)
     rows = [line.split() for line in listed.stdout.decode().splitlines()]
     # Of several replicas, `docker compose exec` takes the first.
@@ -149,11 +149,13 @@ def _model_call(original: Original, arguments: dict[str, Any]) -> Any:
         return original(**arguments)
     attempt.require_running()
     with attempt.gap_on_failure():
-        definitions = _offered.get([])
-        tools = [
-            one for info in arguments["tools"] for one in _describe(attempt, info, definitions)
-        ]
-        attempt.record([events.model_call(str(arguments["self"]), tools, arguments["config"])])
+        definitions = _offered.get(None)
+        # A provider's own compaction is shown the tools, but can call none.
+        compacting = definitions is None and arguments["tool_choice"] == "none"
+        offered = [] if compacting else arguments["tools"]
+        tools = [one for info in offered for one in _describe(attempt, info, definitions or [])]
+        model, config = arguments["self"], arguments["config"]
+        attempt.record([events.model_call(str(model), tools, config, model.model_args)])
     complete, event = original(**arguments)
 
     def record_and_complete(result: object, *args: Any, **kwargs: Any) -> Any:

@@ -7,7 +7,7 @@ knows a tool only by a name that anyone can choose, so nothing here ever says `s
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
@@ -27,9 +27,18 @@ UNKNOWN_TOOL = "(unknown)"
 _TOOL_TYPE = "__internal_tool_type__"
 _MCP_PREFIX = "mcp_server_"
 _SEARCHES_FROM_HOST = {"exa", "google", "tavily"}
-_SEARCHING_MODEL = re.compile(r"(^|/)perplexity/|:online$|-search-(preview|api)|deep-research")
+_SEARCHING_MODEL = re.compile(
+    r"(^|/)(perplexity/|sonar($|-))|groq/compound|:online($|:)|-search-(preview|api)|deep-research"
+)
 # Keys of a request's `extra_body` that switch on something of the provider's own.
-_PROVIDER_FEATURES = ("mcp_servers", "plugins", "search_parameters", "tools", "web_search_options")
+_PROVIDER_FEATURES = (
+    "enable_search",
+    "mcp_servers",
+    "plugins",
+    "search_parameters",
+    "tools",
+    "web_search_options",
+)
 
 
 def plan(spec: EvalSpec) -> Body:
@@ -64,13 +73,17 @@ def tool(info: ToolInfo) -> Body:
     return host_tool(info.name)
 
 
-def model_call(model: str, offered: Iterable[Body], config: GenerateConfig) -> Record:
+def model_call(
+    model: str, offered: Iterable[Body], config: GenerateConfig, model_args: Mapping[str, Any]
+) -> Record:
     """`offered` gains what the provider runs without its being listed as a tool."""
     tools = list(offered)
     if _SEARCHING_MODEL.search(model):
         tools.append(_web_search("web_search"))
-    extra = config.extra_body or {}
-    tools += [_provider_tool(f"extra_body.{key}") for key in _PROVIDER_FEATURES if extra.get(key)]
+    # Some providers take one among the model's own arguments too.
+    extras = [one for one in (config.extra_body, model_args.get("extra_body")) if one]
+    used = [key for key in _PROVIDER_FEATURES if any(_asks_for(one, key) for one in extras)]
+    tools += [_provider_tool(f"extra_body.{key}") for key in used]
     return "model_call", {"model": model, "offered": tools}
 
 
@@ -116,7 +129,7 @@ def interventions(event: Event) -> list[Record]:
 def records(event: Event) -> list[Record]:
     """All that one finished event of a log tells, in order."""
     if event.event == "model":
-        call = model_call(event.model, map(tool, event.tools), event.config)
+        call = model_call(event.model, map(tool, event.tools), event.config, {})
         return [call, *provider_calls(event.output)]
     if event.event == "tool":
         return [_logged_tool_call(event)]
@@ -129,6 +142,11 @@ def _logged_tool_call(event: ToolEvent) -> Record:
         return tool_call(host_tool(UNKNOWN_TOOL), "blocked")
     # A tool can raise any kind of error after it has acted, so an error does not show a block.
     return tool_call(host_tool(event.function), "attempted" if error else "allowed")
+
+
+def _asks_for(extra_body: Mapping[str, Any], key: str) -> bool:
+    """An empty object asks for the feature with its defaults."""
+    return extra_body.get(key) not in (None, False, [])
 
 
 def _provider_tool(name: str) -> Body:

@@ -149,7 +149,7 @@ def _from_messages(log: EvalLog, sample: EvalSample) -> Iterator[Record]:
         if message.source == "input":
             continue
         if message.role == "assistant":
-            yield events.model_call(log.eval.model, [], log.plan.config)
+            yield events.model_call(log.eval.model, [], log.plan.config, log.eval.model_args)
         elif message.role == "tool":
             made_up = message.error and message.error.type == "parsing"
             name = message.function if message.function and not made_up else UNKNOWN_TOOL
