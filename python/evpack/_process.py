@@ -45,7 +45,9 @@ def complaint(stderr: bytes, code: int) -> str:
     """What a program said as it failed, or else how it ended."""
     ending = f"was killed by signal {-code}" if code < 0 else f"exited with code {code}"
     lines = stderr.decode(errors="replace").splitlines()
-    return "\n".join(line for line in lines if "warning: " not in line).strip() or f"evpack {ending}"
+    return (
+        "\n".join(line for line in lines if "warning: " not in line).strip() or f"evpack {ending}"
+    )
 
 
 def _as_json(value: object) -> object:
