@@ -309,8 +309,12 @@ def test_a_roster_alone_is_no_pack(runs):
 
 
 def test_python_gives_missing_attempts_and_audits_as_results(runs):
-    write_roster(runs, path="list")
-    assert evpack.verify("packs", "policy.yaml", roster="list").summary["missing"] == 0
+    with evpack.Writer("list", stream="roster", standalone=True) as roster:
+        roster.source("scheduler", vantage="outside")
+        for number, each in enumerate(runs):
+            roster.append("attempt", {"run_id": each, "sample": f"s{number}"})
+    whole = evpack.verify("packs", "policy.yaml", roster="list")
+    assert whole.summary["completeness"] == "complete"
     os.remove("packs/c.evpack")
     short = evpack.verify("packs", "policy.yaml", roster=["list"])
     assert (short.ok, len(short.packs), short.summary["completeness"]) == (False, 2, "incomplete")
