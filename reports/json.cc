@@ -1,7 +1,9 @@
 #include <nlohmann/json.hpp>
 #include <utility>
 
+#include "base/text.h"
 #include "base/time.h"
+#include "reports/inert.h"
 #include "reports/report.h"
 
 namespace evpack::reports {
@@ -142,19 +144,14 @@ Json SummaryJson(const Summary& summary) {
           {"audit", summary.audit}};
 }
 
-// A value as it stands `depth` levels into the report. No two `#` stay together, since a CI runner
-// would take `##[` in a string for a command.
+// A value as it stands `depth` levels into the report.
 std::string NestedJson(const Json& value, size_t depth) {
-  const std::string plain = value.dump(2);
+  const std::string plain = InertJson(value.dump(2));
+  const std::string line_break = "\n" + std::string(2 * depth, ' ');
   std::string text;
-  text.reserve(plain.size() * 2);
-  for (size_t i = 0; i < plain.size(); ++i) {
-    if (plain[i] == '#' && plain[i - 1] == '#') {
-      text += "\\u0023";
-    } else {
-      text += plain[i];
-    }
-    if (plain[i] == '\n') text.append(2 * depth, ' ');
+  for (const std::string_view line : Split(plain, '\n')) {
+    if (!text.empty()) text += line_break;
+    text += line;
   }
   return text;
 }
