@@ -213,7 +213,9 @@ def test_a_sealed_roster_with_all_its_packs_is_complete(runs):
     for arguments in ways:
         summary = report(*arguments)["summary"]
         assert summary["completeness"] == "complete"
-        assert summary["rosters"] == [{"path": "packs/roster", "integrity": "sealed", "attempts": 3}]
+        assert summary["rosters"] == [
+            {"path": "packs/roster", "integrity": "sealed", "attempts": 3}
+        ]
     assert "complete: found the packs of 3 of 3 attempts" in gate("packs").stdout
 
 
@@ -380,7 +382,9 @@ def test_a_doubt_that_points_at_another_is_shown_only_once_that_is_waived(runs):
 
     assert failing() == {"R3"}
     with open("policy.yaml", "a") as policy:
-        policy.write("waivers: [{obligation: r3, scope: '*', owner: a, reason: b, expires: 2099-01-01}]")
+        policy.write(
+            "waivers: [{obligation: r3, scope: '*', owner: a, reason: b, expires: 2099-01-01}]"
+        )
     assert failing() == {"A2", "S1"}
 
 
@@ -447,8 +451,24 @@ def test_a_closed_pipe_or_a_full_disk_is_an_error(vectors):
         assert Path("old").read_text() == "an earlier report"
 
 
-def test_a_key_with_nothing_to_sign_is_refused(vectors):
-    assert "nothing to sign" in gate("--sign", "key", "packs", expect=2).stderr
+def test_a_signed_report_takes_its_key_from_a_file_or_a_variable(vectors):
+    vectors("proxied")
+    run_command("evpack", "init", "own")
+    key = Path("own/keys/supervisor.key")
+    signed = ("--format", "attestation", "--at", "2027-01-01", "packs")
+    env = os.environ | {"REVIEWER": key.read_text()}
+    envelope = gate("--sign", key, *signed).stdout
+    assert json.loads(envelope)["signatures"]
+    assert gate("--sign", "env:REVIEWER", *signed, env=env).stdout == envelope
+    for arguments, why in [
+        (signed, "give --sign KEY"),
+        (("--sign", key, "packs"), "nothing to sign"),
+        (("--sign", "ssh-agent", *signed), "cannot use ssh-agent"),
+        (("--sign", key.read_text(), *signed), "a key's text, not its place"),
+    ]:
+        result = gate(*arguments, expect=2)
+        assert (why in result.stderr, result.stdout) == (True, "")
+        assert key.read_text().strip() not in result.stderr
 
 
 def test_packverify_holds_no_code_that_opens_a_socket_or_starts_a_program():
