@@ -28,6 +28,7 @@ inline constexpr Format kFormats[] = {
     {.name = "sarif", .make = SarifReport},
     {.name = "junit", .make = JunitReport},
     {.name = "markdown", .make = MarkdownReport},
+    {.name = "html", .make = HtmlReport, .needs_detail = true, .needs_digests = true},
     {.name = "attestation", .make = AttestationReport, .needs_digests = true, .signs = true},
 };
 

@@ -53,5 +53,6 @@ class Report {
 
 std::unique_ptr<Report> TextReport(Context context);
 std::unique_ptr<Report> JsonReport(Context context);
+std::unique_ptr<Report> HtmlReport(Context context);
 
 }  // namespace evpack::reports

@@ -156,6 +156,7 @@ def test_without_a_sandbox_the_demo_says_that_its_packs_are_pre_recorded(run, ve
     output = run(*AS_USER, "--disable-userns", DEMO / "demo.sh", tmp_path).stdout
     assert "pre-recorded" in output
     assert_the_demo_came_out_right(verify, tmp_path)
+    assert "1 of 2 packs did not pass" in (tmp_path / "report.html").read_text()
 
 
 @pytest.mark.sandbox

@@ -11,6 +11,7 @@
 #include "schema/values.h"
 #include "verifier/collector.h"
 #include "verifier/controls.h"
+#include "verifier/detail_collector.h"
 #include "verifier/measures.h"
 #include "verifier/obligations.h"
 #include "verifier/roster.h"
@@ -54,7 +55,9 @@ bool ApplyWaiver(const v1::Waiver& waiver, const Run& run, int64_t at, PackResul
   return fits;
 }
 
-void Judge(Evidence& evidence, const Policy& policy, const Options& options, PackResult& pack) {
+// `detailed` may be null.
+void Judge(Evidence& evidence, const Policy& policy, const Options& options,
+           DetailCollector* detailed, PackResult& pack) {
   const Assembly assembly = Assemble(evidence, policy, options.checkpoints);
   const Run run(assembly, policy);
   const Closure closure = Close(run);
@@ -88,6 +91,7 @@ void Judge(Evidence& evidence, const Policy& policy, const Options& options, Pac
   pack.controls = CheckControls(run, closure);
   pack.measures = Measures(run, closure);
   pack.rotate = TouchedCredentials(run);
+  if (detailed != nullptr) pack.detail = detailed->Describe(run, closure, pack);
   if (!run.sealed) return;
   for (int i = 0; i < policy.source().waivers_size(); ++i) {
     if (ApplyWaiver(policy.source().waivers(i), run, options.at, pack)) pack.waivers.push_back(i);
@@ -100,9 +104,15 @@ PackResult Verify(const std::string& path, const Policy& policy, const Options& 
   Evidence evidence;
   if (options.digests) evidence.identity.emplace();
   try {
-    Collector collector(policy, evidence);
-    read(collector);
-    Judge(evidence, policy, options, pack);
+    if (options.detail) {
+      DetailCollector collector(policy, evidence);
+      read(collector);
+      Judge(evidence, policy, options, &collector, pack);
+    } else {
+      Collector collector(policy, evidence);
+      read(collector);
+      Judge(evidence, policy, options, nullptr, pack);
+    }
   } catch (const std::bad_alloc&) {
     return Unjudged(path, "there is not enough memory to verify it; give it more, or fewer --jobs");
   } catch (const std::exception& error) {

@@ -35,3 +35,8 @@ verify() {
 
 verify strong.evpack 0
 verify weak.evpack 1
+
+# It exits with 1, as the weak pack does.
+(cd "$out" && packverify --policy policy.yaml --format html strong.evpack weak.evpack >report.html) ||
+  (($? == 1))
+printf '\nFor a browser: %s\n' "$out/report.html"
