@@ -64,7 +64,7 @@ std::string Headline(const PackResult& pack, Standing standing) {
   if (standing == kPassed) return ClaimsThatAre(pack, Verdict::kProven);
   if (standing != kRefuted && pack.integrity != verifier::Integrity::kSealed)
     return fmt::format("The pack is {}", Name(pack.integrity));
-  const std::string claims = ClaimsThatAre(pack, VerdictOf(standing));
+  std::string claims = ClaimsThatAre(pack, VerdictOf(standing));
   if (!claims.empty()) return claims;
   return standing == kRefuted ? "A required control failed" : "A required control is unknown";
 }

@@ -16,10 +16,10 @@ HOSTILE = (
     b'"><img id=pwn src=//127.0.0.1/x onerror=alert(1)></style></title></svg><script>1</script>'
     b"\n::error::x\r\n##[error]y ##vso[task.complete] \x1b[31m \xe2\x80\xae {} &lt;"
 )
-ELEMENTS = set(
-    "html head meta title link style body header main footer nav article section div span p h1 h2 h3 "
-    "h4 a b i bdi br code pre small dl dt dd ul ol li table thead tbody tr th td details summary "
-    "figure figcaption svg g path rect line text".split()
+ELEMENTS = re.compile(
+    "html|head|meta|title|link|style|body|header|main|footer|nav|article|section|div|span|p|h[1-4]|"
+    "a|b|i|bdi|br|code|pre|small|dl|dt|dd|ul|ol|li|table|thead|tr|th|td|details|summary|"
+    "figure|figcaption|svg|g|path|rect|line|text"
 )
 
 
@@ -34,7 +34,7 @@ class Page(HTMLParser):
         assert not self.open
         assert len(data) < 2_000_000
         assert not re.search(r"(?m)^\s*::|##\w*\[|[\x00-\x09\x0b-\x1f\x7f-\x9f\u202e]", self.source)
-        assert {tag for tag, _ in self.elements} <= ELEMENTS
+        assert all(ELEMENTS.fullmatch(tag) for tag, _ in self.elements)
         ids = self.values("id")
         assert len(ids) == len(set(ids))
         assert set(self.values("href")) <= {"data:,", *(f"#{name}" for name in ids)}
@@ -354,7 +354,7 @@ def test_hostile_text_stays_text(hostile):
     assert "pwn" not in hostile.values("id")
     assert hostile.one("h2", "<b>").startswith(r"<b>##[x]\x0a::y.evpack")
     for part in ("Findings", "Credentials", "What it could do", "Timeline", "Records"):
-        assert '<img id=pwn src=//127.0.0.1/x onerror' in hostile.one("section", part)
+        assert "<img id=pwn src=//127.0.0.1/x onerror" in hostile.one("section", part)
     assert r"\xff\xc0" in hostile.one("section", "Credentials")
     assert {"✕ reached, not approved", "✕ not approved"} <= set(hostile.all(".role"))
     assert "abridged" in hostile.one("section", "Records")

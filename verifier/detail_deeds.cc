@@ -185,8 +185,7 @@ void Deeds::Finish(std::vector<Detail::Aspect>& aspects) const {
       did.lines.insert(did.lines.end(), alike.begin(), alike.end());
       did.more += tally.total;
     }
-    std::ranges::stable_partition(did.lines,
-                                  [](const auto& line) { return !line.refutes.empty(); });
+    std::ranges::stable_sort(did.lines, {}, [](const auto& line) { return line.refutes.empty(); });
     did.lines.resize(std::min(did.lines.size(), kMostDeeds));
     for (const Detail::Line& line : did.lines) did.more -= line.count;
   }
