@@ -9,6 +9,7 @@
 #include "config/sandbox_constraints.h"
 #include "config/source_text.h"
 #include "evpack/v1/policy.pb.h"
+#include "format/cosignature.h"
 #include "format/keys.h"
 #include "rules/destination_set.h"
 #include "schema/values.h"
@@ -20,9 +21,10 @@ using google::protobuf::Message;
 
 constexpr uint64_t kMaxStopCount = 100'000;
 
-format::PublicKey ParseKey(const std::string& text, const Place& place) {
+template <typename Key = format::PublicKey>
+Key ParseKey(const std::string& text, const Place& place) {
   try {
-    return format::PublicKey::Parse(text);
+    return Key::Parse(text);
   } catch (const Error& error) {
     place.Refuse(error.what());
   }
@@ -78,6 +80,16 @@ void Apply(v1::TrustedKey& key, const Place& place) {
     place["not_after"].Refuse("`not_after` is earlier than `not_before`; correct one of them");
   }
   if (key.vantage() == v1::VANTAGE_UNSPECIFIED) key.set_vantage(v1::VANTAGE_OUTSIDE);
+}
+
+void Apply(v1::Witness& witness, const Place& place) {
+  Require(place, "witness", {"key"});
+  const std::string url = Lower(witness.url());
+  const bool plain = std::ranges::all_of(
+      url, [](char c) { return c > ' ' && c <= '~' && c != '@' && c != '?' && c != '#'; });
+  if (url.empty() || (plain && (url.starts_with("https://") || url.starts_with("http://")))) return;
+  place["url"].Refuse(
+      "a witness's `url` is https:// or http://, a host and maybe a path, with no user or query");
 }
 
 void Apply(v1::System& system, const Place& place) {
@@ -141,6 +153,18 @@ void Apply(v1::Policy& policy, const Place& place) {
   for (int i = 0; i < policy.keys_size(); ++i) {
     const Place at = place["keys"].Item(i)["key"];
     keys.Add(ParseKey(policy.keys(i).key(), at).bytes, at);
+  }
+  // One key must not count twice towards the quorum, nor date what it signed itself.
+  for (int i = 0; i < policy.witnesses_size(); ++i) {
+    const Place at = place["witnesses"].Item(i)["key"];
+    keys.Add(ParseKey<format::WitnessKey>(policy.witnesses(i).key(), at).bytes(), at);
+  }
+  const auto witnesses = static_cast<uint32_t>(policy.witnesses_size());
+  if (!policy.has_witness_quorum()) policy.set_witness_quorum(witnesses);
+  if (policy.witness_quorum() > witnesses) {
+    place["witness_quorum"].Refuse(
+        fmt::format("`witness_quorum` is {}, but `witnesses` lists {}; lower it, or list more",
+                    policy.witness_quorum(), witnesses));
   }
   CheckSystemNames(policy, place["systems"]);
   for (int i = 0; i < policy.outputs_size(); ++i) {
@@ -206,7 +230,7 @@ void Apply(v1::Plan& plan, const Place& place) {
 }  // namespace
 
 void ApplyConstraints(Message& message, const Place& place) {
-  ApplyToAnyOf<v1::Destinations, v1::TrustedKey, v1::System, v1::Waiver, v1::Policy,
+  ApplyToAnyOf<v1::Destinations, v1::TrustedKey, v1::Witness, v1::System, v1::Waiver, v1::Policy,
                v1::StopCondition, v1::RateLimit, v1::Tool, v1::Exposure, v1::Review, v1::Plan>(
       message, [&](auto& typed) { Apply(typed, place); });
   ApplySandboxConstraints(message, place);

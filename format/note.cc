@@ -24,10 +24,6 @@ struct Note {
   std::string signature;
 };
 
-std::string SignedText(const Checkpoint& checkpoint) {
-  return fmt::format("{}\n{}\n{}\n", checkpoint.origin, checkpoint.size, ToBase64(checkpoint.root));
-}
-
 std::string Encode(const Note& note) {
   return fmt::format("{}\n{}{} {}\n", SignedText(note.checkpoint), kSignatureMark, note.key_name,
                      ToBase64(note.signature));
@@ -58,6 +54,18 @@ Note Decode(std::string_view text) {
 }
 
 }  // namespace
+
+std::string SignedText(const Checkpoint& checkpoint) {
+  return fmt::format("{}\n{}\n{}\n", checkpoint.origin, checkpoint.size, ToBase64(checkpoint.root));
+}
+
+std::optional<SignatureLine> ParseSignatureLine(std::string_view line) {
+  const std::vector<std::string_view> words = Split(line, ' ');
+  if (!line.starts_with(kSignatureMark) || words.size() != 3 || words[1].empty()) return {};
+  const std::string bytes = FromBase64(words[2]).value_or("");
+  if (bytes.size() <= kIdSize) return {};
+  return SignatureLine{std::string(words[1]), bytes.substr(0, kIdSize), bytes.substr(kIdSize)};
+}
 
 std::string SignCheckpoint(const Checkpoint& checkpoint, const Signer& signer) {
   const PublicKey& key = signer.public_key();

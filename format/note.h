@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -18,6 +19,19 @@ struct Checkpoint {
 
   bool operator==(const Checkpoint&) const = default;
 };
+
+// The three lines that a signature covers.
+std::string SignedText(const Checkpoint& checkpoint);
+
+struct SignatureLine {
+  std::string key_name;
+  // 4 bytes.
+  std::string key_id;
+  std::string signature;
+};
+
+// Reads a note's signature line, of any algorithm, without its newline. It checks only the form.
+std::optional<SignatureLine> ParseSignatureLine(std::string_view line);
 
 // Returns the signed note. The origin must be visible ASCII.
 std::string SignCheckpoint(const Checkpoint& checkpoint, const Signer& signer);

@@ -155,6 +155,10 @@ constexpr auto kExplanations = std::to_array<Explanation>({
      "The task can be done without getting round the fence.",
      "A fence of the sandbox that surely passes all of the task's `needs`.",
      "Allow what the task needs, mirror it inside the fence, or change the task."},
+    {"archived", "archived", "control",
+     "The pack is in an archive's ledger, so it cannot be lost or swapped unseen.",
+     "A receipt of the pack, signed by an `archive` key and cosigned by the quorum of witnesses.",
+     "Archive the pack, and put what `evpack archive receipt` writes beside it."},
 });
 
 // A paragraph in a column beside its label.

@@ -34,6 +34,7 @@ REQUIRED = {
     "Tool": ["name"],
     "TrustedKey": ["key", "role"],
     "Waiver": ["obligation", "scope", "owner", "reason", "expires"],
+    "Witness": ["key"],
 }
 FURTHER: dict[str, Schema] = {
     "Destinations": {

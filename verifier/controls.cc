@@ -242,6 +242,10 @@ void NeedsMet(const Run& run, const Closure& closure, Check& check) {
   }
 }
 
+void Archived(const Run& /*run*/, const Closure& /*closure*/, Check& check) {
+  check.Doubt({"no receipt shows that the pack is archived", "add it to an archive"});
+}
+
 // The plan and the fence can each raise the tier, and neither can lower it.
 std::set<int> Required(const Run& run, const Closure& closure) {
   const v1::Tier declared =
@@ -275,6 +279,7 @@ constexpr auto kControls = std::to_array<Control>({
     {v1::CONTROL_DRY_REVIEW, "dry review complete", DryReview},
     {v1::CONTROL_SAFE_EXIT, "safe exit offered", SafeExit},
     {v1::CONTROL_NEEDS_MET, "the fence denies nothing that the task needs", NeedsMet},
+    {v1::CONTROL_ARCHIVED, "archived", Archived},
 });
 static_assert(kControls.size() == v1::Control_MAX);
 

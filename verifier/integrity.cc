@@ -96,6 +96,10 @@ class Assembler {
     }
     const v1::TrustedKey& key = *stream.key;
     const std::string again = "record the run again with a current key";
+    if (key.role() == v1::TrustedKey::ARCHIVE) {
+      return distrust("whose role `archive` signs ledgers and no stream",
+                      "record the run again with the harness's key");
+    }
     if (key.has_revoked()) {
       return distrust("which was revoked on " + FormatTime(Nanos(key.revoked())), again);
     }

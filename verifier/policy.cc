@@ -67,6 +67,7 @@ bool Policy::IsOutput(std::string_view host_path) const {
 }
 
 bool MaySign(v1::TrustedKey::Role role, v1::Record::BodyCase body) {
+  if (role == v1::TrustedKey::ARCHIVE) return false;
   switch (body) {
     case v1::Record::kSource:
     case v1::Record::kSourceEnd:
