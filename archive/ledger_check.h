@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "format/ledger_entry.h"
+#include "format/note.h"
+
+namespace evpack::v1 {
+class Policy;
+}
+
+// The first step of an audit: all that can be checked without opening a pack. The other two are in
+// verifier/archived.h, and cli/archive_audit.cc joins them.
+namespace evpack::archive {
+
+struct Problem {
+  // A warning fails nothing. The others stand for exit codes 2, 4 and 4.
+  enum class Kind { kWarning, kError, kUntrusted, kTampered };
+  Kind kind = Kind::kTampered;
+  std::string path;
+  std::string message;
+};
+
+// A pack that the archive must hold.
+struct Holding {
+  // Of its `add` entry.
+  uint64_t index = 0;
+  int64_t added = 0;
+  // The time of the entry before that one, or `added` if there is none.
+  int64_t preceded = 0;
+  // Its last entry. ObjectPath gives its file.
+  format::LedgerEntry entry;
+};
+
+struct CheckedLedger {
+  std::vector<Problem> problems;
+  // In the ledger's order.
+  std::vector<Holding> holdings;
+  // The last checkpoint and its signed note; empty unless the ledger is whole and trusted, and
+  // agrees with the kept checkpoints.
+  format::Checkpoint checkpoint;
+  std::string note;
+};
+
+// The files in the archive's three folders, as paths from its top. Adders may be at work.
+std::vector<std::string> ListFiles(const std::string& folder);
+
+// Reads the entries and the pointers among `files` from `folder`, and no object, so the objects may
+// be elsewhere. `kept` are the paths of files of checkpoints. Throws Error if one of those is bad,
+// or if nothing suggests that there ever was an archive.
+CheckedLedger CheckLedger(const std::string& folder, const std::vector<std::string>& files,
+                          const v1::Policy& policy, const std::vector<std::string>& kept);
+
+}  // namespace evpack::archive
