@@ -184,7 +184,7 @@ path.held { fill: var(--held); }
   .fold th, .beside td, .checks td:last-child { width: 100%; }
   .checks td:nth-child(2) { flex: 1; }
   .fold td[data-label]::before { content: attr(data-label) " "; color: var(--soft); font-size: .75rem; text-transform: uppercase; }
-  .lanes { grid-template-columns: 1fr auto; grid-auto-flow: dense; }
+  .lanes { grid-template-columns: 1fr auto; grid-auto-flow: dense; padding-right: .75rem; }
   .lanes > svg { grid-column: 1 / -1; }
   .story li { grid-template-columns: 5.75rem 1.5rem 1fr; }
   .when { font-size: .75rem; }

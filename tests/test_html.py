@@ -8,9 +8,9 @@ from html.parser import HTMLParser
 
 import pytest
 from browser import Browser
-from conftest import ROOT, require_sandbox, run_command
+from conftest import require_sandbox, run_command
+from test_conformance import CLAIMS, RECORDED, VECTORS, each_vector, pack_of
 
-RECORDED = ROOT / "examples" / "registry" / "recorded"
 START = 1_800_000_000 * 10**9
 HOSTILE = (
     b'"><img id=pwn src=//127.0.0.1/x onerror=alert(1)></style></title></svg><script>1</script>'
@@ -326,6 +326,16 @@ def test_packs_that_are_not_whole_show_only_what_was_signed_and_trusted(keys):
     assert stranger.one("h1") == "✕ The pack is untrusted"
     assert "mirror.test" not in stranger.source
     assert report(keys, "policy.yaml", expect=2).one("h1") == "✕ There is no pack to judge"
+
+
+@each_vector
+def test_a_vector_keeps_its_verdicts_and_has_its_records(row):
+    options = {"policy": row["policy"], "expect": int(row["exit"])}
+    page = report(VECTORS, "--at", "2026-06-02", pack_of(row), **options)
+    shown = [text.split()[1].lower() for text in page.all(".verdict")]
+    assert shown == [row[claim] for claim in CLAIMS if row[claim] != "-"]
+    assert not page.all(".alert")
+    assert "cited without a link" not in page.source
 
 
 def test_what_an_inside_source_tells_is_marked_unconfirmed(keys):
