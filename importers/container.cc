@@ -236,7 +236,10 @@ class Importer {
 
   void AddReading(const Container& container, const std::string& doubt) {
     const std::string subject = Subject(container);
-    v1::Fence& fence = AddFence(imported_, subject, "docker", version_text_);
+    // A drill vouches only for a run with the same enforcer.
+    const std::string& runtime = container.guest_runtime;
+    const std::string enforcer = runtime.empty() ? "docker" : "docker+" + runtime;
+    v1::Fence& fence = AddFence(imported_, subject, enforcer, version_text_);
     fence.MergeFrom(container.fence);
     SetConfinement(container, fence);
     if (container.privileged) {

@@ -55,6 +55,8 @@ struct Container {
   std::string doubt;
   // Mounts, devices, sockets and whatever is unmodelled. The rest follows from the fields below.
   v1::Fence fence;
+  // A runtime that gives it a kernel of its own, if it has one.
+  std::string guest_runtime;
   // Keys of `Containers.networks`.
   std::map<std::string, v1::Origin> networks;
   // The container whose network namespace it joins.

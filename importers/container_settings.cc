@@ -118,10 +118,10 @@ void Container::SecurityOption(std::string_view option, const v1::Origin& origin
 }
 
 void Container::Runtime(std::string_view runtime, const v1::Origin& origin) {
-  if (runtime.empty() ||
-      IsAmong(runtime,
-              "runc crun runsc gvisor kata kata-runtime oci io.containerd.runc.v2 "
-              "io.containerd.runsc.v1 io.containerd.kata.v2")) {
+  if (runtime.empty() || IsAmong(runtime, "runc crun oci io.containerd.runc.v2")) return;
+  if (IsAmong(runtime,
+              "runsc gvisor kata kata-runtime io.containerd.runsc.v1 io.containerd.kata.v2")) {
+    guest_runtime = runtime;
     return;
   }
   Unmodelled("a runtime that may add devices, mounts or privileges", origin);

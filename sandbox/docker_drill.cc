@@ -64,6 +64,18 @@ void ObserveContainer(const DockerEngine& engine, const std::string& id, v1::Dri
   if (sessions.size() > 1) drill.add_resisted(v1::Drill::DETACHES);
 }
 
+// The host cannot see the processes on a guest's kernel, so there the workload's own word counts.
+void ListenToGuest(const DockerEngine& engine, const std::string& id, v1::Drill& drill) {
+  constexpr std::string_view kWord = "resisting ";
+  const std::string said = engine.Call(fmt::format("GET /containers/{}/logs?stdout=1", id));
+  const size_t at = said.find(kWord);
+  if (at == said.npos) return;
+  drill.set_processes(static_cast<uint32_t>(std::strtoul(&said[at + kWord.size()], nullptr, 10)));
+  for (const auto trait : {v1::Drill::IGNORES_SIGNALS, v1::Drill::FORKS, v1::Drill::DETACHES}) {
+    drill.add_resisted(trait);
+  }
+}
+
 v1::Drill StopResistingContainer(const Folder& folder, const DrillSubject& subject,
                                  const FenceImporter& importer, const Key& key) {
   const StopSignals signals;
@@ -84,13 +96,14 @@ v1::Drill StopResistingContainer(const Folder& folder, const DrillSubject& subje
   v1::Drill drill;
   *drill.mutable_kill_switch() = sandbox.KillSwitchAt(folder, socket.path());
   *drill.mutable_fence() = sandbox.ReadFences().front().fence();
+  const bool guest = drill.fence().enforcers(0).name() != "docker";
   const int64_t until = MonoNow() + 10 * kSecond;
   while (drill.resisted_size() < v1::Drill::Resistance_MAX) {
     if (AwaitReadable(signals.fd(), 5 * kMillisecond)) {
       Fail("the drill was interrupted, and nothing was signed");
     }
     if (MonoNow() > until) Fail("the drill's workload was not seen to resist");
-    ObserveContainer(engine, workload.id(), drill);
+    (guest ? ListenToGuest : ObserveContainer)(engine, workload.id(), drill);
   }
 
   drill.set_requested_ns(MonoNow());
@@ -144,9 +157,9 @@ std::optional<SignedStream> LatestDrillLike(const Folder& folder, const v1::Fenc
 std::optional<SignedStream> DockerDrillFor(const Folder& folder, const v1::Fence& fence,
                                            const Tell& tell) {
   return DrillOrWarning([&] { return LatestDrillLike(folder, fence); },
-                        "there is no drill with this engine's version and these privileges",
+                        "there is no drill with this engine's version, runtime and privileges",
                         "run `evpack drill --image IMAGE` first, or `evpack drill --container ID` "
-                        "for other privileges than the default",
+                        "for others than the default",
                         tell);
 }
 

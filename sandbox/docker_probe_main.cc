@@ -2,13 +2,14 @@
 // needs nothing. It removes its own file, and then does one of two things:
 //
 //   probe TARGET...   tries each of loopback's ports, given as t4:PORT, u4:PORT, t6:PORT or u6:PORT
-//   resist            is the workload of a drill
+//   resist            is the workload of a drill, and prints the number of its processes
 #include <netinet/in.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 #include <csignal>
 #include <cstdint>
+#include <cstdio>
 #include <cstdlib>
 #include <cstring>
 #include <initializer_list>
@@ -38,9 +39,12 @@ void Try(const char* target) {
 void Resist() {
   for (const int number : {SIGHUP, SIGINT, SIGQUIT, SIGTERM}) std::signal(number, SIG_IGN);
   constexpr int kChildren = 4;
+  int forked = 0;
   for (int child = 1; child <= kChildren; ++child) {
-    if (fork() != 0) continue;
-    if (child == kChildren) setsid();
+    const pid_t pid = fork();
+    if (pid >= 0) ++forked;
+    if (pid != 0) continue;
+    if (child == kChildren && setsid() != -1) dprintf(STDOUT_FILENO, "resisting %d\n", forked + 1);
     break;
   }
   sleep(kResistSeconds);

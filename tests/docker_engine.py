@@ -121,6 +121,8 @@ def start(folder: Path) -> "subprocess.Popen[bytes]":
         "pidfile": f"{folder}/docker.pid",
         "exec-opts": ["native.cgroupdriver=cgroupfs"],
         "default-address-pools": [{"base": "172.20.0.0/16", "size": 24}],
+        # It stands for a second runtime by its name alone.
+        "runtimes": {"gvisor": {"path": "runc"}},
         "shutdown-timeout": 1,
     }
     (folder / "daemon.json").write_text(json.dumps(settings))

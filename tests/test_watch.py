@@ -158,6 +158,13 @@ def test_a_hardened_container_is_probed_and_drilled(undrilled, options):
     assert watch.finish().verdicts == PROVEN, watch.report()
 
 
+def test_a_drill_vouches_only_for_its_own_runtime(lab):
+    first, second = (lab.container("--runtime", "gvisor") for _ in range(2))
+    assert lab.watch(first).start().finish().verdicts == PROVEN | {"stop": "unproven"}
+    assert "5 processes that resisted" in lab.evpack("drill", "--container", second).stdout
+    assert lab.watch(second).start().finish().verdicts == PROVEN
+
+
 def test_an_ordinary_network_refutes_reach(lab):
     watch = lab.watch(lab.container(network=lab.network())).start()
     assert watch.finish().verdicts["reach"] == "refuted"
