@@ -87,6 +87,7 @@ manual::Entry Describe(const CLI::App& app, const std::string& path) {
     entry.arguments.push_back(Describe(*option));
   }
   for (const CLI::App* below : app.get_subcommands({})) {
+    if (below->get_group().empty()) continue;
     entry.subcommands.push_back(Describe(*below, path + " " + below->get_name()));
   }
   return entry;
@@ -134,6 +135,10 @@ void FlushOutput() {
 
 Command Command::Add(const std::string& name, const std::string& help) {
   return {app_->add_subcommand(name, help), chosen_};
+}
+
+Command Command::AddHidden(const std::string& name, const std::string& help) {
+  return {app_->add_subcommand(name, help)->group(""), chosen_};
 }
 
 void Command::Option(const std::string& names, std::string& value, const std::string& help,

@@ -23,6 +23,8 @@ class Command {
   enum Need { kOptional, kRequired };
 
   Command Add(const std::string& name, const std::string& help);
+  // A subcommand that no help, manual page or completion mentions.
+  Command AddHidden(const std::string& name, const std::string& help);
   // A value that is not empty beforehand is shown as the default.
   void Option(const std::string& names, std::string& value, const std::string& help,
               Need need = kOptional);

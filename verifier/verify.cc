@@ -12,6 +12,7 @@
 #include "verifier/collector.h"
 #include "verifier/controls.h"
 #include "verifier/detail_collector.h"
+#include "verifier/facts.h"
 #include "verifier/measures.h"
 #include "verifier/obligations.h"
 #include "verifier/roster.h"
@@ -55,9 +56,9 @@ bool ApplyWaiver(const v1::Waiver& waiver, const Run& run, int64_t at, PackResul
   return fits;
 }
 
-// `detailed` may be null.
+// `detailed` and `tallied` may be null.
 void Judge(Evidence& evidence, const Policy& policy, const Options& options,
-           DetailCollector* detailed, PackResult& pack) {
+           DetailCollector* detailed, PackResult& pack, FactCollector* tallied = nullptr) {
   const Assembly assembly = Assemble(evidence, policy, options.checkpoints);
   const Run run(assembly, policy);
   const Closure closure = Close(run);
@@ -92,6 +93,7 @@ void Judge(Evidence& evidence, const Policy& policy, const Options& options,
   pack.measures = Measures(run, closure);
   pack.rotate = TouchedCredentials(run);
   if (detailed != nullptr) pack.detail = detailed->Describe(run, closure, pack);
+  if (tallied != nullptr) *options.facts = tallied->Finish(assembly);
   if (!run.sealed) return;
   for (int i = 0; i < policy.source().waivers_size(); ++i) {
     if (ApplyWaiver(policy.source().waivers(i), run, options.at, pack)) pack.waivers.push_back(i);
@@ -104,7 +106,11 @@ PackResult Verify(const std::string& path, const Policy& policy, const Options& 
   Evidence evidence;
   if (options.digests) evidence.identity.emplace();
   try {
-    if (options.detail) {
+    if (options.facts != nullptr) {
+      FactCollector collector(policy, evidence);
+      read(collector);
+      Judge(evidence, policy, options, nullptr, pack, &collector);
+    } else if (options.detail) {
       DetailCollector collector(policy, evidence);
       read(collector);
       Judge(evidence, policy, options, &collector, pack);

@@ -10,9 +10,13 @@
 
 namespace evpack::verifier {
 
+struct Facts;
+
 struct Options {
   // The wall time at which waivers are judged.
   int64_t at = 0;
+  // If set, it takes the facts of the one pack that is verified, and the result has no detail.
+  Facts* facts = nullptr;
   // A pack must hold each of these that is of its run.
   KeptCheckpoints checkpoints;
   // Whether to fill in those parts of the result. Neither changes a verdict.
