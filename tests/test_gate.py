@@ -260,9 +260,10 @@ def test_only_the_harness_can_say_that_a_pack_is_of_a_run(runs, key, code):
 )
 def test_a_roster_that_may_lack_attempts_leaves_completeness_unknown(runs, options, why):
     write_roster(runs, **options)
-    summary = report("packs")["summary"]
+    summary = report("packs", expect=3)["summary"]
     assert summary["completeness"] == "unknown"
     assert why in summary["completeness_reason"]
+    gate("--audit", "packs")
 
 
 def test_a_pack_on_no_roster_is_told_until_another_roster_lists_it(runs):

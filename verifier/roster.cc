@@ -165,6 +165,8 @@ void RollCall::Describe(Summary& summary) const {
   }
   if (reasons.empty()) reasons.emplace_back("without a roster, a withheld pack would go unseen");
   summary.completeness_reason = Join(reasons, "; ");
+  // Otherwise, cutting a roster short would let its later packs be withheld.
+  if (!doubt_.empty() && !summary.audit) summary.exit_code = WorseExitCode(summary.exit_code, 3);
   const bool known = !rosters_.empty() && doubt_.empty() && unlisted_ == 0;
   summary.completeness = summary.missing > 0 ? Completeness::kIncomplete
                          : known             ? Completeness::kComplete
