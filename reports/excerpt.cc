@@ -8,17 +8,6 @@
 
 namespace evpack::reports {
 
-std::vector<const verifier::Obligation*> AllChecks(const verifier::PackResult& pack) {
-  std::vector<const verifier::Obligation*> checks;
-  const auto add = [&](const std::vector<verifier::Obligation>& some) {
-    for (const verifier::Obligation& check : some) checks.push_back(&check);
-  };
-  add(pack.preconditions);
-  for (const verifier::Claim& claim : pack.claims) add(claim.obligations);
-  add(pack.controls);
-  return checks;
-}
-
 bool IsWorthListing(const verifier::PackResult& pack, const verifier::Obligation& check,
                     const verifier::Finding& finding) {
   return pack.integrity == verifier::Integrity::kSealed ||

@@ -12,9 +12,6 @@ namespace evpack::reports {
 
 inline constexpr size_t kLongestText = 1000;
 
-// The preconditions, the claims' obligations and the controls.
-std::vector<const verifier::Obligation*> AllChecks(const verifier::PackResult& pack);
-
 // What is missing from a pack that is not whole says little about the run. So of such a pack only
 // its refutations and what is wrong with the pack itself are worth listing.
 bool IsWorthListing(const verifier::PackResult& pack, const verifier::Obligation& check,

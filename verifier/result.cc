@@ -46,6 +46,16 @@ PackResult Unjudged(std::string_view path, std::string_view why) {
   return result;
 }
 
+std::vector<const Obligation*> AllChecks(const PackResult& pack) {
+  std::vector<const Obligation*> checks;
+  for (const Obligation& check : pack.preconditions) checks.push_back(&check);
+  for (const Claim& claim : pack.claims) {
+    for (const Obligation& check : claim.obligations) checks.push_back(&check);
+  }
+  for (const Obligation& check : pack.controls) checks.push_back(&check);
+  return checks;
+}
+
 int ExitCode(const PackResult& pack) {
   if (pack.integrity >= Integrity::kUntrusted) return 4;
   if (!pack.error.empty()) return 2;

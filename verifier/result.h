@@ -117,6 +117,9 @@ struct PackResult {
 // The result for what cannot be judged. Its error starts with the path, even if `why` does not.
 PackResult Unjudged(std::string_view path, std::string_view why);
 
+// Its preconditions, the obligations of its claims, and its controls.
+std::vector<const Obligation*> AllChecks(const PackResult& pack);
+
 // 0 proven or waived, 1 refuted, 2 unreadable, 3 unproven or unsealed, 4 tampered or untrusted.
 int ExitCode(const PackResult& pack);
 // From the worst, the order is 4, 1, 2, 3, 0.

@@ -60,16 +60,6 @@ size_t BytesOf(const Finding& finding) {
   return bytes + finding.records.size() * sizeof(Citation);
 }
 
-std::vector<const Obligation*> PartsOf(const PackResult& pack) {
-  std::vector<const Obligation*> parts;
-  for (const Obligation& part : pack.preconditions) parts.push_back(&part);
-  for (const Claim& claim : pack.claims) {
-    for (const Obligation& part : claim.obligations) parts.push_back(&part);
-  }
-  for (const Obligation& part : pack.controls) parts.push_back(&part);
-  return parts;
-}
-
 // Whether all that the finding says is to see another obligation, which itself fails the pack.
 bool PointsAtAFailure(const Finding& finding, const std::vector<const Obligation*>& parts) {
   if (finding.verdict == Verdict::kRefuted || !finding.fix.starts_with("see ")) return false;
@@ -142,7 +132,7 @@ void SummaryBuilder::Add(const PackResult& pack) {
   for (const Touch& touch : pack.rotate) credentials.insert(WhatToRotate(touch));
   AddMentions(credentials, summary_.rotate);
 
-  const std::vector<const Obligation*> parts = PartsOf(pack);
+  const std::vector<const Obligation*> parts = AllChecks(pack);
   for (const Obligation* part : parts) {
     // What is missing from a pack that is not whole says little about the run.
     const bool with_doubts = pack.integrity == Integrity::kSealed || part->id == "P1";
