@@ -1,16 +1,18 @@
 #include "format/chunk_decoder.h"
 
-#include <google/protobuf/arena.h>
 #include <google/protobuf/stubs/common.h>
 #include <zstd.h>
 
 #include <array>
 #include <cstddef>
 #include <new>
+#include <utility>
+#include <vector>
 
 #include "evpack/v1/records.pb.h"
 #include "format/bytes.h"
 #include "format/limits.h"
+#include "format/record_pool.h"
 
 #if GOOGLE_PROTOBUF_VERSION < 4022000
 #include <google/protobuf/stubs/logging.h>
@@ -64,10 +66,46 @@ std::optional<std::string_view> TakeRecord(std::string_view& raw) {
 
 class ChunkDecoder::State {
  public:
-  State() : arena_(block_.data(), block_.size()) {
+  State() {
     if (!zstd_) throw std::bad_alloc();
   }
 
+  // Calls `take` with each record in turn, and returns the chunk's problem.
+  template <typename Take>
+  std::optional<std::string> Parse(const Descriptor& descriptor, std::string_view frame,
+                                   const Take& take) {
+    std::optional<std::string_view> raw = Decompress(frame, descriptor.raw_size);
+    if (!raw)
+      return fmt::format("the chunk is not one zstd frame of {} bytes", descriptor.raw_size);
+
+    const LogSilencer silencer;
+    std::optional<std::string> problem;
+    for (uint32_t i = 0; i < descriptor.records; ++i) {
+      const uint64_t index = descriptor.first + i;
+      const std::optional<std::string_view> bytes = TakeRecord(*raw);
+      if (!bytes) {
+        return fmt::format("record {} is missing, badly framed or larger than the limit of {} MiB",
+                           index, kMaxRecord / kMiB);
+      }
+      const v1::Record* record = pool.Parse(*bytes);
+      const bool is_seal = record != nullptr && record->has_seal();
+      if (is_seal != (descriptor.seals && i + 1 == descriptor.records) && !problem) {
+        problem = is_seal ? fmt::format("record {} is a seal, but does not end the stream", index)
+                          : fmt::format("record {} ends the stream, but is not a seal", index);
+      }
+      take(index, record);
+    }
+    if (!raw->empty()) return "the chunk holds more records than its descriptor says";
+    return problem;
+  }
+
+  RecordPool pool;
+  // What Prepare found.
+  bool prepared = false;
+  std::vector<const v1::Record*> records;
+  std::optional<std::string> problem_found;
+
+ private:
   // The view lives until the next call.
   std::optional<std::string_view> Decompress(std::string_view frame, size_t raw_size) {
     // The magic rules out skippable frames and those of zstd's early versions.
@@ -82,58 +120,45 @@ class ChunkDecoder::State {
     return std::string_view(raw_.data(), raw_size);
   }
 
-  // Null if the bytes do not parse. The record lives until the next call.
-  const v1::Record* Parse(std::string_view bytes) {
-    // Each record leaves its body in the arena. Starting over this often keeps the arena within its
-    // first block, and that block within the processor's cache.
-    constexpr size_t kBytesPerArena = 8192;
-    if (record_ == nullptr || parsed_ > kBytesPerArena) {
-      arena_.Reset();
-      record_ = v1::Record::default_instance().New(&arena_);
-      parsed_ = 0;
-    }
-    parsed_ += bytes.size();
-    return record_->ParseFromArray(bytes.data(), static_cast<int>(bytes.size())) ? record_
-                                                                                 : nullptr;
-  }
-
- private:
   std::unique_ptr<ZSTD_DCtx, decltype(&ZSTD_freeDCtx)> zstd_{ZSTD_createDCtx(), ZSTD_freeDCtx};
   std::string raw_;
-  alignas(std::max_align_t) std::array<char, size_t{64} << 10> block_;
-  google::protobuf::Arena arena_;
-  v1::Record* record_ = nullptr;
-  size_t parsed_ = 0;
 };
 
 ChunkDecoder::ChunkDecoder() = default;
 ChunkDecoder::~ChunkDecoder() = default;
 
+void ChunkDecoder::Prepare(const Descriptor& descriptor, std::string_view zstd_frame) {
+  // Writers end a chunk once it holds 1 MiB.
+  constexpr size_t kMostRecords = size_t{1} << 16;
+  Reset();
+  if (descriptor.raw_size > 2 * kMiB || descriptor.records > kMostRecords) return;
+  state_->problem_found = state_->Parse(
+      descriptor, zstd_frame,
+      [&](uint64_t /*index*/, const v1::Record* record) { state_->records.push_back(record); });
+  state_->prepared = true;
+}
+
+void ChunkDecoder::Reset() {
+  if (!state_) state_ = std::make_unique<State>();
+  state_->prepared = false;
+  state_->records.clear();
+  state_->pool.Recycle();
+}
+
 std::optional<std::string> ChunkDecoder::Decode(const Descriptor& descriptor,
                                                 std::string_view zstd_frame, PackVisitor& visitor) {
-  if (!state_) state_ = std::make_unique<State>();
-  std::optional<std::string_view> raw = state_->Decompress(zstd_frame, descriptor.raw_size);
-  if (!raw) return fmt::format("the chunk is not one zstd frame of {} bytes", descriptor.raw_size);
-
-  const LogSilencer silencer;
-  std::optional<std::string> problem;
-  for (uint32_t i = 0; i < descriptor.records; ++i) {
-    const uint64_t index = descriptor.first + i;
-    const std::optional<std::string_view> bytes = TakeRecord(*raw);
-    if (!bytes) {
-      return fmt::format("record {} is missing, badly framed or larger than the limit of {} MiB",
-                         index, kMaxRecord / kMiB);
+  if (state_ && std::exchange(state_->prepared, false)) {
+    for (size_t i = 0; i < state_->records.size(); ++i) {
+      RecordPool::FetchAhead(state_->records, i);
+      visitor.OnRecord(descriptor.first + i, state_->records[i]);
     }
-    const v1::Record* record = state_->Parse(*bytes);
-    const bool is_seal = record != nullptr && record->has_seal();
-    if (is_seal != (descriptor.seals && i + 1 == descriptor.records) && !problem) {
-      problem = is_seal ? fmt::format("record {} is a seal, but does not end the stream", index)
-                        : fmt::format("record {} ends the stream, but is not a seal", index);
-    }
-    visitor.OnRecord(index, record);
+    return std::move(state_->problem_found);
   }
-  if (!raw->empty()) return "the chunk holds more records than its descriptor says";
-  return problem;
+  Reset();
+  return state_->Parse(descriptor, zstd_frame, [&](uint64_t index, const v1::Record* record) {
+    visitor.OnRecord(index, record);
+    state_->pool.Recycle();
+  });
 }
 
 }  // namespace evpack::format

@@ -87,7 +87,7 @@ class PackReader {
 
   // Returns where the next stream starts.
   uint64_t ReadStream(uint64_t start) {
-    StreamReader stream(input_, start, decoder_, visitor_);
+    StreamReader stream(input_, start, decoder_, visitor_, visitor_.jobs());
     const std::optional<Trouble> trouble = stream.Read();
     work_ += stream.work();
     if (!trouble) {

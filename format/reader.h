@@ -40,6 +40,10 @@ class PackVisitor {
  public:
   virtual ~PackVisitor() = default;
 
+  // How many threads may read a long stream. The calls below are the same for any number, and
+  // never overlap.
+  virtual unsigned jobs() const { return 1; }
+
   // Returns whether to decode this stream's chunks. If not, a seal goes by its descriptor alone.
   virtual bool OnStream(const StreamHeader& header) = 0;
   // `index` counts from 0 in the stream. `record` is null if the bytes do not parse.

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "format/limits.h"
+#include "format/turns.h"
 
 namespace evpack::format {
 namespace {
@@ -28,7 +29,16 @@ auto Placed(uint64_t offset, std::optional<uint64_t> seen_by, const Decode& deco
 std::optional<Trouble> StreamReader::Read() {
   try {
     ReadHeader();
-    while (!sealing_) ReadToCheckpoint();
+    const uint64_t start = reach_.signed_end;
+    for (Span span; !sealing_;) {
+      if (jobs_ > 1 && decode_ && reach_.signed_end - start > kWorthThreads) {
+        Turns(*this).Run(jobs_);
+        break;
+      }
+      input_.Release(reach_.signed_end);
+      CheckSpan(span);
+      Show(span, decoder_);
+    }
     return std::nullopt;
   } catch (Trouble& trouble) {
     return std::move(trouble);
@@ -41,22 +51,18 @@ std::string_view StreamReader::Need(uint64_t offset, size_t size) {
   return bytes;
 }
 
-std::string_view StreamReader::Body(const Part& part) {
-  return input_.At(part.offset + kPrefixSize, part.size - kPrefixSize);
-}
-
-void StreamReader::ShowStored(const Part& part) {
-  visitor_.OnPart(part.kind, input_.At(part.offset, part.size));
+void StreamReader::ShowStored(const Span& span, const Part& part) {
+  visitor_.OnPart(part.kind, span.Stored(part));
   shown_end_ = part.end();
 }
 
-void StreamReader::AddLeaf(const Part& part) {
-  tree_.Append(LeafData(part.kind, input_.At(part.offset, part.size)));
-  work_ += part.size;
+void StreamReader::AddLeaf(const Span& span, const Part& part) {
+  tree_.Append(LeafData(part.kind, span.Stored(part)));
+  reach_.work += part.size;
 }
 
 StreamReader::Part StreamReader::NextPart() {
-  const uint64_t at = next_;
+  const uint64_t at = reach_.framed_end;
   if (const size_t matched = MatchMagic(input_.At(at, kMagic.size())); matched < kMagic.size()) {
     throw Damage(at, at + matched + 1, "no frame starts here");
   }
@@ -72,13 +78,13 @@ StreamReader::Part StreamReader::NextPart() {
     part.size += descriptor.stored_size;
     sealing_ = descriptor.seals;
   }
-  if (part.kind != Kind::kCheckpoint && part.end() - signed_end_ > kMaxUnsigned) {
+  if (part.kind != Kind::kCheckpoint && part.end() - reach_.signed_end > kMaxUnsigned) {
     throw Damage(at, at + kPrefixSize,
                  fmt::format("more than {} MiB pass without a checkpoint", kMaxUnsigned / kMiB));
   }
   Need(at, part.size);
-  next_ = part.end();
-  work_ += kPrefixSize;
+  reach_.framed_end = part.end();
+  reach_.work += kPrefixSize;
   return part;
 }
 
@@ -87,15 +93,15 @@ void StreamReader::ReadHeader() {
   if (first.kind != Kind::kHeader) {
     throw Damage(first.offset, std::nullopt, "this frame belongs to no stream");
   }
-  const std::string_view body = Body(first);
+  const std::string_view body = input_.At(first.offset, first.size).substr(kPrefixSize);
   header_ = Placed(first.offset, first.end(), [&] { return DecodeHeader(body); });
-  unsigned_ = {first};
 
   const Part note = NextPart();
   if (note.kind != Kind::kCheckpoint) {
     throw Damage(note.offset, note.offset + kPrefixSize, "no checkpoint follows the header");
   }
-  const Checkpoint checkpoint = Verify(note);
+  Span span{{first}, note};
+  Verify(span);
   decode_ = visitor_.OnStream(header_);
   if (header_.version != kVersion || (header_.features & ~kKnownFeatures) != 0) {
     throw Trouble{{Ending::State::kUnsupported, first.offset,
@@ -103,64 +109,63 @@ void StreamReader::ReadHeader() {
                                "release reads version {} with features {:#x}; use a newer one",
                                header_.version, header_.features, kVersion, kKnownFeatures)}};
   }
-  ShowStored(first);
-  ShowStored(note);
-  visitor_.OnCheckpoint(checkpoint, 0);
+  Show(span, decoder_);
 }
 
-void StreamReader::ReadToCheckpoint() {
-  input_.Release(signed_end_);
-  unsigned_.clear();
+void StreamReader::CheckSpan(Span& span) {
+  span.parts.clear();
   Part part = NextPart();
   for (; part.kind != Kind::kCheckpoint; part = NextPart()) {
     if (part.kind == Kind::kHeader) {
       throw Damage(part.offset, part.end(), "another stream starts before this one is sealed");
     }
-    unsigned_.push_back(part);
+    span.parts.push_back(part);
   }
-  const Checkpoint checkpoint = Verify(part);
-  for (const Part& covered : unsigned_) Deliver(covered);
-  ShowStored(part);
-  visitor_.OnCheckpoint(checkpoint, records_);
+  span.note = part;
+  Verify(span);
 }
 
-Checkpoint StreamReader::Verify(const Part& note) {
-  const std::string_view text = Body(note);
-  Checkpoint checkpoint =
+void StreamReader::Verify(Span& span) {
+  const Part& note = span.note;
+  span.bytes = input_.At(reach_.signed_end, note.end() - reach_.signed_end);
+  const std::string_view text = span.Stored(note).substr(kPrefixSize);
+  span.checkpoint =
       Placed(note.offset, note.end(), [&] { return OpenCheckpoint(text, header_.key); });
-  if (checkpoint.origin != header_.Origin()) {
-    throw Damage(
-        note.offset, note.end(),
-        fmt::format("the checkpoint is of {}, not of {}", checkpoint.origin, header_.Origin()));
+  if (span.checkpoint.origin != header_.Origin()) {
+    throw Damage(note.offset, note.end(),
+                 fmt::format("the checkpoint is of {}, not of {}", span.checkpoint.origin,
+                             header_.Origin()));
   }
-  for (const Part& part : unsigned_) AddLeaf(part);
-  if (checkpoint.size != tree_.size() || checkpoint.root != View(tree_.Root())) {
-    throw Damage(signed_end_, note.end(),
+  for (const Part& part : span.parts) AddLeaf(span, part);
+  if (span.checkpoint.size != tree_.size() || span.checkpoint.root != View(tree_.Root())) {
+    throw Damage(reach_.signed_end, note.end(),
                  fmt::format("the checkpoint at byte {} was signed over other bytes than those "
                              "that lead up to it",
                              note.offset));
   }
-  AddLeaf(note);
-  signed_end_ = note.end();
-  return checkpoint;
+  AddLeaf(span, note);
+  reach_.signed_end = note.end();
 }
 
-void StreamReader::Deliver(const Part& part) {
-  if (part.kind == Kind::kChunk) {
-    DeliverChunk(part);
-  } else if (part.kind == Kind::kStub) {
-    visitor_.OnAttachment(true, {}, {});
-  } else {
-    const std::string_view body = Body(part);
-    const Attachment attachment =
-        Placed(part.offset, std::nullopt, [&] { return DecodeAttachment(body); });
-    visitor_.OnAttachment(false, attachment.name, attachment.content);
+void StreamReader::Show(const Span& span, ChunkDecoder& decoder) {
+  for (const Part& part : span.parts) {
+    const std::string_view body = span.Stored(part).substr(kPrefixSize);
+    if (part.kind == Kind::kChunk) {
+      ShowChunk(part, body, decoder);
+    } else if (part.kind == Kind::kStub) {
+      visitor_.OnAttachment(true, {}, {});
+    } else if (part.kind == Kind::kAttachment) {
+      const Attachment attachment =
+          Placed(part.offset, std::nullopt, [&] { return DecodeAttachment(body); });
+      visitor_.OnAttachment(false, attachment.name, attachment.content);
+    }
+    ShowStored(span, part);
   }
-  ShowStored(part);
+  ShowStored(span, span.note);
+  visitor_.OnCheckpoint(span.checkpoint, records_);
 }
 
-void StreamReader::DeliverChunk(const Part& part) {
-  const std::string_view body = Body(part);
+void StreamReader::ShowChunk(const Part& part, std::string_view body, ChunkDecoder& decoder) {
   const Descriptor descriptor = DecodeDescriptor(body.substr(0, kDescriptorBodySize));
   if (descriptor.first != records_) {
     throw Damage(
@@ -168,7 +173,7 @@ void StreamReader::DeliverChunk(const Part& part) {
         fmt::format("the chunk starts at record {}, not at {}", descriptor.first, records_));
   }
   if (decode_) {
-    const auto problem = decoder_.Decode(descriptor, body.substr(kDescriptorBodySize), visitor_);
+    const auto problem = decoder.Decode(descriptor, body.substr(kDescriptorBodySize), visitor_);
     if (problem) throw Damage(part.offset, std::nullopt, *problem);
   }
   records_ += descriptor.records;

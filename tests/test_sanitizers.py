@@ -12,7 +12,7 @@ from conftest import ROOT, run_command
 pytestmark = pytest.mark.full
 
 SANITIZED = ROOT / "tools" / "sanitized.sh"
-TARGETS = {"address": ["format_test", "fuzzers"], "thread": ["writer_test"]}
+TARGETS = {"address": ["format_test", "fuzzers"], "thread": ["writer_test", "turns_test"]}
 FUZZERS = sorted(source.stem.removesuffix("_fuzz") for source in ROOT.glob("fuzz/*_fuzz.cc"))
 
 OVERRUN = "int main(int n, char**) { char* volatile p = new char[1]; return p[n]; }"
@@ -55,7 +55,7 @@ def test_the_flags_of_the_build_stop_a_planted_bug(run, tmp_path, kind, source, 
 
 
 def test_flips_and_cuts_pass_under_asan_and_ubsan():
-    assert_tests_pass(built("address") / "tests" / "format_test", "Hostile*")
+    assert_tests_pass(built("address") / "tests" / "format_test", "Hostile*:Threads*:RecordPool*")
 
 
 def test_no_flip_or_cut_of_a_whole_run_is_sealed():
@@ -65,6 +65,10 @@ def test_no_flip_or_cut_of_a_whole_run_is_sealed():
 
 def test_the_writers_threads_pass_under_tsan():
     assert_tests_pass(built("thread") / "tests" / "writer_test", "*Thread*")
+
+
+def test_the_readers_threads_pass_under_tsan():
+    assert_tests_pass(built("thread") / "bin" / "turns_test", "Threads*")
 
 
 @pytest.mark.parametrize("name", FUZZERS)
