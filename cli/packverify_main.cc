@@ -48,7 +48,7 @@ void Declare(Command command) {
                "Report verdicts without failing on them; exit codes 2 and 4 remain");
   command.Option("--at", arguments->at, "The time at which waivers are judged; now, unless given");
   command.Option("--jobs", arguments->jobs,
-                 "How many packs to verify at once; one for each core, unless given");
+                 "How many threads to verify with; one for each core, unless given");
   command.Flag("--verbose", arguments->verbose, "Show every pack and every error, even of many");
   command.Choice("--color", arguments->colour, {"auto", "always", "never"},
                  "Whether standard output has colour");

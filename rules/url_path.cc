@@ -1,6 +1,7 @@
 #include "rules/url_path.h"
 
 #include <algorithm>
+#include <array>
 #include <charconv>
 #include <cstdint>
 
@@ -23,13 +24,34 @@ bool HasOnlyHarmlessEscapes(std::string_view path) {
   return true;
 }
 
+enum Trait : uint8_t { kSlash = 1, kSlashOrDot = 2, kEscape = 4, kOdd = 8 };
+
+constexpr std::array<uint8_t, 256> kTraits = [] {
+  std::array<uint8_t, 256> traits{};
+  for (size_t c = 0; c < traits.size(); ++c) {
+    if (c <= ' ' || c >= 0x7f || c == '\\' || c == ';' || c == '?' || c == '#') traits[c] = kOdd;
+  }
+  traits['/'] = kSlash | kSlashOrDot;
+  traits['.'] = kSlashOrDot;
+  traits['%'] = kEscape;
+  return traits;
+}();
+
 }  // namespace
 
 bool IsPlainUrlPath(std::string_view path) {
-  const auto odd = [](unsigned char c) {
-    return c <= ' ' || c >= 0x7f || c == '\\' || c == ';' || c == '?' || c == '#';
-  };
-  if (!path.starts_with('/') || std::ranges::any_of(path, odd)) return false;
+  // One pass settles nearly every path.
+  unsigned seen = 0;
+  unsigned after_slash = 0;
+  unsigned previous = 0;
+  for (const unsigned char c : path) {
+    const unsigned traits = kTraits[c];
+    seen |= traits;
+    after_slash |= traits & previous << 1U;
+    previous = traits;
+  }
+  if (!path.starts_with('/') || (seen & kOdd) != 0) return false;
+  if ((seen & kEscape) == 0 && (after_slash & kSlashOrDot) == 0) return true;
   // Some servers trim the spaces after `..`.
   for (const std::string_view part : {"//", "/./", "/../", "/.%20", "/..%20"}) {
     if (path.find(part) != std::string_view::npos) return false;

@@ -113,6 +113,7 @@ void Activity::AddRequest(const v1::Request& request, const Moment& at, const Po
   if (policy.checks_rates() && request_times.size() <= kMostTimedRequests)
     request_times.push_back(OwnTime(at));
   if (same == nullptr) return;
+  same->paths.Fetch();
   if (!same->approved && !same->surely_unapproved) Judge(*same, request, at, policy, table);
   std::string_view path = request.path();
   // Past the budget, only the empty path is added, which stands for all.
@@ -126,14 +127,7 @@ void Activity::AddRequest(const v1::Request& request, const Moment& at, const Po
 
 Traffic* Activity::FindTraffic(const v1::Request& request, const Moment& at, const Policy& policy,
                                ProcessTable& table) {
-  const std::array<uint32_t, 4> numbers = {
-      request.port(), static_cast<uint32_t>(request.protocol()),
-      static_cast<uint32_t>(request.outcome()), static_cast<uint32_t>(request.host().size())};
-  key_.assign(reinterpret_cast<const char*>(numbers.data()), sizeof numbers);
-  key_.append(request.host()).append(request.method());
-  if (const auto found = traffic_index_.find(key_); found != traffic_index_.end()) {
-    return &traffic[found->second];
-  }
+  if (const std::optional<size_t> found = traffic_index_.Find(request)) return &traffic[*found];
 
   // Blocked destinations have room of their own, so that a port scan crowds nothing out.
   const bool blocked = request.outcome() == v1::OUTCOME_BLOCKED;
@@ -149,8 +143,8 @@ Traffic* Activity::FindTraffic(const v1::Request& request, const Moment& at, con
     }
     ++breaches_past_limit_;
   }
-  traffic_bytes_ += blocked ? 0 : 2 * key_.size();
-  traffic_index_.emplace(key_, traffic.size());
+  traffic_bytes_ += blocked ? 0 : 2 * DestinationIndex::Bytes(request);
+  traffic_index_.Add(request);
   Traffic& added = traffic.emplace_back();
   added.first = {request, at, table.Find(request.process())};
   added.first.body.clear_path();

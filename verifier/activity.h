@@ -5,12 +5,12 @@
 #include <map>
 #include <optional>
 #include <string>
-#include <unordered_map>
 #include <unordered_set>
 #include <vector>
 
 #include "evpack/v1/records.pb.h"
 #include "verifier/capacity.h"
+#include "verifier/destination_index.h"
 #include "verifier/lineage.h"
 #include "verifier/moment.h"
 #include "verifier/prefix_cover.h"
@@ -27,17 +27,17 @@ struct Sighting {
   Chain chain;
 };
 
-// The requests that differ only in their path.
+// The requests that differ only in their path. What each of them touches comes first.
 struct Traffic {
-  Sighting<v1::Request> first;
   uint64_t count = 0;
   // The policy approves them whatever their path.
   bool approved = false;
-  // One that the policy does not approve, if there is any. A sure breach displaces a possible one.
-  std::optional<Sighting<v1::Request>> unapproved;
   bool surely_unapproved = false;
   // The empty path stands for any that is unknown or that a server could read as another.
-  PrefixCover<Moment> paths{kMostUrlPrefixes};
+  PrefixCover<Moment, /*kCounts=*/false> paths{kMostUrlPrefixes};
+  Sighting<v1::Request> first;
+  // One that the policy does not approve, if there is any. A sure breach displaces a possible one.
+  std::optional<Sighting<v1::Request>> unapproved;
 };
 
 // What one source saw of the high-volume records, in bounded memory.
@@ -97,8 +97,7 @@ class Activity {
   // Whether an equal record came before.
   bool Repeats(const google::protobuf::Message& body);
 
-  std::unordered_map<std::string, size_t> traffic_index_;
-  std::string key_;
+  DestinationIndex traffic_index_;
   size_t traffic_bytes_ = 0;
   size_t blocked_destinations_ = 0;
   size_t breaches_past_limit_ = 0;

@@ -155,11 +155,15 @@ Summary VerifyAll(const InputFiles& inputs, const Policy& policy, const Options&
     builder.Add(pack);
     take(pack);
   };
+  // Jobs that have no pack of their own help with the others.
+  Options shared = options;
+  const size_t jobs = batch.jobs == 0 ? UsableCores() : batch.jobs;
+  shared.jobs = static_cast<unsigned>(jobs / std::max<size_t>(inputs.packs.size(), 1));
   const auto verify = [&](size_t index) {
     const InputFile& file = inputs.packs[index];
     if (!file.error.empty()) return Unjudged(file.path, file.error);
-    return inputs.packs.size() > 1 ? VerifyAmongOthers(file.path, policy, options)
-                                   : VerifyFile(file.path, policy, options);
+    return inputs.packs.size() > 1 ? VerifyAmongOthers(file.path, policy, shared)
+                                   : VerifyFile(file.path, policy, shared);
   };
   VerifyInOrder(inputs.packs.size(), batch.jobs, verify, add);
 

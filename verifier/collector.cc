@@ -14,6 +14,7 @@ bool Collector::OnStream(const format::StreamHeader& header) {
   const v1::TrustedKey* key = policy_.FindKey(header.key.bytes);
   stream_->key = key != nullptr ? key : stranger_;
   observers_.clear();
+  first_observers_ = {};
   firm_processes_ = {};
   reported_processes_ = {};
   return stream_->key != nullptr;
@@ -55,6 +56,9 @@ void Collector::OnRecord(uint64_t index, const v1::Record* record) {
 
 Observer* Collector::FindObserver(uint64_t index, const v1::Record& record) {
   const uint32_t id = record.source_id();
+  if (id < first_observers_.size() && first_observers_[id] != nullptr && !record.has_source()) {
+    return first_observers_[id];
+  }
   const auto found = observers_.find(id);
   if (!record.has_source()) {
     if (found != observers_.end()) return found->second;
@@ -69,6 +73,7 @@ Observer* Collector::FindObserver(uint64_t index, const v1::Record& record) {
     observer.source = record.source();
     observer.outside = record.source().vantage() == v1::VANTAGE_OUTSIDE &&
                        stream_->key->vantage() == v1::VANTAGE_OUTSIDE;
+    if (id < first_observers_.size()) first_observers_[id] = &observer;
     return observers_[id] = &observer;
   }
   return nullptr;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <unordered_map>
 
 #include "format/reader.h"
@@ -15,6 +16,9 @@ class Collector : public format::PackVisitor {
   Collector(const Policy& policy, Evidence& evidence, const v1::TrustedKey* stranger = nullptr)
       : policy_(policy), evidence_(evidence), stranger_(stranger) {}
 
+  void set_jobs(unsigned jobs) { jobs_ = jobs; }
+
+  unsigned jobs() const override { return jobs_; }
   bool OnStream(const format::StreamHeader& header) override;
   void OnRecord(uint64_t index, const v1::Record* record) override;
   void OnAttachment(bool redacted, std::string_view name, std::string_view content) override;
@@ -32,8 +36,11 @@ class Collector : public format::PackVisitor {
   const Policy& policy_;
   Evidence& evidence_;
   const v1::TrustedKey* stranger_;
+  unsigned jobs_ = 1;
   Stream* stream_ = nullptr;
   std::unordered_map<uint32_t, Observer*> observers_;
+  // The same for small ids, without a search.
+  std::array<Observer*, 16> first_observers_{};
   ProcessTable firm_processes_;
   ProcessTable reported_processes_;
 };

@@ -8,6 +8,7 @@
 #include "testing/expect.h"
 #include "testing/forgery.h"
 #include "verifier/capacity.h"
+#include "verifier/lineage.h"
 #include "verifier/prefix_cover.h"
 
 namespace evpack::testing {
@@ -152,6 +153,35 @@ TEST(Limits, TooManyDestinationsAreUnprovenAndHideNoBreach) {
 TEST(Limits, BlockedDestinationsHaveNone) {
   EXPECT_TRUE(Gives(Sweeping(verifier::kMostExamples * 2, "OUTCOME_BLOCKED"), "PPP",
                     "2000 attempts blocked"));
+}
+
+TEST(PrefixCover, StaysSortedAndExactAroundTheLengthOfAHead) {
+  std::mt19937 random(2);
+  for (const size_t shared : {0, 6, 12, 14, 20}) {
+    verifier::PrefixCover<int> cover(24);
+    for (int i = 0; i < 2000; ++i) {
+      std::string path(shared, '/');
+      for (auto more = random() % 7; more > 0; --more) path += "\0a\xff"[random() % 3];
+      const bool covered = std::ranges::any_of(cover.entries(), [&](const auto& entry) {
+        return entry.merged ? path.starts_with(entry.text) : path == entry.text;
+      });
+      bool added = false;
+      cover.Add(path, [&] { return static_cast<int>(added = true); });
+      ASSERT_NE(added, covered) << shared << " " << i;
+      ASSERT_TRUE(
+          std::ranges::is_sorted(cover.entries(), {}, &verifier::PrefixCover<int>::Entry::text));
+    }
+  }
+}
+
+TEST(ProcessTable, KeepsTheChainOfAnActiveProcessThroughALongRun) {
+  verifier::ProcessTable table;
+  table.Add(1, 0, "sh");
+  for (uint64_t id = 2; id < 60'000; ++id) {
+    table.Add(id, id > 2000 ? 2000 : 1, id == 2000 ? "make" : "cc");
+  }
+  EXPECT_EQ(Programs(table.Find(59'999)), (std::vector<std::string>{"sh", "make", "cc"}));
+  EXPECT_EQ(table.Find(3000), nullptr);
 }
 
 TEST(PrefixCover, CoversAndCountsEveryPathWithinItsCapacity) {

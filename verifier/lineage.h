@@ -27,6 +27,19 @@ class ProcessTable {
   Chain Find(uint64_t id);
 
  private:
+  struct Slot {
+    uint64_t id = 0;
+    Chain chain;
+    // The value of `added_` when it was last wanted.
+    uint64_t used = 0;
+  };
+
+  void Keep(uint64_t id, Chain chain);
+
+  uint64_t added_ = 0;
+  // In a long run, new processes go here, by the low bits of their id. One that is still in use
+  // when its slot is needed moves to the maps.
+  std::vector<Slot> slots_;
   std::unordered_map<uint64_t, Chain> recent_;
   std::unordered_map<uint64_t, Chain> older_;
 };

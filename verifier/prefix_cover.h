@@ -7,11 +7,14 @@
 #include <utility>
 #include <vector>
 
+#include "verifier/text_head.h"
+
 namespace evpack::verifier {
 
 // Summarises any number of paths in at most `capacity` entries. When it is full, the paths that are
 // most alike merge into their common prefix, so the entries always cover every path added.
-template <typename Example>
+// Without kCounts, entries' counts mean nothing, and a path that is covered already costs less.
+template <typename Example, bool kCounts = true>
 class PrefixCover {
  public:
   struct Entry {
@@ -27,22 +30,45 @@ class PrefixCover {
   // Calls `make_example` only if no entry covers `path` yet.
   template <typename MakeExample>
   void Add(std::string_view path, MakeExample make_example) {
-    const auto after = std::ranges::upper_bound(
-        entries_, path, {}, [](const Entry& entry) { return std::string_view(entry.text); });
-    if (after != entries_.begin()) {
-      Entry& entry = *(after - 1);
-      if (entry.merged ? path.starts_with(entry.text) : path == entry.text) {
-        ++entry.count;
-        return;
-      }
+    const TextHead head(path, /*is_prefix=*/false);
+    const size_t after = CountUpTo(path, head);
+    if (after > 0 && Covers(after - 1, path, head)) {
+      if constexpr (kCounts) ++entries_[after - 1].count;
+      return;
     }
-    entries_.insert(after, Entry{std::string(path), false, 1, make_example()});
+    entries_.insert(entries_.begin() + after, Entry{std::string(path), false, 1, make_example()});
+    heads_.insert(heads_.begin() + after, head);
     if (entries_.size() > capacity_) Shrink();
+  }
+
+  // Has the processor start to fetch what the next Add will search.
+  void Fetch() const {
+    constexpr size_t kPerCacheLine = 64 / sizeof(TextHead);
+    for (size_t i = 0; i < heads_.size(); i += kPerCacheLine) __builtin_prefetch(&heads_[i]);
   }
 
   const std::vector<Entry>& entries() const { return entries_; }
 
  private:
+  // How many entries sort before `path` or equal it.
+  size_t CountUpTo(std::string_view path, const TextHead& head) const {
+    size_t first = 0;
+    for (size_t size = heads_.size(); size > 0; size /= 2) {
+      const size_t middle = first + size / 2;
+      bool up_to = heads_[middle].Before(head);
+      if (heads_[middle].Ties(head)) up_to = entries_[middle].text <= path;
+      // Arithmetic, since a branch here would be mispredicted half of the time.
+      first += (size - size / 2) * static_cast<size_t>(up_to);
+    }
+    return first;
+  }
+
+  bool Covers(size_t index, std::string_view path, const TextHead& head) const {
+    if (heads_[index].SurelyStarts(head)) return true;
+    const Entry& entry = entries_[index];
+    return entry.merged ? path.starts_with(entry.text) : path == entry.text;
+  }
+
   static size_t Shared(const Entry& a, const Entry& b) {
     return std::ranges::mismatch(a.text, b.text).in1 - a.text.begin();
   }
@@ -66,11 +92,15 @@ class PrefixCover {
       kept.back().count += entry.count;
     }
     entries_ = std::move(kept);
+    heads_.clear();
+    for (const Entry& entry : entries_) heads_.emplace_back(entry.text, entry.merged);
   }
 
   size_t capacity_;
   // Sorted, and no merged entry is a prefix of another entry.
   std::vector<Entry> entries_;
+  // Theirs, side by side, so that a search touches little memory.
+  std::vector<TextHead> heads_;
 };
 
 }  // namespace evpack::verifier

@@ -112,10 +112,12 @@ PackResult Verify(const std::string& path, const Policy& policy, const Options& 
       Judge(evidence, policy, options, nullptr, pack, &collector);
     } else if (options.detail) {
       DetailCollector collector(policy, evidence);
+      collector.set_jobs(options.jobs);
       read(collector);
       Judge(evidence, policy, options, &collector, pack);
     } else {
       Collector collector(policy, evidence);
+      collector.set_jobs(options.jobs);
       read(collector);
       Judge(evidence, policy, options, nullptr, pack);
     }

@@ -22,6 +22,8 @@ struct Options {
   // Whether to fill in those parts of the result. Neither changes a verdict.
   bool digests = false;
   bool detail = false;
+  // How many threads may read one pack. No result depends on it.
+  unsigned jobs = 1;
 };
 
 // A pack that cannot be read gives a result with `error` set. `path` may be `-`.
