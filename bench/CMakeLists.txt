@@ -1,5 +1,13 @@
 # Each `*_bench.cc` is a program of its own in build/benchmarks, built by the target `benchmarks`.
 add_custom_target(benchmarks)
+
+add_executable(mixed mixed_main.cc mixed_run.cc unchecked.cc)
+evpack_target_defaults(mixed)
+target_link_libraries(mixed PRIVATE evpack_writer evpack_format evpack_testing PkgConfig::zstd)
+set_target_properties(mixed PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/benchmarks)
+evpack_batch(mixed)
+add_dependencies(benchmarks mixed)
+
 find_package(benchmark QUIET)
 if(NOT benchmark_FOUND)
   return()

@@ -18,8 +18,6 @@ namespace {
 
 using format::Kind;
 
-constexpr size_t kChunkTarget = format::kMiB;
-constexpr int kZstdLevel = 3;
 constexpr int64_t kCheckpointAfter = kSecond;
 constexpr std::string_view kForked = "a forked child cannot use its parent's writer; open another";
 

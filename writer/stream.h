@@ -20,6 +20,9 @@ struct ZSTD_CCtx_s;
 
 namespace evpack::writer {
 
+inline constexpr size_t kChunkTarget = size_t{1} << 20;
+inline constexpr int kZstdLevel = 3;
+
 // The stream can go no further. Any other Error means that the call had no effect.
 class Failure : public Error {
  public:
