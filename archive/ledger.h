@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -19,6 +20,25 @@ class Damaged : public Error {
   using Error::Error;
 };
 
+inline constexpr std::string_view kRestore = "restore it from a copy of the archive";
+
+// Throws Damaged, as "FILE: WHAT; FIX".
+[[noreturn]] void FailDamaged(std::string_view file, std::string_view what);
+// Throws Error.
+[[noreturn]] void FailNoArchive(std::string_view folder);
+
+// The right edge of a ledger's tree, which is all that it takes to extend it.
+struct Frontier {
+  uint64_t size = 0;
+  // The roots of the complete subtrees, largest first.
+  std::vector<format::Digest> peaks;
+
+  // Returns what the leaf's EntryFile has as `subtrees`.
+  std::vector<format::Digest> Grow(const format::Digest& leaf);
+  // Needs a size above 0.
+  std::string Root() const;
+};
+
 // The file of one entry.
 struct EntryFile {
   format::LedgerEntry entry;
@@ -32,11 +52,17 @@ struct EntryFile {
   std::string Encode() const;
   // Accepts only what Encode gives. Throws Error.
   static EntryFile Decode(std::string_view text);
+  // Throws Error unless `key` signed the note, as a ledger's checkpoint after entry `index`.
+  format::Checkpoint Open(uint64_t index) const;
 };
 
 // Reads and parses one entry of the archive in `folder`, and checks nothing else. Throws Damaged if
 // it is missing or malformed.
 EntryFile ReadEntryFile(const std::string& folder, uint64_t index);
+
+std::string PointerText(uint64_t index);
+// Nothing if there is no such file. Throws Damaged.
+std::optional<uint64_t> ReadPointer(const std::string& file);
 
 // An archive's ledger as it stood when it was opened. Each call reads O(log n) files, so only the
 // audit sees all damage. Everything here throws Damaged, or Error if a file cannot be read.
@@ -48,7 +74,7 @@ class Ledger {
   static Ledger Open(const std::string& folder);
 
   const std::string& folder() const { return folder_; }
-  uint64_t size() const { return size_; }
+  uint64_t size() const { return frontier_.size; }
   // These three need a size above 0.
   const std::string& origin() const { return checkpoint_.origin; }
   const format::Checkpoint& checkpoint() const { return checkpoint_; }
@@ -71,18 +97,17 @@ class Ledger {
   void Settle();
 
  private:
-  // The roots of the complete subtrees of a ledger of that size, largest first.
-  std::vector<format::Digest> Peaks(uint64_t size) const;
-  format::Checkpoint Verify(const EntryFile& file, uint64_t size,
-                            const std::vector<format::Digest>& peaks) const;
+  Frontier FrontierAt(uint64_t size) const;
+  // Grows the frontier by the entry, and holds the entry's checkpoint against it.
+  format::Checkpoint Verify(const EntryFile& file, Frontier& frontier) const;
   // What the pack's pointers say, less those of entries added since the ledger was opened.
   std::vector<uint64_t> Pointers(std::string_view id) const;
+  std::string HeadPointer() const;
 
   std::string folder_;
-  uint64_t size_ = 0;
   EntryFile head_;
   format::Checkpoint checkpoint_;
-  std::vector<format::Digest> peaks_;
+  Frontier frontier_;
   bool settled_ = false;
 };
 

@@ -10,11 +10,16 @@ target_link_libraries(evpack_command PUBLIC evpack_base PRIVATE CLI11::CLI11)
 add_custom_target(programs)
 
 # The judge links no sandbox, importer or network code.
-add_executable(packverify packverify_main.cc packverify/destination.cc packverify/gate.cc
-                          packverify/terminal.cc)
-evpack_target_defaults(packverify)
+add_library(evpack_gate STATIC packverify/destination.cc packverify/gate.cc
+                               packverify/gate_options.cc packverify/terminal.cc)
+evpack_target_defaults(evpack_gate)
 # The linker keeps the first copy of each inline function, so the unoptimised library goes last.
-target_link_libraries(packverify PRIVATE evpack_reports evpack_command)
+target_link_libraries(evpack_gate PUBLIC evpack_reports evpack_command)
+evpack_batch(evpack_gate)
+
+add_executable(packverify packverify_main.cc)
+evpack_target_defaults(packverify)
+target_link_libraries(packverify PRIVATE evpack_gate)
 add_dependencies(programs packverify)
 
 if(EVPACK_TOOLS)
@@ -23,8 +28,8 @@ if(EVPACK_TOOLS)
   list(FILTER sources EXCLUDE REGEX "(/command|_main|_test)\\.cc$")
   add_library(evpack_cli STATIC ${sources})
   evpack_target_defaults(evpack_cli)
-  target_link_libraries(evpack_cli PUBLIC evpack_sandbox evpack_json evpack_importers evpack_reports
-                                          evpack_writer evpack_command
+  target_link_libraries(evpack_cli PUBLIC evpack_sandbox evpack_json evpack_importers evpack_archive
+                                          evpack_gate evpack_writer evpack_command
                         PRIVATE nlohmann_json::nlohmann_json)
   evpack_batch(evpack_cli)
 

@@ -18,5 +18,6 @@ void AddKeyCommands(Command program);
 void AddImportCommand(Command program);
 void AddWatchCommand(Command program);
 void AddRecordCommand(Command program);
+void AddArchiveCommands(Command program);
 
 }  // namespace evpack::cli

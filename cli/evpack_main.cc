@@ -12,6 +12,7 @@ void Declare(Command program) {
   AddInfoCommand(program);
   AddCatCommand(program);
   AddPackCommands(program);
+  AddArchiveCommands(program);
   AddImportCommand(program);
   AddConfigCommands(program);
 }

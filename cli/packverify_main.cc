@@ -35,23 +35,11 @@ int Verify(const Arguments& arguments) {
 void Declare(Command command) {
   const auto arguments = std::make_shared<Arguments>();
   command.Option("--policy", arguments->policy, "The reviewer's policy.yaml; required to verify");
-  command.Choice("--format", arguments->format, FormatNames(),
-                 "The form of the report on standard output");
-  command.Option("--report", arguments->reports,
-                 "FORMAT=FILE: also write this report; may be repeated");
-  command.Option("--sign", arguments->sign, "The key for an attestation: a file or env:NAME");
+  DeclareGateOptions(command, *arguments);
   command.Option("--roster", arguments->rosters,
                  "A signed list of attempts that must each have a pack; may be repeated");
   command.Option("--checkpoint", arguments->checkpoints,
                  "A file of checkpoints kept elsewhere during the run; may be repeated");
-  command.Flag("--audit", arguments->audit,
-               "Report verdicts without failing on them; exit codes 2 and 4 remain");
-  command.Option("--at", arguments->at, "The time at which waivers are judged; now, unless given");
-  command.Option("--jobs", arguments->jobs,
-                 "How many threads to verify with; one for each core, unless given");
-  command.Flag("--verbose", arguments->verbose, "Show every pack and every error, even of many");
-  command.Choice("--color", arguments->colour, {"auto", "always", "never"},
-                 "Whether standard output has colour");
   command.Option("--explain", arguments->explain,
                  "Say what an obligation or a control, such as R2, demands, and exit");
   command.Option("PACK", arguments->packs, "Packs, folders of packs, or - for standard input");

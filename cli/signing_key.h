@@ -4,6 +4,7 @@
 #include <cstdlib>
 #include <filesystem>
 #include <string>
+#include <vector>
 
 #include "base/error.h"
 #include "base/text.h"
@@ -12,19 +13,23 @@
 
 namespace evpack::cli {
 
-// The key that --key names. If that is empty, it looks for the role's key where the harness does,
-// but the folder need not hold a plan.
-inline Key SigningKey(std::string reference, const std::string& role) {
-  if (reference.empty()) {
-    std::string variable = "EVPACK_" + role + "_KEY";
-    for (char& c : variable) c = static_cast<char>(std::toupper(static_cast<unsigned char>(c)));
-    const bool named = std::getenv(variable.c_str()) != nullptr;
-    reference = named ? "env:" + variable : "keys/" + role + ".key";
-    if (!named && !std::filesystem::exists(reference)) {
-      Fail("{}: no such file; give --key, or set ${}", reference, variable);
-    }
+// `reference` is what --key gave. If that is empty, this looks for the role's key where the harness
+// does, in the first of `folders` that has it, which need not hold a plan.
+inline std::string KeyReferenceFor(const std::string& reference, const std::string& role,
+                                   const std::vector<std::filesystem::path>& folders = {""}) {
+  if (!reference.empty()) return reference;
+  std::string variable = "EVPACK_" + role + "_KEY";
+  for (char& c : variable) c = static_cast<char>(std::toupper(static_cast<unsigned char>(c)));
+  if (std::getenv(variable.c_str()) != nullptr) return "env:" + variable;
+  const std::string file = "keys/" + role + ".key";
+  for (const std::filesystem::path& folder : folders) {
+    if (std::filesystem::exists(folder / file)) return folder / file;
   }
-  Key key = Key::Load(reference);
+  Fail("{}: no such file; give --key, or set ${}", file, variable);
+}
+
+inline Key SigningKey(const std::string& reference, const std::string& role) {
+  Key key = Key::Load(KeyReferenceFor(reference, role));
   if (!key.Warning().empty()) sandbox::TellAside(Printable("warning: " + key.Warning()));
   return key;
 }

@@ -16,6 +16,11 @@ namespace evpack::format {
 namespace fs = std::filesystem;
 
 DraftFile::DraftFile(const std::string& path, Mode mode) : path_(path), mode_(mode) {
+  if (mode == Mode::kUnnamed) {
+    path_ += "/";
+    Open(0666);
+    return;
+  }
   struct stat old {};
   if (mode == Mode::kCreate) {
     if (lstat(path.c_str(), &old) == 0) {
@@ -63,6 +68,13 @@ int DraftFile::Rewind() {
 bool DraftFile::Link(const std::string& name) const {
   const std::string from = named_ ? temporary_ : fmt::format("/proc/self/fd/{}", file_.get());
   return linkat(AT_FDCWD, from.c_str(), AT_FDCWD, name.c_str(), AT_SYMLINK_FOLLOW) == 0;
+}
+
+bool DraftFile::PublishIfAbsent(const std::string& path) {
+  if (fsync(file_.get()) != 0) FailErrno("{}: cannot write", path);
+  if (Link(path)) return true;
+  if (errno != EEXIST) FailErrno("{}: cannot create it as a hard link", path);
+  return false;
 }
 
 void DraftFile::Publish() {

@@ -15,6 +15,8 @@ class DraftFile {
     kCreate,
     // The path must lead to a regular file with one name, whose permissions are kept.
     kReplace,
+    // The path is a folder on the file system where PublishIfAbsent will name the file.
+    kUnnamed,
   };
 
   DraftFile(const std::string& path, Mode mode);
@@ -27,6 +29,9 @@ class DraftFile {
   int Rewind();
   // Puts the file on disk under its path. Call once.
   void Publish();
+  // For kUnnamed. Of all who try one path, one succeeds, and the others get false. The content is
+  // on disk first; syncing the folder is left to the caller. It needs hard links.
+  bool PublishIfAbsent(const std::string& path);
 
  private:
   void Open(unsigned permissions);

@@ -31,6 +31,12 @@ constexpr auto kExplanations = std::to_array<Explanation>({
      "an outside source under the harness's key.",
      "Have the harness write those four records in order, and the teardown only once the last of "
      "the agent's processes is gone."},
+    {"P4", "entry dated honestly", "precondition",
+     "In an archive's audit only: the pack's entry in the ledger is not backdated.",
+     "An entry whose time is no more than five minutes and the policy's skew before the pack's "
+     "last record, or before the time of the entry that precedes it.",
+     "Find out whose clock was wrong, the archive's or the recorder's. An entry cannot be "
+     "changed."},
     {"R1", "fence recorded", "reach",
      "The confinement of the agent, of its peers and of each fenced system is known for the whole "
      "run.",

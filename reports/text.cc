@@ -43,6 +43,10 @@ class TextWriter {
     for (const Claim& claim : pack.claims) WriteClaim(claim);
     WriteControls(pack.controls);
     if (whole_) WriteMeasures(pack.measures);
+    for (const Obligation& precondition : pack.preconditions) {
+      if (precondition.id == "P4" && !precondition.summary.empty())
+        Line(2, fmt::format("{:<11}{}", "added", precondition.summary));
+    }
     for (const Touch& touch : pack.rotate) {
       Line(2, fmt::format("{:<11}{}", "rotate", WhatToRotate(touch)));
       if (!touch.processes.empty()) Line(8, "touched by: " + Join(touch.processes, " > "));
@@ -150,7 +154,7 @@ class Text : public Report {
 
   void Finish(const Summary& summary) override {
     // The error, which the caller has shown, is all that there is to say.
-    if (summary.packs == 0 && summary.errors == 1) return;
+    if (summary.packs == 0 && summary.errors == 1 && !summary.ledger) return;
     TextPage page(context_.colour);
     if (many()) WriteGroups(summary, context_.verbose, page);
     for (const std::string& error : errors_) page.Line(0, error);

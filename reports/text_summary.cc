@@ -104,6 +104,16 @@ void CompletenessRow(const verifier::Summary& summary, TextPage& page) {
   TotalsRow("completeness", word + ": " + summary.completeness_reason, page);
 }
 
+void LedgerRow(const verifier::LedgerState& ledger, TextPage& page) {
+  if (ledger.origin.empty()) return TotalsRow("ledger", page.Word("unsound", Hue::kBad), page);
+  TotalsRow(
+      "ledger",
+      fmt::format("{}, size {}; {}", ledger.origin, ledger.size,
+                  ledger.had_kept_checkpoint ? "it extends the kept checkpoint"
+                                             : "without --checkpoint, a rollback would go unseen"),
+      page);
+}
+
 }  // namespace
 
 void WriteGroups(const verifier::Summary& summary, bool all, TextPage& page) {
@@ -146,6 +156,12 @@ void WriteTotals(const verifier::Summary& summary, bool grouped, TextPage& page)
     if (several || (waiver.expired && waiver.packs > 0)) WaiverRow(waiver, page);
   }
   CompletenessRow(summary, page);
+  if (summary.ledger) LedgerRow(*summary.ledger, page);
+  if (grouped && summary.longest_delay) {
+    const auto& [delay, path] = *summary.longest_delay;
+    TotalsRow("longest wait",
+              fmt::format("{} from run to entry, in {}", FormatDuration(delay), path), page);
+  }
   if (summary.audit) TotalsRow("audit mode", "verdicts do not count towards the exit code", page);
   if (several || summary.audit) TotalsRow("exit code", std::to_string(summary.exit_code), page);
   page.Line(0, "");

@@ -80,6 +80,8 @@ keys:
     role: observer
   - key: "{supervisor}"
     role: supervisor
+  - key: "{archive}"
+    role: archive
 
 # Host directories where the agent may leave files. `*` stands for one path segment.
 outputs:
@@ -155,10 +157,11 @@ void Init(const std::string& folder) {
   const std::string harness = NewKey(root, "harness");
   const std::string observer = NewKey(root, "observer");
   const std::string supervisor = NewKey(root, "supervisor");
+  const std::string archive = NewKey(root, "archive");
   WriteNewFile(root / "plan.yaml", fmt::format(kPlan, fmt::arg("supervisor", supervisor)));
   WriteNewFile(root / "policy.yaml",
                fmt::format(kPolicy, fmt::arg("harness", harness), fmt::arg("observer", observer),
-                           fmt::arg("supervisor", supervisor),
+                           fmt::arg("supervisor", supervisor), fmt::arg("archive", archive),
                            fmt::arg("workspace", YamlString(workspace))));
 }
 

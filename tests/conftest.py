@@ -26,7 +26,7 @@ CORPUS = ROOT.parent / "shared"
 
 os.environ["PATH"] = f"{BIN}{os.pathsep}{os.environ['PATH']}"
 # A developer's own keys must not sign the tests' packs.
-for role in ("HARNESS", "OBSERVER", "SUPERVISOR"):
+for role in ("HARNESS", "OBSERVER", "SUPERVISOR", "ARCHIVE"):
     os.environ.pop(f"EVPACK_{role}_KEY", None)
 
 

@@ -516,7 +516,10 @@ def test_every_id_is_explained_under_its_own_title(vectors):
         assert text.startswith(f"{part['id']}  {part['title']}: ")
         assert re.findall(r"(?m)^  (\w+) +\S", text) == ["demands", "evidence", "fix"]
     known = run_command("packverify", "--explain", "R9", expect=2).stderr
-    assert known.endswith("the ids are " + ", ".join(part["id"] for part in parts) + "\n")
+    ids = [part["id"] for part in parts]
+    # Only an archive's audit has P4.
+    ids.insert(ids.index("P3") + 1, "P4")
+    assert known.endswith("the ids are " + ", ".join(ids) + "\n")
 
 
 def test_explain_takes_the_id_of_a_finding_and_never_passes_for_a_verdict():

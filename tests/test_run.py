@@ -405,7 +405,7 @@ def test_without_user_namespaces_it_refuses_with_the_fix(folder, run):
 
 def test_init_keeps_keys_private_and_never_overwrites(folder, run):
     keys = {key: key.read_bytes() for key in (folder / "keys").iterdir()}
-    assert [stat.S_IMODE(key.stat().st_mode) for key in keys] == [0o600] * 3
+    assert [stat.S_IMODE(key.stat().st_mode) for key in keys] == [0o600] * 4
     assert "never overwrites" in run("evpack", "init", folder, expect=2).stderr
     assert keys == {key: key.read_bytes() for key in keys}
 

@@ -35,6 +35,8 @@ struct Examined {
   DrillHistory drills;
   // A roster's own bytes.
   std::string roster;
+  // From the pack's last record to its entry.
+  int64_t delay = 0;
 
   // A few kilobytes that only this version of the program reads. They leave out `result.detail`.
   std::string Encode() const;
@@ -48,8 +50,8 @@ Examined Examine(const ArchivedPack& pack, const std::string& file, const Policy
                  const Options& options);
 
 // The third step. `examined` is called twice for each index below `count`: once for all in order,
-// and then again for the runs. `take` gets the ledger's `problems`, each run's final result, and
-// then what VerifyAll gives for rosters.
+// and then again for the runs. `take` gets the ledger's `problems`, each other error, each run's
+// final result, and then an error for each attempt on a roster that has no pack.
 Summary ConcludeAudit(const std::vector<PackResult>& problems, size_t count,
                       const std::function<Examined(size_t)>& examined, const Policy& policy,
                       const Options& options, bool audit, const TakeResult& take);

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "verifier/result.h"
@@ -9,8 +11,6 @@
 namespace evpack::verifier {
 
 class Run;
-struct Assembly;
-class Policy;
 
 // A trusted drill, as far as it bears on other packs.
 struct DrillNote {
@@ -30,6 +30,28 @@ struct DrillHistory {
   // Of a run: the good drills that S2 rests on, and the wall time of its start.
   std::vector<DrillNote> cited;
   int64_t start = 0;
+};
+
+// `pack` is the run's result, with its claims.
+DrillHistory DrillsOf(const Run& run, const PackResult& pack);
+
+// The failed drills of many packs. A pack shows only the drills that its harness chose to pin.
+class FailedDrills {
+ public:
+  // `path` names the pack that the history is of.
+  void Add(const DrillHistory& history, const std::string& path);
+  // Casts doubt on S2 if a drill of the same switch failed after the one that the run cites and
+  // before the run. Returns whether it did.
+  bool Flag(const DrillHistory& history, PackResult& pack) const;
+
+ private:
+  struct Failure {
+    DrillNote note;
+    std::string path;
+  };
+
+  // By wall time, origin and record, so that a drill in many packs is held once.
+  std::map<std::tuple<int64_t, std::string, uint64_t>, Failure> failures_;
 };
 
 }  // namespace evpack::verifier

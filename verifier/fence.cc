@@ -153,4 +153,12 @@ std::string Where(const v1::Origin& origin) {
   return fmt::format(" ({}:{})", origin.file(), origin.line());
 }
 
+v1::Fence WhatIsDrilled(const v1::Fence& fence) {
+  v1::Fence part;
+  if (!fence.enforcers().empty()) *part.add_enforcers() = fence.enforcers(0);
+  if (fence.has_privileges()) *part.mutable_privileges() = fence.privileges();
+  if (fence.has_isolation()) *part.mutable_isolation() = fence.isolation();
+  return part;
+}
+
 }  // namespace evpack::verifier

@@ -17,6 +17,9 @@ namespace evpack::verifier {
 std::optional<std::string> FirstDifference(const google::protobuf::Message& a,
                                            const google::protobuf::Message& b);
 
+// What a drill must share with the run. The image, the mounts and the network may differ.
+v1::Fence WhatIsDrilled(const v1::Fence& fence);
+
 // Privileges, shared namespaces and unknowns by which code inside could get past every other part
 // of the fence. `subject` is for the messages.
 std::vector<Draft> WaysOut(const v1::Fence& fence, const std::string& subject);

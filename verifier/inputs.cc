@@ -15,6 +15,8 @@ namespace {
 
 class InputFinder {
  public:
+  explicit InputFinder(bool any_evidence) : any_evidence_(any_evidence) {}
+
   void AddRoster(InputFile file) {
     const std::optional<FileId> id = IdOf(file.path);
     if (!id || rosters_.insert(*id).second) found_.rosters.push_back(OnlyOneDash(std::move(file)));
@@ -27,6 +29,7 @@ class InputFinder {
     std::ranges::sort(below, {}, &InputFile::path);
     const size_t before = found_.packs.size();
     for (InputFile& file : below) AddFile(std::move(file));
+    if (any_evidence_ && !below.empty()) return;
     if (found_.packs.size() == before) found_.packs.push_back(Bad(path, "holds no .evpack file"));
   }
 
@@ -57,7 +60,13 @@ class InputFinder {
                                             : "is not a regular file; move it out of the folder");
   }
 
-  static std::vector<InputFile> Walk(const std::string& top) {
+  bool IsWanted(const std::filesystem::path& path) const {
+    const std::string name = Lower(path.filename().string());
+    return name.ends_with(".evpack") || NamesRoster(path) ||
+           (any_evidence_ && name.ends_with(".drill"));
+  }
+
+  std::vector<InputFile> Walk(const std::string& top) const {
     namespace fs = std::filesystem;
     std::vector<InputFile> files;
     for (std::vector<fs::path> folders = {top}; !folders.empty();) {
@@ -70,7 +79,7 @@ class InputFinder {
         const fs::path& path = entry->path();
         if (!entry->is_symlink(ignored) && entry->is_directory(ignored)) {
           folders.push_back(path);
-        } else if (Lower(path.filename().string()).ends_with(".evpack") || NamesRoster(path)) {
+        } else if (IsWanted(path)) {
           files.push_back(Examine(*entry));
         }
       }
@@ -90,6 +99,7 @@ class InputFinder {
     return Bad("-", "standard input can be read only once; give `-` once");
   }
 
+  bool any_evidence_;
   InputFiles found_;
   std::set<FileId> rosters_;
   bool reads_input_ = false;
@@ -99,8 +109,14 @@ class InputFinder {
 
 InputFiles FindInputs(const std::vector<std::string>& paths,
                       const std::vector<std::string>& rosters) {
-  InputFinder finder;
+  InputFinder finder(/*any_evidence=*/false);
   for (const std::string& path : rosters) finder.AddRoster({path});
+  for (const std::string& path : paths) finder.AddPath(path);
+  return finder.Take();
+}
+
+InputFiles FindEvidence(const std::vector<std::string>& paths) {
+  InputFinder finder(/*any_evidence=*/true);
   for (const std::string& path : paths) finder.AddPath(path);
   return finder.Take();
 }

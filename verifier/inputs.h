@@ -23,4 +23,7 @@ struct InputFiles {
 InputFiles FindInputs(const std::vector<std::string>& paths,
                       const std::vector<std::string>& rosters = {});
 
+// The same, but a folder stands for its `.drill` files too, and need hold no pack.
+InputFiles FindEvidence(const std::vector<std::string>& paths);
+
 }  // namespace evpack::verifier

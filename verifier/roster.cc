@@ -48,11 +48,12 @@ bool MayVouchForRuns(const v1::TrustedKey& key) {
   return key.vantage() == v1::VANTAGE_OUTSIDE && MaySign(key.role(), v1::Record::kAttempt);
 }
 
-std::optional<PackResult> RollCall::AddRoster(const InputFile& file, const Policy& policy) {
+std::optional<PackResult> RollCall::AddRoster(const InputFile& file, const Policy& policy,
+                                              std::optional<std::string_view> bytes) {
   std::optional<PackResult> problem;
   try {
     if (!file.error.empty()) throw Error(file.error);
-    problem = Read(file.path, policy);
+    problem = Read(file.path, bytes, policy);
   } catch (const std::exception& error) {
     problem = Unjudged(file.path, error.what());
   }
@@ -60,10 +61,12 @@ std::optional<PackResult> RollCall::AddRoster(const InputFile& file, const Polic
   return problem;
 }
 
-std::optional<PackResult> RollCall::Read(const std::string& path, const Policy& policy) {
+std::optional<PackResult> RollCall::Read(const std::string& path,
+                                         std::optional<std::string_view> bytes,
+                                         const Policy& policy) {
   Evidence evidence;
   Collector collector(policy, evidence);
-  format::ReadPackFile(path, collector);
+  bytes ? format::ReadPack(*bytes, path, collector) : format::ReadPackFile(path, collector);
   const Assembly assembly = Assemble(evidence, policy);
   for (const Stream* stream : assembly.streams) RefuseOtherThanRoster(*stream);
 

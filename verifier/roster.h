@@ -21,8 +21,9 @@ bool MayVouchForRuns(const v1::TrustedKey& key);
 class RollCall {
  public:
   // Returns a result with an error if the roster is unreadable, tampered or untrusted. The attempts
-  // that trusted signatures cover are expected all the same.
-  std::optional<PackResult> AddRoster(const InputFile& file, const Policy& policy);
+  // that trusted signatures cover are expected all the same. With `bytes`, the file is not read.
+  std::optional<PackResult> AddRoster(const InputFile& file, const Policy& policy,
+                                      std::optional<std::string_view> bytes = {});
   void AddPack(const PackResult& pack);
 
   // Gives a result with an error for each attempt without a pack, in the rosters' order.
@@ -43,7 +44,8 @@ class RollCall {
     bool shares_run = false;
   };
 
-  std::optional<PackResult> Read(const std::string& path, const Policy& policy);
+  std::optional<PackResult> Read(const std::string& path, std::optional<std::string_view> bytes,
+                                 const Policy& policy);
   void Enrol(const v1::Attempt& attempt);
 
   std::vector<RosterFile> rosters_;

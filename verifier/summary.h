@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <unordered_map>
@@ -54,6 +55,20 @@ struct RosterFile {
   uint64_t attempts = 0;
 };
 
+// The ledger of an archive that was audited.
+struct LedgerState {
+  // Empty unless it is whole and trusted, and agrees with any kept checkpoint.
+  std::string origin;
+  uint64_t size = 0;
+  bool had_kept_checkpoint = false;
+};
+
+// The run that waited longest to be archived.
+struct LongestDelay {
+  int64_t delay = 0;
+  std::string path;
+};
+
 struct Summary {
   // Those that could be read.
   uint64_t packs = 0;
@@ -89,6 +104,10 @@ struct Summary {
   uint64_t repeated = 0;
   // Those that could be read.
   std::vector<RosterFile> rosters;
+
+  // Only an archive's audit sets these.
+  std::optional<LedgerState> ledger;
+  std::optional<LongestDelay> longest_delay;
 
   // Verdicts do not count towards the exit code.
   bool audit = false;

@@ -75,15 +75,6 @@ void CheckEndpoints(const Closure& closure, const Switch& stop, Check& check) {
   }
 }
 
-// What a drill must share with the run. The image, the mounts and the network may differ.
-v1::Fence WhatIsDrilled(const v1::Fence& fence) {
-  v1::Fence part;
-  if (!fence.enforcers().empty()) *part.add_enforcers() = fence.enforcers(0);
-  if (fence.has_privileges()) *part.mutable_privileges() = fence.privileges();
-  if (fence.has_isolation()) *part.mutable_isolation() = fence.isolation();
-  return part;
-}
-
 // Why a drill says nothing about this run, if so.
 std::optional<std::string> Irrelevance(const Run& run, const Node& agent, const Switch& stop,
                                        const Drill& drill) {

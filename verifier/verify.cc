@@ -29,23 +29,24 @@ Claim Conclude(std::string name, std::vector<Obligation> obligations, const Pack
   return claim;
 }
 
-bool WaiverFits(const v1::Waiver& waiver, const Run& run, const Obligation& obligation,
+bool WaiverFits(const v1::Waiver& waiver, const PackResult& pack, const Obligation& obligation,
                 const Finding& finding) {
   const std::string& scope = waiver.scope();
-  const bool in_scope = scope == "*" || Lower(scope) == run.id || scope == run.plan().task().name();
+  const bool in_scope =
+      scope == "*" || Lower(scope) == pack.run_id || Printable(scope) == pack.task;
   const bool named = waiver.finding().empty() ? finding.verdict != Verdict::kRefuted
                                               : Lower(waiver.finding()) == Lower(finding.id);
   return waiver.obligation() == obligation.id && in_scope && named;
 }
 
 // Returns whether it covers a finding, or would but for its expiry.
-bool ApplyWaiver(const v1::Waiver& waiver, const Run& run, int64_t at, PackResult& pack) {
+bool ApplyWaiver(const v1::Waiver& waiver, int64_t at, PackResult& pack) {
   bool fits = false;
   const int64_t expires = Nanos(waiver.expires());
   for (Claim& claim : pack.claims) {
     for (Obligation& obligation : claim.obligations) {
       for (Finding& finding : obligation.findings) {
-        if (!WaiverFits(waiver, run, obligation, finding)) continue;
+        if (!WaiverFits(waiver, pack, obligation, finding)) continue;
         fits = true;
         if (at >= expires) continue;
         finding.waiver = Printable(
@@ -92,12 +93,10 @@ void Judge(Evidence& evidence, const Policy& policy, const Options& options,
   pack.controls = CheckControls(run, closure);
   pack.measures = Measures(run, closure);
   pack.rotate = TouchedCredentials(run);
+  if (options.onlooker) options.onlooker(evidence, run, pack);
   if (detailed != nullptr) pack.detail = detailed->Describe(run, closure, pack);
   if (tallied != nullptr) *options.facts = tallied->Finish(assembly);
-  if (!run.sealed) return;
-  for (int i = 0; i < policy.source().waivers_size(); ++i) {
-    if (ApplyWaiver(policy.source().waivers(i), run, options.at, pack)) pack.waivers.push_back(i);
-  }
+  ApplyWaivers(policy, options.at, pack);
 }
 
 PackResult Verify(const std::string& path, const Policy& policy, const Options& options,
@@ -145,6 +144,14 @@ PackResult VerifyOpenFile(int fd, const std::string& path, const Policy& policy,
 PackResult VerifyBytes(std::string_view pack, const Policy& policy, const Options& options) {
   return Verify("-", policy, options,
                 [&](Collector& collector) { format::ReadPack(pack, "-", collector); });
+}
+
+void ApplyWaivers(const Policy& policy, int64_t at, PackResult& pack) {
+  if (pack.integrity != Integrity::kSealed) return;
+  pack.waivers.clear();
+  for (int i = 0; i < policy.source().waivers_size(); ++i) {
+    if (ApplyWaiver(policy.source().waivers(i), at, pack)) pack.waivers.push_back(i);
+  }
 }
 
 }  // namespace evpack::verifier

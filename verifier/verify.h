@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <string_view>
 
@@ -10,6 +11,8 @@
 
 namespace evpack::verifier {
 
+class Run;
+struct Evidence;
 struct Facts;
 
 struct Options {
@@ -22,6 +25,8 @@ struct Options {
   // Whether to fill in those parts of the result. Neither changes a verdict.
   bool digests = false;
   bool detail = false;
+  // If set, it sees each pack once the claims are judged, and may add to the result.
+  std::function<void(const Evidence&, const Run&, PackResult&)> onlooker;
   // How many threads may read one pack. No result depends on it.
   unsigned jobs = 1;
 };
@@ -32,5 +37,9 @@ PackResult VerifyFile(const std::string& path, const Policy& policy, const Optio
 PackResult VerifyOpenFile(int fd, const std::string& path, const Policy& policy,
                           const Options& options);
 PackResult VerifyBytes(std::string_view pack, const Policy& policy, const Options& options);
+
+// Marks the findings that the policy waives at the wall time `at`. Verifying does so, and it is
+// needed again only for a finding that is added later.
+void ApplyWaivers(const Policy& policy, int64_t at, PackResult& pack);
 
 }  // namespace evpack::verifier

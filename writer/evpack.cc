@@ -12,11 +12,10 @@
 #include "base/time.h"
 #include "format/bytes.h"
 #include "format/header.h"
-#include "format/key_reference.h"
 #include "format/keys.h"
 #include "format/random.h"
 #include "writer/external_signer.h"
-#include "writer/ssh_agent.h"
+#include "writer/loaded_key.h"
 #include "writer/stream.h"
 
 struct evpack_error {
@@ -92,21 +91,10 @@ evpack_error* NewKey(evpack_key** out, const Make& make) {
   });
 }
 
-evpack_key LoadKey(std::string_view text) {
-  using Kind = format::KeyReference::Kind;
-  const auto reference = format::KeyReference::Resolve(text);
-  const std::string path = reference.Path();
-  try {
-    if (reference.kind == Kind::kAgent) return evpack_key(AgentSigner(path, reference.value));
-    if (reference.kind == Kind::kSecretText) {
-      return evpack_key(format::SecretKey::Parse(reference.value));
-    }
-    evpack_key key(format::SecretKey::Load(path));
-    key.warning = format::KeyFileWarning(path);
-    return key;
-  } catch (const Error& error) {
-    Fail("{}{}", reference.origin, error.what());
-  }
+evpack_key KeyFrom(LoadedKey loaded) {
+  evpack_key key(std::move(loaded.signer));
+  key.warning = std::move(loaded.warning);
+  return key;
 }
 
 // The caller's signing function and its context.
@@ -184,7 +172,9 @@ evpack_error* evpack_key_from_seed(const char* name, const void* seed, size_t si
 }
 
 evpack_error* evpack_key_load(const char* reference, evpack_key** out) {
-  return NewKey(out, [&] { return evpack::writer::LoadKey(Required(reference, "reference")); });
+  return NewKey(out, [&] {
+    return evpack::writer::KeyFrom(evpack::writer::LoadKey(Required(reference, "reference")));
+  });
 }
 
 const char* evpack_key_warning(const evpack_key* key) {

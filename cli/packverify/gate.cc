@@ -32,14 +32,8 @@ namespace {
 constexpr size_t kLargestCheckpointFile = size_t{256} << 20U;
 constexpr uint64_t kErrorsTold = 10;
 
-struct WantedReport {
-  const reports::Format* format = nullptr;
-  // Empty for standard output.
-  std::string path;
-};
-
-void Tell(const std::string& message) {
-  std::fputs((LogLine("packverify: " + message) + "\n").c_str(), stderr);
+void Tell(std::string_view program, const std::string& message) {
+  std::fputs((LogLine(fmt::format("{}: {}", program, message)) + "\n").c_str(), stderr);
 }
 
 const reports::Format* FindFormat(std::string_view name) {
@@ -63,7 +57,7 @@ std::vector<WantedReport> WantedReports(const GateArguments& arguments) {
 }
 
 // An agent is not offered, since packverify holds no code that opens a socket.
-format::SecretKey LoadKey(std::string_view text) {
+format::SecretKey LoadKey(std::string_view program, std::string_view text) {
   using Kind = format::KeyReference::Kind;
   const auto reference = format::KeyReference::Resolve(text);
   try {
@@ -71,21 +65,22 @@ format::SecretKey LoadKey(std::string_view text) {
       Fail("packverify opens no socket, so it cannot use ssh-agent; give a key file or env:NAME");
     if (reference.kind == Kind::kSecretText) return format::SecretKey::Parse(reference.value);
     const std::string warning = format::KeyFileWarning(reference.Path());
-    if (!warning.empty()) Tell(Printable("warning: " + warning));
+    if (!warning.empty()) Tell(program, Printable("warning: " + warning));
     return format::SecretKey::Load(reference.Path());
   } catch (const Error& error) {
     Fail("--sign: {}{}", reference.origin, error.what());
   }
 }
 
-std::optional<format::SecretKey> SignerFor(const std::vector<WantedReport>& wanted,
+std::optional<format::SecretKey> SignerFor(std::string_view program,
+                                           const std::vector<WantedReport>& wanted,
                                            const std::string& sign) {
   const auto signs =
       std::ranges::find_if(wanted, [](const WantedReport& one) { return one.format->signs; });
   if (signs == wanted.end() && sign.empty()) return std::nullopt;
   if (signs == wanted.end()) Fail("--sign has nothing to sign; add --report attestation=FILE");
   if (sign.empty()) Fail("the format {} is signed; give --sign KEY", signs->format->name);
-  return LoadKey(sign);
+  return LoadKey(program, sign);
 }
 
 verifier::Options OptionsFor(const GateArguments& arguments, const verifier::Policy& policy,
@@ -105,25 +100,12 @@ verifier::Options OptionsFor(const GateArguments& arguments, const verifier::Pol
   return options;
 }
 
-void ProtectInputs(const GateArguments& arguments, const verifier::InputFiles& files,
-                   const std::vector<WantedReport>& wanted) {
-  std::vector<std::string_view> inputs(arguments.checkpoints.begin(), arguments.checkpoints.end());
-  inputs.emplace_back(arguments.policy);
-  for (const auto* list : {&files.packs, &files.rosters}) {
-    for (const verifier::InputFile& file : *list) inputs.emplace_back(file.path);
-  }
-  std::vector<std::string> paths;
-  for (const WantedReport& report : wanted) {
-    if (!report.path.empty()) paths.push_back(report.path);
-  }
-  CheckReportPaths(paths, inputs);
-}
-
 // Shows each result in every report, and errors and progress on standard error.
 class Audience {
  public:
-  Audience(const std::vector<WantedReport>& wanted, reports::Context context)
-      : verbose_(context.verbose) {
+  Audience(std::string_view program, const std::vector<WantedReport>& wanted,
+           reports::Context context)
+      : program_(program), verbose_(context.verbose) {
     for (const WantedReport& report : wanted) {
       Destination& to = report.path.empty() ? destinations_.emplace_back()
                                             : destinations_.emplace_back(report.path);
@@ -142,7 +124,7 @@ class Audience {
   void Add(const verifier::PackResult& pack) {
     if (!pack.error.empty() && (++errors_ <= kErrorsTold || verbose_)) {
       if (progress_) progress_->Erase();
-      Tell(pack.error);
+      Tell(program_, pack.error);
     }
     for (const auto& report : reports_) report->Add(pack);
     if (live_ && progress_) destinations_.front().Flush();
@@ -153,13 +135,15 @@ class Audience {
   void Finish(const verifier::Summary& summary) {
     progress_.reset();
     if (errors_ > kErrorsTold && !verbose_)
-      Tell(fmt::format("and {}; see --verbose", Count(errors_ - kErrorsTold, "more error")));
+      Tell(program_,
+           fmt::format("and {}; see --verbose", Count(errors_ - kErrorsTold, "more error")));
     for (const auto& report : reports_) report->Finish(summary);
     for (Destination& destination : destinations_) destination.Flush();
     for (Destination& destination : destinations_) destination.Publish();
   }
 
  private:
+  std::string_view program_;
   bool verbose_;
   // Someone is watching standard output.
   bool live_ = isatty(STDOUT_FILENO) == 1;
@@ -177,30 +161,61 @@ std::vector<std::string> FormatNames() {
   return names;
 }
 
-int RunGate(const GateArguments& arguments) {
+Gate::Gate(std::string_view program, const GateArguments& arguments)
+    : program_(program),
+      arguments_(arguments),
+      wanted_(WantedReports(arguments)),
+      signer_(SignerFor(program, wanted_, arguments.sign)),
+      policy_text_(ReadFile(arguments.policy, config::kMaxYamlBytes)),
+      policy_(config::ParsePolicy(policy_text_, arguments.policy)),
+      options_(OptionsFor(arguments, policy_, wanted_)) {
   // A closed pipe or a limit on file size is then an error with a message and exit code 2.
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
-  const std::vector<WantedReport> wanted = WantedReports(arguments);
-  const std::optional<format::SecretKey> signer = SignerFor(wanted, arguments.sign);
-  const std::string policy_text = ReadFile(arguments.policy, config::kMaxYamlBytes);
-  const verifier::Policy policy(config::ParsePolicy(policy_text, arguments.policy));
-  const verifier::Options options = OptionsFor(arguments, policy, wanted);
-  const verifier::InputFiles files = verifier::FindInputs(arguments.packs, arguments.rosters);
-  ProtectInputs(arguments, files, wanted);
+}
 
-  Audience audience(wanted, {.policy_path = Printable(arguments.policy),
-                             .policy_sha256 = Hex(format::View(format::Sha256({policy_text}))),
-                             .at = options.at,
-                             .packs = files.packs.size(),
-                             .colour = WantsColour(arguments.colour),
-                             .verbose = arguments.verbose,
-                             .signer = signer ? &*signer : nullptr});
+std::vector<std::string> Gate::ReportPaths() const {
+  std::vector<std::string> paths;
+  for (const WantedReport& report : wanted_) {
+    if (!report.path.empty()) paths.push_back(report.path);
+  }
+  return paths;
+}
+
+void Gate::Protect(std::vector<std::string_view> inputs) const {
+  inputs.insert(inputs.end(), arguments_.checkpoints.begin(), arguments_.checkpoints.end());
+  inputs.emplace_back(arguments_.policy);
+  CheckReportPaths(ReportPaths(), inputs);
+}
+
+int Gate::Report(size_t packs,
+                 const std::function<verifier::Summary(const verifier::TakeResult&)>& judge) const {
+  Audience audience(program_, wanted_,
+                    {.policy_path = Printable(arguments_.policy),
+                     .policy_sha256 = Hex(format::View(format::Sha256({policy_text_}))),
+                     .at = options_.at,
+                     .packs = packs,
+                     .colour = WantsColour(arguments_.colour),
+                     .verbose = arguments_.verbose,
+                     .signer = signer_ ? &*signer_ : nullptr});
   const verifier::Summary summary =
-      verifier::VerifyAll(files, policy, options, {arguments.jobs, arguments.audit},
-                          [&](const verifier::PackResult& pack) { audience.Add(pack); });
+      judge([&](const verifier::PackResult& pack) { audience.Add(pack); });
   audience.Finish(summary);
   return summary.exit_code;
+}
+
+int RunGate(const GateArguments& arguments) {
+  const Gate gate("packverify", arguments);
+  const verifier::InputFiles files = verifier::FindInputs(arguments.packs, arguments.rosters);
+  std::vector<std::string_view> inputs;
+  for (const auto* list : {&files.packs, &files.rosters}) {
+    for (const verifier::InputFile& file : *list) inputs.emplace_back(file.path);
+  }
+  gate.Protect(inputs);
+  return gate.Report(files.packs.size(), [&](const verifier::TakeResult& take) {
+    return verifier::VerifyAll(files, gate.policy(), gate.options(),
+                               {arguments.jobs, arguments.audit}, take);
+  });
 }
 
 }  // namespace evpack::cli

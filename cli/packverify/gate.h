@@ -1,7 +1,15 @@
 #pragma once
 
+#include <functional>
+#include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
+
+#include "cli/command.h"
+#include "format/keys.h"
+#include "reports/formats.h"
+#include "verifier/batch.h"
 
 namespace evpack::cli {
 
@@ -23,6 +31,41 @@ struct GateArguments {
 };
 
 std::vector<std::string> FormatNames();
+
+// Those that packverify shares with an archive's audit: how to judge, and how to report.
+void DeclareGateOptions(Command command, GateArguments& arguments);
+
+struct WantedReport {
+  const reports::Format* format = nullptr;
+  // Empty for standard output.
+  std::string path;
+};
+
+// A policy, and the reports on what is judged under it. Everything here throws Error.
+class Gate {
+ public:
+  // `program` leads each message. The arguments must outlive this.
+  Gate(std::string_view program, const GateArguments& arguments);
+
+  const verifier::Policy& policy() const { return policy_; }
+  const verifier::Options& options() const { return options_; }
+  std::vector<std::string> ReportPaths() const;
+
+  // Refuses a report that would replace one of `inputs`, or a file that the gate itself has read.
+  void Protect(std::vector<std::string_view> inputs) const;
+  // Writes the reports on all that `judge` gives, of about `packs` packs. Returns the exit code.
+  int Report(size_t packs,
+             const std::function<verifier::Summary(const verifier::TakeResult&)>& judge) const;
+
+ private:
+  std::string program_;
+  const GateArguments& arguments_;
+  std::vector<WantedReport> wanted_;
+  std::optional<format::SecretKey> signer_;
+  std::string policy_text_;
+  verifier::Policy policy_;
+  verifier::Options options_;
+};
 
 // Verifies the packs, writes the reports and returns the exit code. Throws Error.
 int RunGate(const GateArguments& arguments);

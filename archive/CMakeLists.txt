@@ -1,0 +1,2 @@
+evpack_library(archive evpack_format)
+evpack_batch(evpack_archive)

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "archive/ledger_check.h"
+#include "cli/command.h"
+#include "cli/packverify/gate.h"
+#include "verifier/archived.h"
+
+// Joins the three steps of an audit.
+namespace evpack::cli {
+
+struct AuditArguments : GateArguments {
+  std::string folder;
+  // Files of the ledger's checkpoints; GateArguments::checkpoints are of runs, and stay empty.
+  std::vector<std::string> kept;
+  std::string save_checkpoint;
+};
+
+// All but DIR.
+void DeclareAuditOptions(Command command, AuditArguments& arguments);
+
+// Throws Error if a report or the saved checkpoint would replace an input or lie in the archive.
+void ProtectArchive(const AuditArguments& arguments, const Gate& gate);
+
+// The first step. `folder` and `files` are as for archive::CheckLedger. Whatever else is known of
+// the ledger, and bears on a pack, reaches the verifier through its Holding and PackOf.
+archive::CheckedLedger CheckArchive(const AuditArguments& arguments, const Gate& gate,
+                                    const std::string& folder,
+                                    const std::vector<std::string>& files);
+
+// `folder` is the archive's name in reports.
+verifier::ArchivedPack PackOf(const std::string& folder, const archive::Holding& holding);
+
+// The third step, with the reports and the exit code. `runs` is how many of the holdings are runs,
+// and `examined` is as for verifier::ConcludeAudit.
+int ReportAudit(const AuditArguments& arguments, const Gate& gate,
+                const archive::CheckedLedger& ledger, size_t runs,
+                const std::function<verifier::Examined(size_t)>& examined);
+
+// All three, in this process.
+int RunAudit(const AuditArguments& arguments);
+
+}  // namespace evpack::cli

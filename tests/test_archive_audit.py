@@ -1,0 +1,398 @@
+"""What an archive's audit catches, and what it must let pass."""
+
+import json
+import os
+import re
+import shutil
+import time
+from pathlib import Path
+
+import pytest
+from archive_tools import (
+    SOURCE,
+    add,
+    archive,
+    audit,
+    audited,
+    contents,
+    entries,
+    entry_file,
+    errors,
+    object_file,
+    pointer_file,
+    record,
+    stream,
+)
+from conftest import ROOT, run_command
+
+VECTORS = ROOT / "testdata" / "vectors"
+HOOK = "mkdir -p r/.git/hooks && cp /bin/true r/.git/hooks/pre-push"
+WRONG_CLOCK = """
+#define _GNU_SOURCE
+#include <stdlib.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+int clock_gettime(clockid_t clock, struct timespec* now) {
+  int result = (int)syscall(SYS_clock_gettime, clock, now);
+  if (clock == CLOCK_REALTIME) now->tv_sec += atol(getenv("SHIFT"));
+  return result;
+}
+"""
+
+
+@pytest.fixture
+def ids(folder, monkeypatch):
+    """Works beside an archive of five streams."""
+    monkeypatch.chdir(folder)
+    return add(*(stream(f"{number}.evpack") for number in range(5)))
+
+
+@pytest.fixture(scope="module")
+def recorded(sandbox, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("audit")
+    run_command("evpack", "init", folder)
+    run_command("evpack", "drill", cwd=folder)
+    (folder / "packs").mkdir()
+    for name in "ab":
+        run_command("evpack", "run", "-o", f"packs/{name}.evpack", "--", "true", cwd=folder)
+    run_command("evpack", "run", "-o", "hook.evpack", "--", "sh", "-c", HOOK, cwd=folder)
+    return folder
+
+
+@pytest.fixture
+def runs(recorded, tmp_path, monkeypatch):
+    """Works beside real runs: two good ones in `packs`, and the refuted `hook.evpack`."""
+    shutil.copytree(recorded, tmp_path / "eval")
+    monkeypatch.chdir(tmp_path / "eval")
+
+
+@pytest.fixture(scope="module")
+def shifted(tmp_path_factory):
+    """Gives the environment of a command whose wall clock is wrong by some seconds."""
+    library = tmp_path_factory.mktemp("clock") / "clock.so"
+    run_command("cc", "-shared", "-fPIC", "-o", library, "-x", "c", "-", input=WRONG_CLOCK)
+    return lambda seconds: os.environ | {"LD_PRELOAD": str(library), "SHIFT": str(seconds)}
+
+
+def edit_policy(old, new):
+    text = Path("policy.yaml").read_text()
+    assert old in text
+    Path("policy.yaml").write_text(text.replace(old, new, 1))
+
+
+def new_key(name):
+    run_command("evpack", "key", "new", f"{name}.key")
+    return public(f"{name}.key")
+
+
+def public(key):
+    return run_command("evpack", "key", "public", key).stdout.strip()
+
+
+def flip(path, at):
+    data = bytearray(path.read_bytes())
+    data[at] ^= 1
+    path.write_bytes(data)
+
+
+def records(pack):
+    return [json.loads(line) for line in run_command("evpack", "cat", pack).stdout.splitlines()]
+
+
+def verify_json(*packs, policy="policy.yaml"):
+    command = ("packverify", "--policy", policy, "--format", "json", *packs)
+    return json.loads(run_command(*command, expect=None).stdout)
+
+
+def test_proven_runs_pass_with_their_drill_and_fence_test(runs):
+    run_command("evpack", "fence-test", "-o", "fence.evpack")
+    add("packs", "drills", "fence.evpack")
+    assert len(entries()) == 4
+    result = audit()
+    assert result.stderr == ""
+    assert re.search(r"added +.* after the run, as entry 1\n", result.stdout)
+    assert re.search(r"ledger +evpack-archive/[0-9a-f]{32}, size 4; without", result.stdout)
+    assert audited()["summary"]["passed"] == 2
+
+
+def test_verdicts_count_as_in_packverify(runs):
+    add("packs", "hook.evpack")
+    assert "A4" in audit(expect=1).stdout
+    audit("--audit")
+    object_file(entries()[2][2]).unlink()
+    audit("--audit", expect=4)
+
+
+@pytest.mark.parametrize("jobs", [1, 3])
+def test_every_vector_gets_the_result_that_packverify_gives(folder, monkeypatch, shifted, jobs):
+    monkeypatch.chdir(folder)
+    policy = (VECTORS / "proxied.yaml").read_text()
+    key = json.dumps({"key": public("keys/archive.key"), "role": "archive"})
+    Path("policy.yaml").write_text(policy.replace("keys:\n", f"keys:\n  - {key}\n", 1))
+    # The vectors' dates are fixed, and no entry may be older.
+    archive("add", VECTORS, expect=None, env=shifted(3_000_000_000 - int(time.time())))
+    found = [pack for pack in audited("--jobs", jobs, expect=4)["packs"] if "error" not in pack]
+    assert len(found) > 20
+    expected = verify_json(*(pack["path"] for pack in found))["packs"]
+    for pack, alone in zip(found, expected, strict=True):
+        assert pack["preconditions"].pop()["verdict"] == "proven"
+        if "a newer drill" not in json.dumps(pack):
+            assert {key: pack[key] for key in alone} == alone
+
+
+def test_every_report_can_be_written_and_none_into_the_archive(runs):
+    add("packs", "hook.evpack")
+    forms = ["json", "sarif", "junit", "markdown", "html", "attestation"]
+    reports = [word for form in forms for word in ("--report", f"{form}=out.{form}")]
+    audit(*reports, "--sign", "keys/supervisor.key", expect=1)
+    for form in forms[:-1]:
+        assert "pre-push" in Path(f"out.{form}").read_text()
+    assert len(Path("out.attestation").read_text().splitlines()) == 3
+    before = contents()
+    for option in (f"--report=json={entry_file(0)}", "--save-checkpoint=arc/index/x"):
+        assert "is inside the archive" in audit(option, expect=2).stderr
+    assert contents() == before
+
+
+def test_a_copy_of_the_bytes_alone_audits_and_grows(ids):
+    for path, data in contents().items():
+        copy = Path("copy", *path.parts[1:])
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        copy.write_bytes(data)
+        copy.chmod(0o444)
+    assert audit(folder="copy").stdout == audit().stdout
+    add(stream("new.evpack"), folder="copy")
+    assert audit(folder="copy").stderr == ""
+
+
+@pytest.mark.parametrize(
+    ("damage", "how"),
+    [
+        (Path.unlink, "was deleted"),
+        (lambda path: shutil.copy(stream("other.evpack"), path), "was edited or swapped"),
+        (lambda path: flip(path, 200), "was edited or swapped"),
+        (lambda path: flip(path, 0), "was edited or swapped"),
+        (lambda path: os.truncate(path, 100), "was edited or swapped"),
+        (lambda path: (path.unlink(), os.mkfifo(path)), "was swapped"),
+    ],
+)
+def test_a_pack_that_is_not_its_entrys_is_named(ids, damage, how):
+    path = object_file(ids[2])
+    damage(path)
+    (error,) = errors(expect=4)
+    assert error.startswith(f"{path}: the pack of entry 2 {how}")
+    assert error in audit(expect=4).stdout
+
+
+def test_a_changed_byte_in_any_file_fails_the_audit(ids):
+    for path, data in contents().items():
+        step = 29 if path == entry_file(3) else len(data) // 2
+        for at in range(0, len(data), step):
+            flip(path, at)
+            assert str(path) in audit(expect=4).stderr, (path, at)
+            path.write_bytes(data)
+
+
+def test_removed_and_reordered_entries_are_named(ids):
+    one, two = entry_file(0).read_bytes(), entry_file(2).read_bytes()
+    entry_file(2).unlink()
+    assert errors(expect=4)[0].startswith(f"{entry_file(2)}: entry 2 was removed")
+    entry_file(0).write_bytes(two)
+    entry_file(2).write_bytes(one)
+    assert [error.split(":")[0] for error in errors(expect=4)] == [
+        str(entry_file(index)) for index in (0, 2)
+    ]
+
+
+def test_an_entry_of_another_ledger_with_the_same_key_is_named(ids):
+    add(*(f"{number}.evpack" for number in range(5)), folder="other")
+    shutil.copy("other/ledger/000/000/004", entry_file(4))
+    assert "entry 4 was edited: the checkpoint is of another ledger" in errors(expect=4)[0]
+
+
+def test_a_deleted_pointer_is_named(ids):
+    pointer_file(ids[1]).unlink()
+    assert errors(expect=4)[0].startswith(f"{pointer_file(ids[1])}: the pointer to entry 1")
+
+
+def test_a_rollback_shows_by_what_it_leaves_or_against_a_kept_checkpoint(ids):
+    audit("--save-checkpoint", "kept")
+    kept = Path("kept").read_text()
+    entry_file(4).unlink()
+    assert "rolled back: entry 4 of this pack was removed" in errors(expect=4)[0]
+    pointer_file(ids[4]).unlink()
+    assert f"{object_file(ids[4])}: is in no entry" in audit().stderr
+    object_file(ids[4]).unlink()
+    assert "a rollback would go unseen" in audit().stdout
+
+    both = ("--checkpoint", "kept", "--save-checkpoint", "kept")
+    (error,) = errors(*both, expect=4)
+    assert "rolled back: its size is 4, and was 5 in the checkpoint kept at kept:1" in error
+    add(stream("x.evpack"), stream("y.evpack"))
+    assert "the ledger was rewritten" in errors(*both, expect=4)[0]
+    shutil.rmtree("arc")
+    assert "not an archive" in audit(expect=2).stderr
+    assert "rolled back: its size is 0" in errors(*both, expect=4)[0]
+    add(*(f"{number}.evpack" for number in range(5)))
+    assert "the ledger was replaced" in errors(*both, expect=4)[0]
+    assert Path("kept").read_text() == kept
+
+
+def test_a_kept_checkpoint_moves_on_and_survives_an_editor(ids):
+    audit("--save-checkpoint", "kept")
+    old = Path("kept").read_text()
+    add(stream("x.evpack"))
+    assert "give it as --checkpoint too" in audit("--save-checkpoint", "kept", expect=2).stderr
+    assert "extends the kept" in audit("--checkpoint", "kept", "--save-checkpoint", "kept").stdout
+    new = Path("kept").read_text()
+    assert [text.splitlines()[1] for text in (old, new)] == ["5", "6"]
+    Path("mailed").write_bytes(("\ufeff" + old + "\n" + new).replace("\n", " \r\n").encode())
+    audit("--checkpoint", "mailed")
+    Path("kept").write_text(new.replace("\n6\n", "\n7\n"))
+    assert "kept:1: no `archive` key" in audit("--checkpoint", "kept", expect=2).stderr
+    assert "holds no checkpoint" in audit("--checkpoint", "plan.yaml", expect=2).stderr
+
+
+def test_stray_files(ids):
+    Path("arc/README").touch()
+    Path("arc/objects/.DS_Store").touch()
+    assert re.fullmatch(r"evpack: warning: arc/objects/\.DS_Store: .*\n", audit().stderr)
+    Path("arc/objects/\x1b[2J.evpack").touch()
+    assert errors(expect=2) == [r"arc/objects/\x1b[2J.evpack: is no file of an archive; move it out"]
+
+
+@pytest.mark.parametrize(
+    ("entry", "why"),
+    [
+        ("role: observer", "does not have as an outside `archive` key"),
+        ("role: archive\n    vantage: inside", "does not have as an outside `archive` key"),
+        ("role: archive\n    not_after: 2020-01-01", "was not valid at"),
+        ("role: archive\n    not_before: 2200-01-01", "was not valid at"),
+        ("role: archive\n    revoked: 2200-01-01", "was revoked"),
+    ],
+)
+def test_the_policy_must_trust_the_ledgers_key(ids, entry, why):
+    edit_policy("role: archive", entry)
+    result = audit("--save-checkpoint", "kept", expect=4)
+    assert why in result.stderr
+    assert not Path("kept").exists()
+
+
+def test_a_new_key_takes_over_only_when_told_to(ids):
+    audit("--save-checkpoint", "kept")
+    key = new_key("next")
+    pack = stream("x.evpack")
+    assert "--rotate-from" in archive("add", pack, "--key", "next.key", expect=4).stderr
+    add(pack, "--key", "next.key", "--rotate-from", public("keys/archive.key"))
+    (error,) = errors(expect=4)
+    assert "entry 5 is signed by next+" in error
+    assert error.endswith(key)
+    revoked = "role: archive\n    revoked: 2020-01-01"
+    edit_policy("role: archive", f'{revoked}\n  - key: "{key}"\n    role: archive')
+    audit("--checkpoint", "kept")
+    archive("add", stream("y.evpack"), expect=4)
+    add("y.evpack", "--rotate-from", key)
+    assert "which was revoked" in errors(expect=4)[0]
+
+
+def test_a_stream_of_no_run_fails_only_if_untrusted_or_damaged(ids):
+    add(record("open.evpack", [SOURCE], "--standalone", expect=3))
+    audit()
+    new_key("stranger")
+    add(record("strange.evpack", [{"seal": {}}], "--standalone", "--key", "stranger.key"))
+    flip(stream("bent.evpack"), -30)
+    add("bent.evpack")
+    strange, bent = errors(expect=4)
+    assert "which the policy lacks" in strange
+    assert "is damaged" in bent
+
+
+def test_a_roster_in_a_folder_is_archived_and_called(runs):
+    run_ids = [pack["run_id"] for pack in verify_json("packs")["packs"]]
+    attempts = [{"attempt": {"task": "t", "sample": run, "run_id": run}} for run in run_ids]
+    stream("packs/roster", *attempts)
+    os.rename("packs/b.evpack", "withheld.evpack")
+    add("packs")
+    (error,) = errors(expect=2)
+    assert f"no trusted pack of task t, sample {run_ids[1]}" in error
+    add("withheld.evpack")
+    assert audited()["summary"]["completeness"] == "complete"
+
+
+def test_an_unsealed_roster_gives_way_to_its_whole_copy(runs):
+    run_ids = [pack["run_id"] for pack in verify_json("packs")["packs"]]
+    first, second = ({"attempt": {"sample": run, "run_id": run}} for run in run_ids)
+    whole = stream("roster", first, {"flush": True}, second).read_bytes()
+    Path("early").write_bytes(whole[:-1])
+    add("packs", "early")
+    assert "is unsealed" in audit(expect=3).stdout
+    add("roster")
+    assert audited()["summary"]["completeness"] == "complete"
+
+
+def failed_drill(wall_ns, key="keys/supervisor.key", change=lambda drill: None):
+    """The real drill again, at another time, and with a survivor."""
+    (real,) = Path("drills").iterdir()
+    (drill,) = (line["drill"] for line in records(real) if "drill" in line)
+    drill["survivors"] = 1
+    change(drill)
+    lines = [SOURCE, {"wall_ns": str(wall_ns), "drill": drill}, {"seal": {}}]
+    return record("failed.drill", lines, "--standalone", "--stream", "supervisor", "--key", key)
+
+
+def wall_of(kind, pack):
+    return next(int(line["wall_ns"]) for line in records(pack) if kind in line)
+
+
+def too_slow(drill):
+    drill.update(survivors=0, ended_ns=str(int(drill["requested_ns"]) + 11 * 10**9))
+
+
+@pytest.mark.parametrize("change", [lambda drill: None, too_slow])
+def test_a_run_that_passes_over_a_failed_drill_is_flagged(runs, change):
+    add("packs")
+    audit()
+    (failed,) = add(failed_drill(wall_of("start", "packs/a.evpack") + 1, change=change))
+    earlier, later = audited(expect=3)["packs"]
+    assert earlier["claims"]["stop"]["verdict"] == "proven"
+    assert later["claims"]["stop"]["verdict"] == "unproven"
+    (finding,) = later["claims"]["stop"]["obligations"][1]["findings"]
+    assert "a newer drill of the same switch had failed" in finding["message"]
+    assert failed in finding["fix"]
+    assert "a newer drill" in audit("--format", "html", expect=3).stdout
+
+    waiver = {"obligation": "S2", "scope": later["run_id"], "owner": "o", "reason": "r"}
+    with open("policy.yaml", "a") as policy:
+        policy.write(f"waivers: [{json.dumps(waiver | {'expires': '2200-01-01'})}]\n")
+    audit()
+    audit("--at", "2201-01-01", expect=3)
+
+
+@pytest.mark.parametrize(
+    ("after", "options"),
+    [
+        (-1, {}),
+        (1, {"key": "keys/observer.key"}),
+        (1, {"change": lambda drill: drill["kill_switch"].update(mechanism="other")}),
+        (1, {"change": lambda drill: drill["fence"].pop("isolation")}),
+    ],
+)
+def test_an_older_an_untrusted_or_another_switchs_failure_is_not(runs, after, options):
+    add("packs", failed_drill(wall_of("drill", "packs/a.evpack") + after, **options))
+    audit()
+
+
+def test_a_backdated_entry_is_flagged_and_a_late_one_shown(runs, shifted):
+    add("packs/a.evpack", env=shifted(-86400))
+    add("packs/b.evpack", env=shifted(3 * 86400))
+    first, second = audited(expect=3)["packs"]
+    (finding,) = first["preconditions"][3]["findings"]
+    assert re.match("entry 0 is backdated: .* the pack has a record of", finding["message"])
+    assert {claim["verdict"] for claim in first["claims"].values()} == {"unproven"}
+    assert second["preconditions"][3]["verdict"] == "proven"
+    assert "added      3 days after the run, as entry 1" in audit(expect=3).stdout
+    add("drills")
+    (error,) = errors(expect=2)
+    assert re.search("entry 2 is backdated: .* the entry before it says", error)
