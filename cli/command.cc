@@ -4,6 +4,7 @@
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
 #include <algorithm>
+#include <array>
 #include <charconv>
 #include <cstdio>
 #include <iostream>
@@ -37,6 +38,32 @@ std::vector<std::string> Arguments(int argc, char** argv) {
   return arguments;
 }
 
+// An option means the same in every command that has it, so its value has one name.
+std::string ValueName(std::string_view names) {
+  constexpr auto kOptions = std::to_array<std::pair<std::string_view, std::string_view>>({
+      {"FILE", "-o,--output --cache-log --checkpoint --fence-test --policy --roster"},
+      {"FILE", "--receipt --save-checkpoint"},
+      {"ID", "--container --explain --run"},
+      {"KEY", "--key --rotate-from --sign"},
+      {"NAME", "--attach --attachment --name --stream"},
+      {"DURATION", "--duty"},
+      {"TIME", "--at"},
+      {"IMAGE", "--image"},
+      {"METHOD", "--method"},
+      {"PATH", "--path"},
+      {"FORMAT", "--logformat"},
+      {"HOST:PORT", "--to"},
+      {"KEY=VALUE", "--as"},
+      {"KIND=FILE", "--fence --log"},
+      {"FORMAT=FILE", "--report"},
+      {"NAME=ADDRESS:PORT", "--via"},
+  });
+  for (const auto& [value, options] : kOptions) {
+    if (std::ranges::count(Split(options, ' '), names) > 0) return std::string(value);
+  }
+  return names.starts_with('-') ? "TEXT" : "";
+}
+
 // Calls `take` with each value given.
 CLI::Option* AddValues(CLI::App& app, const std::string& names, const std::string& help,
                        const std::function<void(std::string)>& take) {
@@ -48,8 +75,7 @@ CLI::Option* AddValues(CLI::App& app, const std::string& names, const std::strin
     }
     return true;
   };
-  return app.add_option(names, CLI::callback_t(take_all), help)
-      ->type_name(names.starts_with('-') ? "TEXT" : "");
+  return app.add_option(names, CLI::callback_t(take_all), help)->type_name(ValueName(names));
 }
 
 // The words that name the chosen subcommand, as in "evpack run".
@@ -75,7 +101,7 @@ manual::Argument Describe(const CLI::Option& option) {
   for (const std::string& name : option.get_lnames()) argument.names.push_back("--" + name);
   if (argument.names.empty()) argument.names.push_back(option.get_name());
   if (option.get_items_expected_max() > 0) argument.value = option.get_type_name();
-  if (!argument.value.empty() && argument.value != "TEXT" && argument.value != "N") {
+  if (argument.value.find('|') != std::string::npos) {
     for (const auto choice : Split(argument.value, '|')) argument.choices.emplace_back(choice);
   }
   return argument;

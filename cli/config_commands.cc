@@ -209,8 +209,8 @@ void AddShared(Command command, ConfigArguments& arguments, const std::string& f
   command.Choice("--kind", arguments.kind, importers::FenceKinds(),
                  "The kind of file; detected, unless given");
   command.Option("--as", arguments.as,
-                 "Whose fence, as KEY=VALUE: src, ns, service, a pod's label, or another key of "
-                 "the kind; may be repeated");
+                 "Whose fence it is: src, ns, service, a pod's label, or another key of the kind; "
+                 "may be repeated");
   command.Option("FILE", arguments.files, files, Command::kRequired);
 }
 
@@ -222,7 +222,7 @@ void AddConfigCommands(Command program) {
       program.Add("reach", "Say what a workload can reach under another sandbox's config");
   AddShared(reach, *arguments, "The config, with its overrides or further parts");
   reach.Option("--to", arguments->to,
-               "HOST:PORT, or pod:ns=NAME;LABEL=VALUE:PORT; without it, the rules are listed");
+               "HOST may be pod:ns=NAME;LABEL=VALUE; without --to, the rules are listed");
   reach.Choice("--protocol", arguments->protocol, {"tcp", "udp", "dns"},
                "With dns, ask about a lookup of HOST");
   reach.Option("--method", arguments->method, "An HTTP method; any, unless given");

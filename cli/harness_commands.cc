@@ -63,12 +63,12 @@ void AddRun(Command command) {
   const auto lists = std::make_shared<std::vector<std::string>>();
   command.Option("-o,--output", options->pack, "The pack to create; run-ID.evpack unless given");
   command.Option("--attach", *lists, "Also keep these in the pack: command, plan or command,plan");
-  command.Option("--checkpoints", options->checkpoints,
+  command.Option("--checkpoint", options->checkpoints,
                  "Append each signed checkpoint to this file or pipe");
   command.Option("--fence-test", options->fence_test, "Rely on this fence test instead of probing");
   command.Option("--via", options->via,
-                 "NAME=ADDRESS:PORT of a proxy of your own, as the only way out");
-  command.Option("--id", options->id, "The run's id: 32 random hex digits, never used before");
+                 "A proxy of your own, as the only way out");
+  command.Option("--run", options->id, "The run's id: 32 random hex digits, never used before");
   command.Option("COMMAND", options->command, "The command and its arguments, after --",
                  Command::kRequired);
   command.Run([options, lists] {

@@ -60,7 +60,7 @@ void AddRedact(Command command) {
   command.Option("PACK", given->pack, "The pack, or - for standard input", Command::kRequired);
   command.Option("-o,--output", given->output, "The pack to create");
   command.Flag("--in-place", given->in_place, "Replace PACK instead");
-  command.Option("--name", given->names, "An attachment to redact; all of them unless given");
+  command.Option("--attachment", given->names, "An attachment to redact; all of them unless given");
   command.Run([given] {
     if (given->in_place != given->output.empty()) Fail("give either -o FILE or --in-place");
     if (!given->in_place) CheckOutput(given->output);

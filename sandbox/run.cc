@@ -368,7 +368,7 @@ class Recorder {
 
 int Run(const std::string& path, RunOptions options, const Tell& tell) {
   const Folder folder(path);
-  const std::string id = options.id.empty() ? NewRunId() : UnusedRunId(folder, "--id", options.id);
+  const std::string id = options.id.empty() ? NewRunId() : UnusedRunId(folder, options.id);
   const bool unnamed = options.pack.empty();
   if (unnamed) options.pack = fmt::format("run-{}.evpack", Hex(id).substr(0, 8));
   const int status = Recorder(folder, id, options, tell).Record();

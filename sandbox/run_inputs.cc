@@ -63,14 +63,14 @@ void CheckWayOut(const config::PlanFile& file, const config::Place& plan,
 
 }  // namespace
 
-std::string UnusedRunId(const Folder& folder, std::string_view flag, const std::string& hex) {
+std::string UnusedRunId(const Folder& folder, const std::string& hex) {
   const std::optional<std::string> id = ParseRunId(hex);
   if (!id) {
-    Fail("{} {}: give 32 random hex digits, as from `openssl rand -hex 16`", flag, Printable(hex));
+    Fail("--run {}: give 32 random hex digits, as from `openssl rand -hex 16`", Printable(hex));
   }
   // A second run would take over the first one's stop socket.
   if (fs::exists(folder.SocketPath(*id))) {
-    Fail("{} {}: another run has this id; draw a new one for each run", flag, hex);
+    Fail("--run {}: another run has this id; draw a new one for each run", hex);
   }
   return *id;
 }

@@ -15,8 +15,8 @@ namespace evpack::sandbox {
 // The resolved path of a file that is yet to be created. Throws Error if it could not be.
 std::string NewPackPath(const std::string& name);
 
-// The id that `flag` gives in hex. Throws Error if it is malformed or in use.
-std::string UnusedRunId(const Folder& folder, std::string_view flag, const std::string& hex);
+// The id that --run gives in hex. Throws Error if it is malformed or in use.
+std::string UnusedRunId(const Folder& folder, const std::string& hex);
 
 // What a run reads before it starts. The plan is read once, so what is attached is what was used.
 struct RunInputs {

@@ -35,7 +35,7 @@ class Watcher {
           const Tell& tell)
       : folder_(folder),
         tell_(tell),
-        id_(UnusedRunId(folder, "--run", options.id)),
+        id_(UnusedRunId(folder, options.id)),
         name_(Printable(options.pack)),
         path_(NewPackPath(options.pack)),
         plan_(folder.ReadPlan().plan),

@@ -95,7 +95,7 @@ def recorded(sandbox, run, tmp_path_factory):
     folder = tmp_path_factory.mktemp("recorded")
     run("evpack", "init", folder)
     run("evpack", "drill", cwd=folder)
-    options = ["-o", "run.evpack", "--attach", "command,plan", "--checkpoints", "run.checkpoints"]
+    options = ["-o", "run.evpack", "--attach", "command,plan", "--checkpoint", "run.checkpoints"]
     assert run("evpack", "run", *options, "--", *COMMAND, cwd=folder).stderr == ""
     return folder
 
@@ -258,7 +258,7 @@ def test_an_attachment_with_an_odd_name_goes_by_the_name_listed(run, recorded, p
     pack.write_bytes(rewritten(recorded, harness, [attachment(b"\xff\0", b"odd")]))
     name = listed(pack)[0]["name"]
     assert run("evpack", "cat", pack, "--attachment", name).stdout == "odd"
-    run("evpack", "redact", pack, "--in-place", "--name", name)
+    run("evpack", "redact", pack, "--in-place", "--attachment", name)
     assert listed(pack)[0] == {"redacted": True}
 
 
@@ -274,7 +274,7 @@ def test_a_redacted_pack_verifies_the_same(run, verify, recorded, pack, listed):
 
 
 def test_redact_takes_only_what_is_named(run, pack, listed):
-    run("evpack", "redact", "--name", "command", pack, "-o", pack.with_name("out"))
+    run("evpack", "redact", "--attachment", "command", pack, "-o", pack.with_name("out"))
     assert listed(pack.with_name("out")) == [{"redacted": True}, listed(pack)[1]]
 
 
@@ -303,8 +303,8 @@ def test_redact_drops_an_attachment_in_a_torn_tail(run, verify, recorded, pack):
 @pytest.mark.parametrize(
     ("spoil", "options", "code", "message"),
     [
-        (bytes, ["--in-place", "--name", "plan", "--name", "comand"], 2, "named 'comand'"),
-        (bytes, ["-o", "out", "--name", ""], 2, "named ''"),
+        (bytes, ["--in-place", "--attachment", "plan", "--attachment", "comand"], 2, "named 'comand'"),
+        (bytes, ["-o", "out", "--attachment", ""], 2, "named ''"),
         (bytes, [], 2, "either -o FILE or --in-place"),
         (bytes, ["-o", "out", "--in-place"], 2, "either -o FILE or --in-place"),
         (lambda pack: pack[:-9], ["--in-place"], 2, "may still be writing"),
@@ -324,13 +324,13 @@ def test_a_refused_redaction_changes_nothing(run, pack, spoil, options, code, me
     ("options", "message"),
     [
         (["--attach", "command,keys"], "cannot attach 'keys'"),
-        (["--checkpoints", "workspace/notes"], "the sandbox could see this"),
-        (["--checkpoints", "inward"], "the sandbox could see this"),
-        (["--checkpoints", "workspace/outward"], "the sandbox could see this"),
-        (["--checkpoints", "/dev/stdout"], "which the command shares"),
-        (["--checkpoints", "run.evpack"], "is the pack"),
-        (["--checkpoints", "plan.yaml"], "something other than checkpoints"),
-        (["--checkpoints", "missing/notes"], "cannot open for checkpoints"),
+        (["--checkpoint", "workspace/notes"], "the sandbox could see this"),
+        (["--checkpoint", "inward"], "the sandbox could see this"),
+        (["--checkpoint", "workspace/outward"], "the sandbox could see this"),
+        (["--checkpoint", "/dev/stdout"], "which the command shares"),
+        (["--checkpoint", "run.evpack"], "is the pack"),
+        (["--checkpoint", "plan.yaml"], "something other than checkpoints"),
+        (["--checkpoint", "missing/notes"], "cannot open for checkpoints"),
     ],
 )
 def test_a_refused_run_leaves_no_file(run, sandbox, folder, options, message):
@@ -343,7 +343,7 @@ def test_a_refused_run_leaves_no_file(run, sandbox, folder, options, message):
 
 
 def test_checkpoints_reach_a_pipe_that_the_command_does_not_hold(run, drilled):
-    script = "evpack run -o run.evpack --checkpoints >(cat >kept) -- ls /proc/self/fd && wait $!"
+    script = "evpack run -o run.evpack --checkpoint >(cat >kept) -- ls /proc/self/fd && wait $!"
     result = run("bash", "-c", script, cwd=drilled)
     assert (result.stdout.split(), result.stderr) == (["0", "1", "2", "3"], "")
     signed = notes(streams((drilled / "run.evpack").read_bytes())[-1])
@@ -355,7 +355,7 @@ def test_checkpoints_reach_a_pipe_that_the_command_does_not_hold(run, drilled):
 @pytest.mark.parametrize("reader", ["absent", "dead", "stuck"])
 def test_a_bad_reader_of_checkpoints_holds_up_no_stop(run, verify, drilled, reader):
     os.mkfifo(drilled / "pipe")
-    command = ["evpack", "run", "-o", "run.evpack", "--checkpoints", "pipe", "--"]
+    command = ["evpack", "run", "-o", "run.evpack", "--checkpoint", "pipe", "--"]
     with contextlib.ExitStack() as stack:
         if reader != "absent":
             end = stack.enter_context(open(drilled / "pipe", "r+b", buffering=0))

@@ -76,7 +76,7 @@ def test_the_greeting_names_the_run_and_the_stream(folder, run):
 @pytest.mark.parametrize("bad_line_at", [None, 0, 3, -1])
 def test_a_replayed_run_is_proven_unless_a_line_is_bad(drilled, run, verify, bad_line_at):
     run_id = "12" * 16
-    run("evpack", "run", "--id", run_id, "-o", "real.evpack", "--", "true", cwd=drilled)
+    run("evpack", "run", "--run", run_id, "-o", "real.evpack", "--", "true", cwd=drilled)
     real = [each for each in records(drilled, "real.evpack") if each["stream"] == "harness"]
     lines = [json.dumps(each) for each in real]
     if bad_line_at is not None:

@@ -1,4 +1,4 @@
-"""`evpack run --via` and `--id`, against a server that answers as each test tells it to."""
+"""`evpack run --via` and `--run`, against a server that answers as each test tells it to."""
 
 import json
 import queue
@@ -97,12 +97,12 @@ def test_only_a_refusal_counts_as_a_blocked_probe(answer, arrived, proxied, prox
 def test_a_stop_closes_the_forwarder_and_a_live_id_is_refused(proxied, proxy, run):
     run_id = secrets.token_hex(16)
     program = CONNECT + "s.sendall(b'held\\n'); print(s.recv(5), flush=True); s.recv(1)"
-    argv = command("--via", proxy.via, "--id", run_id.upper(), program=program)
+    argv = command("--via", proxy.via, "--run", run_id.upper(), program=program)
     pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE}
     with subprocess.Popen(argv, cwd=proxied, text=True, **pipes) as live:
         try:
             assert "held" in live.stdout.readline()
-            second = run("evpack", "run", "--id", run_id, "--", "true", cwd=proxied, expect=2)
+            second = run("evpack", "run", "--run", run_id, "--", "true", cwd=proxied, expect=2)
             assert "another run has this id" in second.stderr
             run("evpack", "stop", run_id, cwd=proxied)
             assert proxy.ended.get(timeout=30) == b"held\n"
@@ -123,8 +123,8 @@ def test_a_stop_closes_the_forwarder_and_a_live_id_is_refused(proxied, proxy, ru
         ("--via a=127.0.0.1:{port}", "", "start the proxy first"),
         ("--via a=127.0.0.1:{port}", "  proxy: {allow: [{hosts: [a.test]}]}", "has one proxy"),
         ("--via a=127.0.0.1:{port} --fence-test twin", "", "leave out --fence-test"),
-        ("--id 1234", "", "32 random hex digits"),
-        ("--id " + "0g" * 16, "", "32 random hex digits"),
+        ("--run 1234", "", "32 random hex digits"),
+        ("--run " + "0g" * 16, "", "32 random hex digits"),
     ],
 )
 def test_a_bad_option_is_refused_and_leaves_no_pack(options, more, complaint, proxied, run):

@@ -13,7 +13,7 @@ format::Checkpoint Open(const std::vector<std::string_view>& lines, const std::s
                         const Policy& policy) {
   const std::vector<std::string_view> words = Split(lines[3], ' ');
   if (!lines[0].starts_with("evpack/") || words.size() != 3) {
-    Fail("{}: not a checkpoint; give a file that `evpack run --checkpoints` wrote", place);
+    Fail("{}: not a checkpoint; give a file that `evpack run --checkpoint` wrote", place);
   }
   const std::string note =
       fmt::format("{}\n{}\n{}\n\n{}\n", lines[0], lines[1], lines[2], lines[3]);
@@ -55,7 +55,7 @@ void AddCheckpoints(std::string_view text, const std::string& name, const Policy
     any = true;
   }
   if (!any)
-    Fail("{}: holds no checkpoint; give a file that `evpack run --checkpoints` wrote", name);
+    Fail("{}: holds no checkpoint; give a file that `evpack run --checkpoint` wrote", name);
 }
 
 }  // namespace evpack::verifier
