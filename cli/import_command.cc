@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "cli/commands.h"
+#include "cli/labels.h"
 #include "cli/signing_key.h"
 #include "format/reader.h"
 #include "importers/import_stream.h"
@@ -65,16 +66,17 @@ void TakeFences(Arguments& arguments) {
     const auto [kind, file] = Pair(fence, "--fence KIND=FILE");
     fences[kind].files.push_back(file);
   }
-  for (const std::string& label : arguments.labels) {
-    const auto [key, value] = Pair(label, "--as KEY=VALUE");
+  for (const auto& [key, value] : ParseLabels(arguments.labels, "--as")) {
     const size_t colon = key.find(':');
+    const bool for_one_kind = colon != std::string::npos;
     bool used = false;
     for (auto& [kind, query] : fences) {
-      if (colon != std::string::npos && key.substr(0, colon) != kind) continue;
-      query.as[key.substr(colon + 1)] = value;
+      if (for_one_kind && key.substr(0, colon) != kind) continue;
+      const std::string name = for_one_kind ? key.substr(colon + 1) : key;
+      if (for_one_kind || !query.as.contains(name)) query.as[name] = value;
       used = true;
     }
-    if (!used) Fail("--as {}: there is no --fence that it applies to", label);
+    if (!used) Fail("--as {}={}: there is no --fence that it applies to", key, value);
   }
 }
 

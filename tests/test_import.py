@@ -211,6 +211,7 @@ def test_the_format_comes_from_the_log_of_that_name_in_the_configuration(folder)
         ("--log har=log --follow", "--follow takes one log"),
         ("--log har=log", "log:1: not valid JSON"),
         ("--log squid=log --as src=10.0.0.1", "no --fence"),
+        ("--fence squid=log --as src=10.0.0.1 --as src=10.0.0.2", "given twice"),
         ("--log squid=log --key absent", "absent"),
     ],
 )
