@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "base/time.h"
+#include "base/utf8.h"
 
 namespace evpack {
 namespace {
@@ -21,6 +22,17 @@ TEST(Printable, EscapesInvalidUtf8) {
   EXPECT_EQ(Printable("\xc0\xaf"), "\\xc0\\xaf");
   EXPECT_EQ(Printable("\xed\xa0\x80"), "\\xed\\xa0\\x80");
   EXPECT_EQ(Printable("\xe6\x97"), "\\xe6\\x97");
+}
+
+TEST(IsUtf8, EndsEachRangeWhereTheRfcDoes) {
+  for (const char* good : {"", "\x7f", "\xc2\x80", "\xdf\xbf", "\xe0\xa0\x80", "\xed\x9f\xbf",
+                           "\xee\x80\x80", "\xf0\x90\x80\x80", "\xf4\x8f\xbf\xbf"}) {
+    EXPECT_TRUE(IsUtf8(good)) << Hex(good);
+  }
+  for (const char* bad : {"\x80", "\xc1\xbf", "\xc2\xc0", "\xe0\x9f\xbf", "\xed\xa0\x80", "z\xe1\x80",
+                          "\xf0\x8f\xbf\xbf", "\xf4\x90\x80\x80", "\xf5\x80\x80\x80"}) {
+    EXPECT_FALSE(IsUtf8(bad)) << Hex(bad);
+  }
 }
 
 TEST(ParseDuration, NeedsANumberAndAUnit) {

@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include <array>
+#include "base/utf8.h"
 
 namespace evpack {
 namespace {
@@ -16,19 +16,13 @@ bool IsInvisible(uint32_t c) {
 
 // The length of the printable character that starts `text`, or 0.
 size_t PrintableLength(std::string_view text) {
-  const auto lead = static_cast<unsigned char>(text[0]);
-  if (lead < 0x80) return IsInvisible(lead) ? 0 : 1;
-  const size_t length = lead >= 0xf0 ? 4 : lead >= 0xe0 ? 3 : 2;
-  if (lead < 0xc0 || lead > 0xf4 || text.size() < length) return 0;
-  uint32_t c = lead & (0x7fU >> length);
-  for (size_t i = 1; i < length; ++i) {
-    const auto next = static_cast<unsigned char>(text[i]);
-    if ((next & 0xc0U) != 0x80) return 0;
-    c = c << 6U | (next & 0x3fU);
+  const size_t length = Utf8Length(text);
+  if (length == 0) return 0;
+  uint32_t c = static_cast<unsigned char>(text[0]) & (0xffU >> length);
+  for (const char next : text.substr(1, length - 1)) {
+    c = c << 6U | (static_cast<unsigned char>(next) & 0x3fU);
   }
-  constexpr std::array<uint32_t, 5> kSmallest = {0, 0, 0x80, 0x800, 0x10000};
-  const bool valid = c >= kSmallest[length] && c <= 0x10ffff && (c < 0xd800 || c > 0xdfff);
-  return valid && !IsInvisible(c) ? length : 0;
+  return IsInvisible(c) ? 0 : length;
 }
 
 }  // namespace

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <cstdint>
 
 #include "base/error.h"
@@ -81,22 +80,6 @@ std::string CleanText(std::string_view bytes, std::string_view file) {
   }
   if (!text.ends_with('\n')) text += '\n';
   return text;
-}
-
-bool IsUtf8(std::string_view text) {
-  for (size_t at = 0; at < text.size();) {
-    const auto lead = static_cast<uint8_t>(text[at++]);
-    const int size = std::countl_one(lead);
-    if (size == 0) continue;
-    if (size == 1 || size > 4) return false;
-    uint32_t point = lead & (0x7fU >> size);
-    for (int i = 1; i < size; ++i, ++at) {
-      if (at == text.size() || (text[at] & 0xc0) != 0x80) return false;
-      point = point << 6 | (text[at] & 0x3f);
-    }
-    if (point < kSmallest[size - 1] || point > 0x10ffff || point >> 11 == 0x1b) return false;
-  }
-  return true;
 }
 
 }  // namespace evpack::config

@@ -16,6 +16,4 @@ std::string Quote(std::string_view text);
 // and CR. Throws Error for a binary file.
 std::string CleanText(std::string_view bytes, std::string_view file);
 
-bool IsUtf8(std::string_view text);
-
 }  // namespace evpack::config

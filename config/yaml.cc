@@ -13,6 +13,7 @@
 #include <utility>
 
 #include "base/text.h"
+#include "base/utf8.h"
 #include "config/source_text.h"
 
 namespace evpack::config {

@@ -11,6 +11,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "base/time.h"
+#include "base/utf8.h"
 #include "evpack/v1/records.pb.h"
 #include "schema/values.h"
 
@@ -25,11 +26,7 @@ using google::protobuf::Timestamp;
 using google::protobuf::util::TimeUtil;
 
 Json FromBytes(const std::string& bytes) {
-  Json text = bytes;
-  // The two handlers differ only in what they make of bytes that are not UTF-8.
-  const bool utf8 = text.dump(-1, ' ', false, Json::error_handler_t::ignore) ==
-                    text.dump(-1, ' ', false, Json::error_handler_t::replace);
-  return utf8 ? text : Json::object({{"hex", Hex(bytes)}});
+  return IsUtf8(bytes) ? Json(bytes) : Json::object({{"hex", Hex(bytes)}});
 }
 
 template <typename Integer>

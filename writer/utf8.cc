@@ -1,37 +1,16 @@
 #include "writer/utf8.h"
 
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "base/error.h"
+#include "base/utf8.h"
 
 namespace evpack::writer {
 namespace {
 
 using google::protobuf::FieldDescriptor;
 using google::protobuf::Message;
-
-// By the byte ranges of RFC 3629, section 4.
-bool IsUtf8(std::string_view text) {
-  unsigned all = 0;
-  for (const char byte : text) all |= static_cast<unsigned char>(byte);
-  if (all < 0x80) return true;
-  for (size_t at = 0; at < text.size();) {
-    const auto lead = static_cast<unsigned char>(text[at++]);
-    if (lead < 0x80) continue;
-    if (lead < 0xc2 || lead > 0xf4) return false;
-    unsigned low = lead == 0xe0 ? 0xa0 : lead == 0xf0 ? 0x90 : 0x80;
-    unsigned high = lead == 0xed ? 0x9f : lead == 0xf4 ? 0x8f : 0xbf;
-    const size_t end = at + (lead >= 0xf0 ? 3 : lead >= 0xe0 ? 2 : 1);
-    if (end > text.size()) return false;
-    for (; at < end; ++at, low = 0x80, high = 0xbf) {
-      const auto next = static_cast<unsigned char>(text[at]);
-      if (next < low || next > high) return false;
-    }
-  }
-  return true;
-}
 
 void Walk(const Message& message);
 
