@@ -16,11 +16,13 @@
 #include "format/identity.h"
 #include "format/limits.h"
 #include "format/tree.h"
+#include "testing/forger.h"
 
 namespace evpack::format {
 namespace {
 
 using namespace std::string_literals;
+using testing::Compress;
 
 // Records as they lie in a chunk.
 const std::string kRecord = "\x0A\x02\x18\x01";
@@ -28,49 +30,41 @@ const std::string kSeal = "\x0A\x02\x7A\x00"s;
 // A source whose name is not UTF-8.
 const std::string kUnparseable = "\x0A\x06\x82\x01\x03\x12\x01\xFF";
 
-std::string Compress(std::string_view raw) {
-  std::string frame(ZSTD_compressBound(raw.size()), '\0');
-  frame.resize(ZSTD_compress(frame.data(), frame.size(), raw.data(), raw.size(), 1));
-  return frame;
+const SecretKey& Signing() {
+  static const SecretKey key = SecretKey::FromSeed("key", std::string(32, 'k'));
+  return key;
 }
 
-// Signs anything, even what no writer would.
+// A Forger whose calls chain, and which fills in each chunk's descriptor.
 class Builder {
  public:
   explicit Builder(const std::string& name = "a", uint32_t version = 1, uint32_t features = 0)
-      : header_{version, features, false, std::string(16, 'i'), name, key_.public_key()} {
-    Part(Kind::kHeader, EncodeHeader(header_)).Sign();
-  }
+      : stream_(Signing(),
+                {version, features, false, std::string(16, 'i'), name, Signing().public_key()}) {}
 
   Builder& Part(Kind kind, const std::string& stored) {
-    bytes_ += stored;
-    tree_.Append(LeafData(kind, stored));
+    stream_.Part(kind, stored);
     return *this;
   }
   Builder& Sign(const std::string& origin = "") {
-    const Checkpoint checkpoint{origin.empty() ? header_.Origin() : origin, tree_.size(),
-                                std::string(View(tree_.Root()))};
-    return Part(Kind::kCheckpoint,
-                EncodeFrame(Kind::kCheckpoint, {SignCheckpoint(checkpoint, key_)}));
+    stream_.Sign(origin);
+    return *this;
   }
   Builder& Chunk(const std::string& raw, uint32_t records, bool seals = false,
                  const std::function<void(Descriptor&, std::string&)>& edit = {}) {
     std::string frame = Compress(raw);
     Descriptor descriptor{0, static_cast<uint32_t>(raw.size()), records, records_, seals};
     if (edit) edit(descriptor, frame);
-    descriptor.stored_size = static_cast<uint32_t>(frame.size());
     records_ += records;
-    return Part(Kind::kChunk, EncodeDescriptor(descriptor) + frame);
+    stream_.Chunk(descriptor, frame);
+    return *this;
   }
   std::string Seal() { return Chunk(kSeal, 1, true).Sign().bytes(); }
-  std::string bytes() const { return bytes_; }
+  std::string bytes() const { return stream_.bytes(); }
 
  private:
-  SecretKey key_ = SecretKey::FromSeed("key", std::string(32, 'k'));
-  StreamHeader header_;
-  Tree tree_;
+  testing::Forger stream_;
   uint64_t records_ = 0;
-  std::string bytes_;
 };
 
 // Tells what it saw in words: `<a` opens a stream, a number is a record, `|` is a checkpoint.
@@ -135,7 +129,7 @@ std::string Flipped(std::string bytes, size_t at) {
   return bytes;
 }
 
-class Reader : public testing::Test {
+class Reader : public ::testing::Test {
  protected:
   const std::string opened_ = Builder().bytes();
   const std::string unsealed_ = Builder().Chunk(kRecord, 1).Sign().bytes();
@@ -160,9 +154,9 @@ TEST_F(Reader, DecodesNothingThatTheVisitorDeclines) {
 }
 
 TEST_F(Reader, QuietlyReportsAnUnparseableRecordAndKeepsItsNeighbours) {
-  testing::internal::CaptureStderr();
+  ::testing::internal::CaptureStderr();
   const Log log = Read(Builder().Chunk(kRecord + kUnparseable + kRecord, 3).Seal());
-  EXPECT_EQ(testing::internal::GetCapturedStderr(), "");
+  EXPECT_EQ(::testing::internal::GetCapturedStderr(), "");
   EXPECT_EQ(log.text, "<a | 0 1? 2 3 | sealed>");
 }
 

@@ -40,8 +40,9 @@ class Forger {
     descriptor.stored_size = static_cast<uint32_t>(zstd_frame.size());
     Part(format::Kind::kChunk, format::EncodeDescriptor(descriptor) + zstd_frame);
   }
-  void Sign() {
-    const format::Checkpoint checkpoint{origin_, tree_.size(),
+  // With an `origin`, the checkpoint claims to be of that stream.
+  void Sign(const std::string& origin = "") {
+    const format::Checkpoint checkpoint{origin.empty() ? origin_ : origin, tree_.size(),
                                         std::string(format::View(tree_.Root()))};
     const std::string note = format::SignCheckpoint(checkpoint, *signer_);
     Part(format::Kind::kCheckpoint, format::EncodeFrame(format::Kind::kCheckpoint, {note}));
