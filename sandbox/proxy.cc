@@ -210,8 +210,6 @@ class Proxy::Impl {
   std::thread acceptor_;
 };
 
-void CheckProxySettings(const v1::Sandbox::Proxy& settings) { ProxyRules("", settings); }
-
 Proxy::Proxy() : impl_(std::make_unique<Impl>()) {}
 Proxy::~Proxy() { Finish(); }
 void Proxy::Add(ProxyExit exit) { impl_->Add(std::move(exit)); }

@@ -53,9 +53,6 @@ struct ProxyExit {
   std::optional<Endpoint> forward_to;
 };
 
-// Throws the Error that Proxy::Add would throw for these settings.
-void CheckProxySettings(const v1::Sandbox::Proxy& settings);
-
 // A deny-by-default HTTP and CONNECT proxy. It has threads of its own from the first Add until
 // Finish. Its methods may be called from any other thread.
 class Proxy {

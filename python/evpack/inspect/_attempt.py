@@ -12,7 +12,7 @@ from inspect_ai.event import Event
 from inspect_ai.log._samples import ActiveSample
 
 from evpack._process import Channel, Error, Message, program
-from evpack.inspect import events
+from evpack.inspect import _events as events
 from evpack.inspect._evaluation import Evaluation
 
 # The source that `evpack watch` declares for its caller's records.

@@ -10,7 +10,7 @@ from pathlib import Path
 from inspect_ai.log import EvalSpec
 
 from evpack import Writer
-from evpack.inspect import events
+from evpack.inspect import _events as events
 
 _LONGEST_NAME = 80
 

@@ -10,7 +10,7 @@ from types import FunctionType
 
 from inspect_ai.tool import ToolInfo
 
-from evpack.inspect import events
+from evpack.inspect import _events as events
 
 _TOOLS = "inspect_ai.tool._tools."
 # These act only through the sample's sandbox.

@@ -21,8 +21,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from evpack import Error, Writer
-from evpack.inspect import events
-from evpack.inspect.events import UNKNOWN_TOOL, Record
+from evpack.inspect import _events as events
+from evpack.inspect._events import UNKNOWN_TOOL, Record
 
 if TYPE_CHECKING:
     from inspect_ai.event import Event, ModelEvent, ToolEvent
