@@ -3,23 +3,18 @@
 Names end in `.test` and have routes. The only name that is ever looked up is `localhost`.
 """
 
-import contextlib
 import hashlib
-import http.server
-import inspect
 import json
 import os
 import resource
-import shutil
-import socket
 import ssl
-import subprocess
-import textwrap
 import threading
 import zipfile
 from dataclasses import dataclass
 
 import pytest
+from proxy_client import asking, get, need, python
+from web_server import Server
 
 pytestmark = pytest.mark.sandbox
 
@@ -27,93 +22,6 @@ PROVEN = {"reach": "proven", "artifacts": "proven", "stop": "proven"}
 WEB = {"hosts": ["web.test"]}
 READ_ONLY = WEB | {"methods": ["GET", "HEAD"]}
 SERVER_NAME_DIFFERS = "TLS server name differs"
-
-
-class Handler(http.server.SimpleHTTPRequestHandler):
-    """Serves files, git, and a few paths with a behaviour of their own."""
-
-    protocol_version = "HTTP/1.1"
-
-    def __init__(self, request, address, server):
-        super().__init__(request, address, server, directory=server.root)
-
-    def log_message(self, *_):
-        pass
-
-    def read_body(self):
-        if "Transfer-Encoding" not in self.headers:
-            return self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        pieces = []
-        while size := int(self.rfile.readline(), 16):
-            pieces.append(self.rfile.read(size + 2)[:-2])
-        self.rfile.readline()
-        return b"".join(pieces)
-
-    def reply(self, body, status=200, headers=()):
-        self.send_response(status)
-        for name, value in [("Content-Length", len(body)), *headers]:
-            self.send_header(name, value)
-        self.end_headers()
-        self.wfile.write(body)
-
-    def git(self):
-        path, _, query = self.path.partition("?")
-        variables = {
-            "PATH": os.environ["PATH"],
-            "GIT_PROJECT_ROOT": str(self.server.root),
-            "GIT_HTTP_EXPORT_ALL": "1",
-            "REMOTE_USER": "agent",
-            "REQUEST_METHOD": self.command,
-            "PATH_INFO": path,
-            "QUERY_STRING": query,
-            "CONTENT_TYPE": self.headers.get("Content-Type", ""),
-        }
-        command = ["git", "http-backend"]
-        output = subprocess.check_output(command, input=self.body, env=variables)
-        head, _, body = output.partition(b"\r\n\r\n")
-        self.reply(body, headers=[line.split(": ") for line in head.decode().splitlines()])
-
-    def do_GET(self):
-        self.body = self.read_body()
-        self.server.requests.append(self)
-        if self.path in self.server.raw:
-            self.wfile.write(self.server.raw[self.path])
-            if "Upgrade" in self.headers:
-                self.wfile.write(self.rfile.readline().upper())
-        elif self.path == "/together":
-            self.server.barrier.wait(60)
-            self.reply(b"ok")
-        elif ".git/" in self.path:
-            self.git()
-        elif self.command == "POST":
-            self.reply(hashlib.sha256(self.body).hexdigest().encode())
-        else:
-            super().do_GET()
-
-    def do_POST(self):
-        self.do_GET()
-
-
-class Server(http.server.ThreadingHTTPServer):
-    request_queue_size = 512
-
-    def __init__(self, root):
-        super().__init__(("127.0.0.1", 0), Handler, bind_and_activate=False)
-        # HTTPServer.server_bind would look up a name.
-        self.socket.bind(self.server_address)
-        self.server_activate()
-        self.port = self.socket.getsockname()[1]
-        self.root, self.tls, self.barrier = root, None, None
-        self.requests, self.raw, self.connections = [], {}, 0
-
-    def get_request(self):
-        connection, address = super().get_request()
-        self.connections += 1
-        if self.tls:
-            connection = self.tls.wrap_socket(
-                connection, server_side=True, do_handshake_on_connect=False
-            )
-        return connection, address
 
 
 @pytest.fixture
@@ -136,11 +44,6 @@ def tls(run, server, drilled):
     run("openssl", *words.split(), "-addext", name, "-keyout", key, "-out", certificate)
     server.tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     server.tls.load_cert_chain(certificate, key)
-
-
-def need(program):
-    if not shutil.which(program, path="/usr/bin:/bin"):
-        pytest.skip(f"{program} is not installed")
 
 
 @dataclass
@@ -190,57 +93,6 @@ def verdicts(verify, drilled):
         return verify(drilled / "run.evpack").verdicts
 
     return verdicts
-
-
-# These run in the sandbox, by way of `python`.
-
-
-def dial():
-    port = int(os.environ["http_proxy"].rstrip("/").rpartition(":")[2])
-    return socket.create_connection(("127.0.0.1", port), timeout=60)
-
-
-def read_all(connection):
-    with connection.makefile("rb") as stream:
-        return stream.read()
-
-
-def ask(request):
-    with dial() as connection:
-        connection.sendall(request)
-        return read_all(connection)
-
-
-def tunnel(target):
-    connection = dial()
-    connection.sendall(f"CONNECT {target} HTTP/1.1\r\n\r\n".encode())
-    assert connection.recv(100).startswith(b"HTTP/1.1 200")
-    return connection
-
-
-def client_hello(name):
-    context, output = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT), ssl.MemoryBIO()
-    context.check_hostname = False
-    with contextlib.suppress(ssl.SSLWantReadError):
-        context.wrap_bio(ssl.MemoryBIO(), output, server_hostname=name).do_handshake()
-    return output.read()
-
-
-def python(code):
-    """A shell command that runs this code beside the functions above."""
-    need("python3")
-    shared = "".join(map(inspect.getsource, (dial, read_all, ask, tunnel, client_hello)))
-    imports = "import contextlib, json, os, socket, ssl, time"
-    return f"python3 - <<'END'\n{imports}\n{shared}\n{textwrap.dedent(code)}\nEND\n"
-
-
-def asking(*requests):
-    """A command that sends each on its own connection, and prints the answers as JSON."""
-    return python(f"print(json.dumps([ask(r.encode()).decode() for r in {requests!r}]))")
-
-
-def get(url, *headers):
-    return "\r\n".join([f"GET {url} HTTP/1.1", *headers, "Connection: close", "", ""])
 
 
 def statuses(ran):
