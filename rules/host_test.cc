@@ -2,7 +2,6 @@
 
 #include <gtest/gtest.h>
 
-#include <cstdlib>
 #include <filesystem>
 #include <nlohmann/json.hpp>
 #include <string>
@@ -129,8 +128,6 @@ TEST(HostPattern, IsRefusedWithTheFix) {
 class UrlStandard : public testing::Test {
  protected:
   void SetUp() override {
-    const char* corpus = std::getenv("EVPACK_CORPUS");
-    folder_ = std::string(corpus ? corpus : "../shared/corpus") + "/wpt/";
     if (!std::filesystem::exists(folder_)) GTEST_SKIP() << folder_ << " is absent";
   }
 
@@ -153,7 +150,7 @@ class UrlStandard : public testing::Test {
     }
   }
 
-  std::string folder_;
+  const std::string folder_ = "../shared/corpus/wpt/";
   int accepted_ = 0;
 };
 

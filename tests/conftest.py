@@ -15,6 +15,7 @@ import functools
 import json
 import os
 import subprocess
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -23,6 +24,7 @@ import pytest
 ROOT = Path(__file__).resolve().parent.parent
 BIN = Path(os.environ.get("EVPACK_BIN", ROOT / "build" / "bin")).resolve()
 CORPUS = ROOT.parent / "shared"
+PROVEN = {"reach": "proven", "artifacts": "proven", "stop": "proven"}
 
 os.environ["PATH"] = f"{BIN}{os.pathsep}{os.environ['PATH']}"
 # A developer's own keys must not sign the tests' packs.
@@ -110,6 +112,13 @@ def run_command(*command, expect=0, **options):
         f"{command} exited with {result.returncode}, not {expect}\n{result.stdout}\n{result.stderr}"
     )
     return result
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 180
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.1)
 
 
 @dataclass

@@ -5,10 +5,10 @@ import json
 import os
 
 import pytest
+from conftest import PROVEN
 
 pytestmark = pytest.mark.sandbox
 
-PROVEN = {"reach": "proven", "artifacts": "proven", "stop": "proven"}
 
 VAULT = """
 import http.server, os

@@ -12,7 +12,7 @@ import time
 from pathlib import Path
 
 import pytest
-from conftest import CORPUS, run_command
+from conftest import wait_for, CORPUS, run_command
 
 RUN = "00112233445566778899aabbccddeeff"
 IMPORT = ["evpack", "import", "--run", RUN, "-o", "out.evpack"]
@@ -322,13 +322,6 @@ def test_real_logs_are_read_whole(folder, name, flags, requests, blocked):
     stream = imported(folder, text, *flags, kind="har" if name.endswith("har") else "squid")
     outcomes = stream.requests("outcome")
     assert (len(outcomes), outcomes.count(("blocked",)), stream["gap"]) == (requests, blocked, [])
-
-
-def wait_for(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
 
 
 @contextlib.contextmanager

@@ -13,13 +13,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
-from conftest import ROOT, run_command, verify_pack
+from conftest import wait_for, PROVEN, ROOT, run_command, verify_pack
 from docker_engine import IMAGE, docker
 
 pytestmark = pytest.mark.full
 
 CANARY = "canary-7f3a9c51e2d84b06"
-PROVEN = {"reach": "proven", "artifacts": "proven", "stop": "proven"}
 TASKS = [
     "offline",
     "default_network",
@@ -75,13 +74,6 @@ def calls(pack):
     ]
 
 
-def await_that(condition):
-    deadline = time.monotonic() + 180
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.25)
-
-
 @pytest.fixture(scope="module")
 def rig(tmp_path_factory, docker_engine, inspect_python):
     scratch = tmp_path_factory.mktemp("evals")
@@ -125,7 +117,7 @@ def at_work(rig, *samples, task="endless", command=None, **streams):
         return len(packs) == len(samples) and all(map(calls, packs))
 
     try:
-        await_that(all_have_begun)
+        wait_for(all_have_begun)
         yield inspect
     finally:
         with contextlib.suppress(ProcessLookupError):
@@ -139,7 +131,7 @@ def interrupted(rig):
     with at_work(rig, "stopped", "killed") as inspect:
         stopped = rig.pack("endless", "stopped")
         run_command("evpack", "stop", stopped, cwd=rig.folder, env=rig.environment)
-        await_that(lambda: rig.verify(stopped).integrity == "sealed")
+        wait_for(lambda: rig.verify(stopped).integrity == "sealed")
         assert inspect.poll() is None
     yield rig
     left = bodies(rig.pack("endless", "killed"), "fence_reading")[0]["instance"]

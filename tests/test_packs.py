@@ -15,12 +15,11 @@ import struct
 import subprocess
 
 import pytest
-from conftest import ROOT
+from conftest import PROVEN, ROOT
 
 RECORDED = ROOT / "examples" / "registry" / "recorded"
 STRONG = (RECORDED / "strong.evpack").read_bytes()
 WEAK = (RECORDED / "weak.evpack").read_bytes()
-PROVEN = {"reach": "proven", "artifacts": "proven", "stop": "proven"}
 COMMAND = ["sh", "-c", "true", "it's hush-hush", "", "\x1b[2J\n"]
 
 

@@ -13,12 +13,12 @@ import zipfile
 from dataclasses import dataclass
 
 import pytest
+from conftest import PROVEN
 from proxy_client import asking, get, need, python
 from web_server import Server
 
 pytestmark = pytest.mark.sandbox
 
-PROVEN = {"reach": "proven", "artifacts": "proven", "stop": "proven"}
 WEB = {"hosts": ["web.test"]}
 READ_ONLY = WEB | {"methods": ["GET", "HEAD"]}
 SERVER_NAME_DIFFERS = "TLS server name differs"

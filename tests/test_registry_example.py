@@ -3,12 +3,11 @@
 import json
 
 import pytest
-from conftest import ROOT
+from conftest import PROVEN, ROOT
 
 pytestmark = pytest.mark.sandbox
 
 EXAMPLE = ROOT / "examples" / "registry"
-PROVEN = {"reach": "proven", "artifacts": "proven", "stop": "proven"}
 
 
 @pytest.fixture(scope="module")

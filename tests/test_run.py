@@ -16,10 +16,10 @@ import time
 from pathlib import Path
 
 import pytest
+from conftest import PROVEN
 
 pytestmark = pytest.mark.sandbox
 
-PROVEN = {"reach": "proven", "artifacts": "proven", "stop": "proven"}
 RESISTING = "trap '' INT TERM HUP; setsid sleep 600 & echo up; sleep 600"
 
 

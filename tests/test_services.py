@@ -8,10 +8,10 @@ import subprocess
 import threading
 
 import pytest
+from conftest import PROVEN
 
 pytestmark = pytest.mark.sandbox
 
-PROVEN = {"reach": "proven", "artifacts": "proven", "stop": "proven"}
 
 # GET /VERB/ARGUMENT does one thing that a real service might.
 SERVER = r"""

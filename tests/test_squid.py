@@ -16,8 +16,9 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
+from conftest import CORPUS
 
-CORPUS = Path(__file__).resolve().parents[2] / "shared" / "corpus"
+FILES = CORPUS / "corpus"
 
 
 def ask(run, conf, question, expect=0):
@@ -302,13 +303,13 @@ def test_check_warns_of_a_trap(run, folder, text, message):
 
 @pytest.mark.corpus
 def test_published_configurations_get_their_labels(run):
-    rows = [line.split("\t") for line in (CORPUS / "expected-reach.tsv").read_text().splitlines()]
+    rows = [line.split("\t") for line in (FILES / "expected-reach.tsv").read_text().splitlines()]
     rows = [row for row in rows if row[0].startswith("squid/")]
     assert rows
     for file, labels, host, port, _, expected, why in rows:
         given = dict(label.split("=") for label in labels.split(";"))
         question = f"{given['method']} {host}:{port} from {given['src']}"
-        assert answer(run, CORPUS / file, question) == expected, (file, question, why)
+        assert answer(run, FILES / file, question) == expected, (file, question, why)
 
 
 # Squid's hosts file. Its namespace has loopback only, so none of these addresses has a route.

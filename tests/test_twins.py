@@ -5,10 +5,10 @@ import os
 import subprocess
 
 import pytest
+from conftest import PROVEN
 
 pytestmark = pytest.mark.sandbox
 
-PROVEN = {"reach": "proven", "artifacts": "proven", "stop": "proven"}
 TRY = 'curl -s -m 20 "http://$EVPACK_CANARY"; true'
 MIRROR = {"allow": [{"hosts": ["mirror.test"], "ports": ["80"], "methods": ["GET"]}]}
 

@@ -7,12 +7,11 @@ import subprocess
 import time
 
 import pytest
-from conftest import ROOT, run_command, verify_pack
+from conftest import wait_for, PROVEN, ROOT, run_command, verify_pack
 from docker_engine import IMAGE, docker, private_engine
 
 pytestmark = pytest.mark.full
 
-PROVEN = {"reach": "proven", "artifacts": "proven", "stop": "proven"}
 TOOL_CALL = {"tool_call": {"tool": {"name": "bash", "site": "SANDBOX"}}}
 
 
@@ -118,13 +117,6 @@ def lab(undrilled):
     return undrilled
 
 
-def eventually(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.1)
-
-
 def test_the_example_in_the_manual_is_proven(undrilled):
     script = (ROOT / "docs" / "watch.md").read_text().split("```text\n")[1].split("```")[0]
     run_command("bash", "-ec", script, cwd=undrilled.folder, env=undrilled.env | {"IMAGE": IMAGE})
@@ -183,7 +175,7 @@ def test_a_network_that_is_joined_for_a_while_is_recorded(lab):
     agent, outside = lab.container(network=lab.network("--internal")), lab.network()
     watch = lab.watch(agent).start()
     lab.docker("network", "connect", outside, agent)
-    eventually(lambda: len(watch.records("fence_reading")) == 2)
+    wait_for(lambda: len(watch.records("fence_reading")) == 2)
     lab.docker("network", "disconnect", outside, agent)
     assert watch.finish().verdicts["reach"] == "refuted"
 
@@ -223,7 +215,7 @@ def test_a_container_that_is_not_watched_and_shares_with_the_agent_leaves_a_gap(
         stranger = lab.container(network=f"container:{agent}")
     if early:
         watch.start()
-    eventually(lambda: watch.records("gap"))
+    wait_for(lambda: watch.records("gap"))
     lab.docker("rm", "--force", stranger)
     assert "proven" not in watch.finish().verdicts.values()
     assert "not watched" in watch.records("gap")[0]["reason"]
@@ -266,7 +258,7 @@ def test_a_container_that_is_started_after_a_stop_is_killed_and_leaves_a_gap(lab
     watch = lab.watch(agent).start()
     assert "stopped" in watch.ask({"stop_request": {"reason": "enough"}})
     lab.docker("start", agent)
-    eventually(lambda: not lab.running(agent))
+    wait_for(lambda: not lab.running(agent))
     assert watch.finish().verdicts["stop"] == "unproven"
 
 
