@@ -8,6 +8,7 @@ import subprocess
 
 import pytest
 from conftest import ROOT, run_command
+from help_pages import declared_options
 
 BUILD = ROOT / "build"
 EXAMPLES = ROOT / "examples" / "embed"
@@ -116,14 +117,6 @@ def test_the_installed_schema_compiles(prefix, run):
 def test_the_json_schemas_are_installed(prefix):
     names = {f"{kind}.schema.json" for kind in ("plan", "policy", "report")}
     assert files_in(prefix / "share" / "evpack" / "schemas") == names
-
-
-def declared_options(*command):
-    """Each command, with the long options that its --help lists."""
-    head, _, tail = run_command(*command, "--help").stdout.partition("\nSubcommands:\n")
-    yield command, set(re.findall(r"^  (?:-\w,)?(--[\w-]+)", head, re.M))
-    for name in re.findall(r"^  ([a-z][\w-]*) ", tail, re.M):
-        yield from declared_options(*command, name)
 
 
 @pytest.fixture(scope="module")
