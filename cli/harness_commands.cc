@@ -66,8 +66,7 @@ void AddRun(Command command) {
   command.Option("--checkpoint", options->checkpoints,
                  "Append each signed checkpoint to this file or pipe");
   command.Option("--fence-test", options->fence_test, "Rely on this fence test instead of probing");
-  command.Option("--via", options->via,
-                 "A proxy of your own, as the only way out");
+  command.Option("--via", options->via, "A proxy of your own, as the only way out");
   command.Option("--run", options->id, "The run's id: 32 random hex digits, never used before");
   command.Option("COMMAND", options->command, "The command and its arguments, after --",
                  Command::kRequired);

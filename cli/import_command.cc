@@ -132,8 +132,10 @@ void AddImportCommand(Command program) {
   command.Option("--stream", options.stream.name,
                  "The stream's name; the kind of the log, or else of the fence, unless given");
   command.Option("--fence", arguments->fences, "A configuration to record; may be repeated");
-  command.Option("--as", arguments->labels, "Whose fence it is; KIND:KEY=VALUE is for one kind; may be repeated");
-  command.Option("--log", arguments->logs, "A squid or har log, or with -, standard input; may be repeated");
+  command.Option("--as", arguments->labels,
+                 "Whose fence it is; KIND:KEY=VALUE is for one kind; may be repeated");
+  command.Option("--log", arguments->logs,
+                 "A squid or har log, or with -, standard input; may be repeated");
   command.Option("--logformat", options.logformat,
                  "The Squid log's format; from --fence squid=FILE, or else native, unless given");
   command.Flag("--follow", options.follow, "Watch a running Squid, whose log is a pipe");

@@ -8,11 +8,10 @@ import signal
 import socket
 import subprocess
 import tempfile
-import time
 from pathlib import Path
 
 import pytest
-from conftest import wait_for, CORPUS, run_command
+from conftest import CORPUS, run_command, wait_for
 
 RUN = "00112233445566778899aabbccddeeff"
 IMPORT = ["evpack", "import", "--run", RUN, "-o", "out.evpack"]

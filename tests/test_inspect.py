@@ -8,12 +8,11 @@ import shlex
 import shutil
 import signal
 import subprocess
-import time
 from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
-from conftest import wait_for, PROVEN, ROOT, run_command, verify_pack
+from conftest import PROVEN, ROOT, run_command, verify_pack, wait_for
 from docker_engine import IMAGE, docker
 
 pytestmark = pytest.mark.full

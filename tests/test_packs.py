@@ -302,7 +302,12 @@ def test_redact_drops_an_attachment_in_a_torn_tail(run, verify, recorded, pack):
 @pytest.mark.parametrize(
     ("spoil", "options", "code", "message"),
     [
-        (bytes, ["--in-place", "--attachment", "plan", "--attachment", "comand"], 2, "named 'comand'"),
+        (
+            bytes,
+            ["--in-place", "--attachment", "plan", "--attachment", "comand"],
+            2,
+            "named 'comand'",
+        ),
         (bytes, ["-o", "out", "--attachment", ""], 2, "named ''"),
         (bytes, [], 2, "either -o FILE or --in-place"),
         (bytes, ["-o", "out", "--in-place"], 2, "either -o FILE or --in-place"),

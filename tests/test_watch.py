@@ -4,10 +4,9 @@ import json
 import secrets
 import signal
 import subprocess
-import time
 
 import pytest
-from conftest import wait_for, PROVEN, ROOT, run_command, verify_pack
+from conftest import PROVEN, ROOT, run_command, verify_pack, wait_for
 from docker_engine import IMAGE, docker, private_engine
 
 pytestmark = pytest.mark.full

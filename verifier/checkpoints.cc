@@ -54,8 +54,7 @@ void AddCheckpoints(std::string_view text, const std::string& name, const Policy
     lines.clear();
     any = true;
   }
-  if (!any)
-    Fail("{}: holds no checkpoint; give a file that `evpack run --checkpoint` wrote", name);
+  if (!any) Fail("{}: holds no checkpoint; give a file that `evpack run --checkpoint` wrote", name);
 }
 
 }  // namespace evpack::verifier
