@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 from pathlib import Path
 
 from conftest import run_command
@@ -46,6 +47,12 @@ def record(path, lines, *arguments, **options):
 def stream(path, *lines):
     """A sealed stream that belongs to no run, and so fails no audit."""
     return record(path, [SOURCE, *lines, *ENDING], "--standalone")
+
+
+def preloaded(source, folder):
+    """The environment of a command in which these C functions stand in for the C library's."""
+    run_command("cc", "-shared", "-fPIC", "-o", folder / "shim.so", "-x", "c", "-", input=source)
+    return os.environ | {"LD_PRELOAD": str(folder / "shim.so")}
 
 
 def sha256(path):

@@ -6,10 +6,8 @@ import itertools
 import os
 import random
 import shutil
-import subprocess
 import tempfile
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -24,6 +22,7 @@ from archive_tools import (
     entry_file,
     object_file,
     pointer_file,
+    preloaded,
     record,
     sha256,
     stream,
@@ -32,6 +31,28 @@ from conftest import ROOT, run_command
 
 VECTORS = ROOT / "testdata" / "vectors"
 SECRETS = [{"attach": {"name": name, "content": f"secret {name}"}} for name in ("prompt", "body")]
+# A kill from outside would mostly find an adder starting up, or done. This one comes just before or
+# just after one of the calls that change the archive.
+KILLER = """
+#define _GNU_SOURCE
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+static long step(long result) {
+  static long steps;
+  if (++steps == atol(getenv("KILL_AT"))) raise(SIGKILL);
+  return result;
+}
+#define CALL(...) (step(0), step(syscall(__VA_ARGS__)))
+
+ssize_t write(int fd, const void* data, size_t size) { return CALL(SYS_write, fd, data, size); }
+int fsync(int fd) { return CALL(SYS_fsync, fd); }
+int linkat(int from_folder, const char* from, int to_folder, const char* to, int flags) {
+  return CALL(SYS_linkat, from_folder, from, to_folder, to, flags);
+}
+"""
 
 
 @pytest.fixture(autouse=True)
@@ -234,7 +255,9 @@ def test_a_lost_file_is_put_back_and_an_edited_one_is_not_acknowledged():
 def test_redaction_keeps_the_id_and_the_attachments_stay_gone():
     pack = stream("a.evpack", *SECRETS)
     (pack_id,) = add(pack)
-    assert "no attachment is named 'x'" in archive("redact", pack_id, "--name", "x", expect=2).stderr
+    assert (
+        "no attachment is named 'x'" in archive("redact", pack_id, "--name", "x", expect=2).stderr
+    )
     redacted = archive("redact", pack_id, "--name", "prompt").stdout
     assert redacted == f"redacted 1 {pack_id} 1 attachment\n"
     assert (holds(b"secret prompt"), holds(b"secret body")) == (False, True)
@@ -292,39 +315,34 @@ def test_eight_adders_of_the_same_packs_enter_each_once():
     assert audit().stderr == ""
 
 
-def test_two_hundred_kills_among_eight_adders_lose_nothing_and_fork_nothing(in_memory):
-    # More than a folder of the ledger holds.
+def test_two_hundred_kills_among_eight_adders_lose_nothing_and_fork_nothing(in_memory, tmp_path):
     packs = many_packs(1100)
-    add(*packs[:700])
-    acknowledged = set()
+    environment = preloaded(KILLER, tmp_path)
 
-    def killed_while_adding(_):
-        # A pipe that stays open keeps an adder from ending before its kill.
-        command = ["evpack", "archive", "add", "arc", *random.sample(packs[700:], 20), "-"]
-        with subprocess.Popen(
-            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
-        ) as adder:
-            output = adder.stdout.readline()
-            time.sleep(random.uniform(0, 0.002))
-            adder.kill()
-            output += adder.stdout.read()
-        for _, index, pack_id, _ in map(str.split, output.splitlines()):
-            acknowledged.add((int(index), "add", pack_id))
-        return adder.returncode
+    def killed_while_adding(number):
+        # A pack takes 50 to 70 steps. Its neighbour races for the last ones.
+        own = packs[5 * number : 5 * number + 8]
+        moment = {"KILL_AT": str(random.randint(1, 250))}
+        lines = archive("add", *own, env=environment | moment, expect=-9).stdout.splitlines()
+        return [(int(index), "add", pack_id) for _, index, pack_id, _ in map(str.split, lines)]
 
+    add(packs[-1])
     with ThreadPoolExecutor(8) as pool:
-        kills = pool.map(killed_while_adding, range(200))
+        adders = pool.map(killed_while_adding, range(200))
         # Audits run beside the adders, and each holds the ledger against the one before.
         audit("--save-checkpoint", "kept")
         for _ in range(2):
             audit("--checkpoint", "kept", "--save-checkpoint", "kept")
-        assert list(kills) == [-9] * 200
+        acknowledged = set(itertools.chain(*adders))
     listed = entries()
     assert len(acknowledged) > 100
-    assert acknowledged <= set(listed)
+    # Some died between an entry and its acknowledgement, and some before their entry.
+    assert acknowledged | {listed[0]} < set(listed)
+    assert "is in no entry" in audit("--checkpoint", "kept").stderr
     assert len({pack_id for *_, pack_id in listed}) == len(listed)
-    audit("--checkpoint", "kept")
-    add(*packs[700:])
+
+    # That is more than one folder of the ledger holds.
+    add(*packs)
     assert len(entries()) == 1100
     assert audit("--checkpoint", "kept").stderr == ""
     shutil.rmtree("arc/ledger/000/000")

@@ -20,6 +20,7 @@ from archive_tools import (
     errors,
     object_file,
     pointer_file,
+    preloaded,
     record,
     stream,
 )
@@ -71,9 +72,8 @@ def runs(recorded, tmp_path, monkeypatch):
 @pytest.fixture(scope="module")
 def shifted(tmp_path_factory):
     """Gives the environment of a command whose wall clock is wrong by some seconds."""
-    library = tmp_path_factory.mktemp("clock") / "clock.so"
-    run_command("cc", "-shared", "-fPIC", "-o", library, "-x", "c", "-", input=WRONG_CLOCK)
-    return lambda seconds: os.environ | {"LD_PRELOAD": str(library), "SHIFT": str(seconds)}
+    environment = preloaded(WRONG_CLOCK, tmp_path_factory.mktemp("clock"))
+    return lambda seconds: environment | {"SHIFT": str(seconds)}
 
 
 def edit_policy(old, new):
@@ -260,7 +260,9 @@ def test_stray_files(ids):
     Path("arc/objects/.DS_Store").touch()
     assert re.fullmatch(r"evpack: warning: arc/objects/\.DS_Store: .*\n", audit().stderr)
     Path("arc/objects/\x1b[2J.evpack").touch()
-    assert errors(expect=2) == [r"arc/objects/\x1b[2J.evpack: is no file of an archive; move it out"]
+    assert errors(expect=2) == [
+        r"arc/objects/\x1b[2J.evpack: is no file of an archive; move it out"
+    ]
 
 
 @pytest.mark.parametrize(
