@@ -1,9 +1,12 @@
+#include <unistd.h>
+
 #include <filesystem>
 #include <functional>
 #include <memory>
 
 #include "archive/archive.h"
 #include "base/error.h"
+#include "base/file.h"
 #include "base/text.h"
 #include "base/time.h"
 #include "cli/archive_audit.h"
