@@ -162,14 +162,19 @@ verifier::ArchivedPack PackOf(const std::string& folder, const archive::Holding&
 
 int ReportAudit(const AuditArguments& arguments, const Gate& gate,
                 const archive::CheckedLedger& ledger, size_t runs,
-                const std::function<verifier::Examined(size_t)>& examined) {
+                const std::function<verifier::Examined(size_t)>& examined,
+                const verifier::TakeResult& also) {
   const std::vector<verifier::PackResult> problems = LedgerProblems(ledger, arguments.verbose);
   std::optional<Destination> saved;
   if (!arguments.save_checkpoint.empty()) saved.emplace(arguments.save_checkpoint);
   const int code = gate.Report(runs, [&](const verifier::TakeResult& take) {
+    const auto take_both = [&](const verifier::PackResult& result) {
+      take(result);
+      if (also) also(result);
+    };
     verifier::Summary summary =
         verifier::ConcludeAudit(problems, ledger.holdings.size(), examined, gate.policy(),
-                                gate.options(), arguments.audit, take);
+                                gate.options(), arguments.audit, take_both);
     summary.ledger = {ledger.checkpoint.origin, ledger.checkpoint.size, !arguments.kept.empty()};
     return summary;
   });

@@ -34,10 +34,11 @@ archive::CheckedLedger CheckArchive(const AuditArguments& arguments, const Gate&
 verifier::ArchivedPack PackOf(const std::string& folder, const archive::Holding& holding);
 
 // The third step, with the reports and the exit code. `runs` is how many of the holdings are runs,
-// and `examined` is as for verifier::ConcludeAudit.
+// and `examined` is as for verifier::ConcludeAudit. `also`, if set, gets each result as reports do.
 int ReportAudit(const AuditArguments& arguments, const Gate& gate,
                 const archive::CheckedLedger& ledger, size_t runs,
-                const std::function<verifier::Examined(size_t)>& examined);
+                const std::function<verifier::Examined(size_t)>& examined,
+                const verifier::TakeResult& also = {});
 
 // All three, in this process.
 int RunAudit(const AuditArguments& arguments);

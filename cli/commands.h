@@ -19,5 +19,6 @@ void AddImportCommand(Command program);
 void AddWatchCommand(Command program);
 void AddRecordCommand(Command program);
 void AddArchiveCommands(Command program);
+void AddClusterSteps(Command program);
 
 }  // namespace evpack::cli

@@ -13,6 +13,7 @@ void Declare(Command program) {
   AddCatCommand(program);
   AddPackCommands(program);
   AddArchiveCommands(program);
+  AddClusterSteps(program);
   AddImportCommand(program);
   AddConfigCommands(program);
 }

@@ -11,6 +11,7 @@ programs on PATH and in build/bin. So a page can name the repository's files, an
 - `./dev` cannot build or test from inside a test, so here it only checks that its verb is real, and
   test_dev.py runs those. `./dev demo` does run the demo, less the build.
 - A page that starts Squid runs only with --all.
+- test_cluster.py runs the page that needs a cluster.
 - No other block runs, so `bash`, `shell` and the like are refused.
 """
 
@@ -27,6 +28,7 @@ from conftest import BIN, ROOT, require_sandbox
 
 MANUAL = ("README.md", "docs/**/*.md", "spec/**/*.md", "examples/*/README.md")
 PAGES = sorted(page for pattern in MANUAL for page in ROOT.glob(pattern))
+PAGES.remove(ROOT / "docs" / "cluster.md")
 BLOCK = re.compile(r"^( *)```(\S*)[^\n]*\n(.*?)^\1```$", re.M | re.S)
 PROMPT = re.compile(r"^\$ ((?:.*\\\n)*.*)\n((?:(?!\$ ).*\n)*)", re.M)
 NEEDS_SANDBOX = re.compile(r"evpack (run|drill)|\./dev demo|examples/\S+\.sh")
@@ -81,9 +83,9 @@ def copy_repository(target):
     )
 
 
-def run_script(script, folder):
+def run_script(script, folder, within=()):
     shell = subprocess.Popen(
-        ["bash", script], cwd=folder, stdin=subprocess.DEVNULL, start_new_session=True
+        [*within, "bash", script], cwd=folder, stdin=subprocess.DEVNULL, start_new_session=True
     )
     try:
         shell.wait(timeout=300)
@@ -92,7 +94,8 @@ def run_script(script, folder):
             os.killpg(shell.pid, signal.SIGKILL)
 
 
-def run_page(page, scratch):
+def run_page(page, scratch, within=()):
+    """`within` is the start of the command that runs the page's shell."""
     steps = list(read_steps(page))
     if any(NEEDS_SANDBOX.search(step.commands) for step in steps):
         require_sandbox()
@@ -106,7 +109,7 @@ def run_page(page, scratch):
         script += [f"echo $last_code >{log}.code"]
     (scratch / "page.sh").write_text("\n".join(script))
     copy_repository(scratch / "evpack")
-    run_script(scratch / "page.sh", scratch / "evpack")
+    run_script(scratch / "page.sh", scratch / "evpack", within)
 
     for number, step in enumerate(steps):
         out, code = scratch / f"{number}.out", scratch / f"{number}.code"

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "verifier/archived.h"
+
+namespace evpack::verifier {
+struct FactRow;
+}
+
+// The rows of a cluster audit's tables, as JSON lines. python/evpack/cluster/_tables.py has the
+// same columns, and refuses any other. Times are microseconds, and a day is counted from 1970.
+namespace evpack::cli {
+
+inline constexpr std::string_view kFactTables[] = {"destinations", "artifacts", "credentials"};
+
+// The row's position in kFactTables.
+size_t TableOf(const verifier::FactRow& row);
+std::string FactLine(const std::string& pack_id, const verifier::FactRow& row);
+
+// `pack` is null if the result is about no pack of the ledger.
+std::string VerdictLine(const verifier::PackResult& result, const verifier::ArchivedPack* pack,
+                        const std::vector<std::string>& omissions);
+
+}  // namespace evpack::cli
