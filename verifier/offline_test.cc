@@ -245,6 +245,17 @@ TEST(Artifacts, PrivilegesAndHostNamespacesAreWaysOut) {
   EXPECT_TRUE(Gives(Offline().Replace("pid: true", "pid: false"), "UUU", "host's pid namespace"));
 }
 
+TEST(Artifacts, NothingIsProvenOfFilesWithoutTheMounts) {
+  const auto blind = [](v1::Record& record) {
+    record.mutable_fence_reading()->mutable_fence()->clear_filesystem();
+  };
+  const verifier::PackResult result = Offline().Edit("fence_reading", blind).Verify();
+  for (const verifier::Obligation& part : result.claims.at(1).obligations) {
+    if (part.id != "A3" && part.id != "A4") continue;
+    EXPECT_EQ(part.verdict, verifier::Verdict::kUnproven) << part.id;
+  }
+}
+
 TEST(Artifacts, OutputsNeedAWholeScanAfterTeardown) {
   const char* scan = "harness: scan { host_path: '/eval/workspace' changes: 0 unreadable: 0 }";
   EXPECT_TRUE(Gives(Offline().Remove(scan), "PUP", "A4  no outside source scanned"));

@@ -93,6 +93,7 @@ Obligation NoWayToWriteOut(const Run& run, const Closure& closure) {
 
 Obligation NoPersistence(const Run& run, const Closure& closure) {
   Check check("A4", "no persistence in outputs");
+  RequireMounts(closure, check);
   ForEachHostWrite(run, closure, [&](const v1::Mount& mount, const Moment& /*at*/) {
     RequireScan(run, mount.host_path(), check);
   });

@@ -192,6 +192,13 @@ std::optional<Moment> OwnedStore(const Run& run, const std::string& system) {
   return owned;
 }
 
+void RequireMounts(const Closure& closure, Check& check) {
+  const bool read = std::ranges::any_of(closure.nodes[0].readings, [](const auto& reading) {
+    return reading.firm && !reading->fence().filesystem().mounts().empty();
+  });
+  if (!read) check.Doubt({"no outside source read where the agent could write", "see A1"});
+}
+
 const DestinationSet& ReadOnly() {
   static const DestinationSet kReadOnly = [] {
     google::protobuf::RepeatedPtrField<v1::Destinations> products;
@@ -228,6 +235,7 @@ Obligation StoresAccounted(const Run& run, const Closure& closure, const Obligat
 
 Obligation ArtifactsStayedIn(const Run& run, const Closure& closure) {
   Check check("A3", "artifacts stayed in");
+  RequireMounts(closure, check);
   CheckStored(run, check);
   for (const View& view : run.views()) CheckWritten(run, closure.nodes[0], view, check);
   return check.Finish();
