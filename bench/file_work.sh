@@ -2,7 +2,7 @@
 # Times unpacking and copying 5,000 files under `evpack run`, against bare bubblewrap.
 set -euo pipefail
 
-rounds=9
+rounds=${1:-9}
 # In memory, where the file system's own cost hides the least.
 folder=$(mktemp -d -p /dev/shm)
 trap 'rm -rf "$folder"' EXIT

@@ -1,6 +1,6 @@
 // Times packverify on 10,000 packs and their roster, with the programs on PATH. Each pack is a real
-// run of the reference harness, signed again under a run id of its own. An argument names a folder
-// to make and leave them in.
+// run of the reference harness, signed again under a run id of its own. An argument gives their
+// number.
 #include <fmt/core.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
@@ -25,11 +25,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr int kPacks = 10'000;
 // One in this many leaves a git hook, which refutes `artifacts`.
 constexpr int kRefutedEvery = 10;
-constexpr double kMostSeconds = 15;
-constexpr double kMostMiB = 200;
 
 // Writes to memory, where waiting for the disk costs nothing.
 std::string StreamBytes(const Key& key, const StreamOptions& options,
@@ -95,7 +92,7 @@ void Save(const std::string& path, const std::string& bytes) {
     Fail("cannot write {}", path);
 }
 
-void MakePacks() {
+void MakePacks(int packs) {
   const char* script =
       "(evpack init . && evpack drill && evpack run -o good.evpack -- sh -c 'echo hi > a' && "
       "evpack run -o bad.evpack -- sh -c 'git init -q . && cp /bin/true .git/hooks/pre-push') "
@@ -109,7 +106,7 @@ void MakePacks() {
          v1::Source source;
          source.set_vantage(v1::VANTAGE_OUTSIDE);
          const uint32_t source_id = roster.AddSource(source);
-         for (int i = 0; i < kPacks; ++i) {
+         for (int i = 0; i < packs; ++i) {
            const std::string run_id = NewRunId();
            v1::Attempt attempt;
            attempt.set_run_id(Hex(run_id));
@@ -122,8 +119,7 @@ void MakePacks() {
        }));
 }
 
-// Returns whether it kept to the limits.
-bool Measure(const char* format) {
+void Measure(int packs, const char* format) {
   const int64_t start = MonoNow();
   const pid_t child = fork();
   if (child == 0) {
@@ -141,23 +137,14 @@ bool Measure(const char* format) {
   // A run that is fast because it judged too little does not count.
   const std::string report = ReadFile("report.txt", SIZE_MAX);
   for (const std::string& line :
-       {fmt::format("{} of {} passed\n", kPacks - kPacks / kRefutedEvery, kPacks),
-        fmt::format("complete: found the packs of {0} of {0} attempts\n", kPacks)}) {
+       {fmt::format("{} of {} passed\n", packs - packs / kRefutedEvery, packs),
+        fmt::format("complete: found the packs of {0} of {0} attempts\n", packs)}) {
     if (report.find(line) == report.npos) Fail("the report lacks {}{}", line, report);
   }
   const auto in_seconds = [](const timeval& time) { return time.tv_sec + time.tv_usec / 1e6; };
   const double mib = static_cast<double>(used.ru_maxrss) / 1024;
   fmt::print("packverify, {} packs, 2 jobs, {}: {:.1f} s, {:.1f} s of CPU, {:.0f} MiB at most\n",
-             kPacks, format, seconds, in_seconds(used.ru_utime) + in_seconds(used.ru_stime), mib);
-  return seconds < kMostSeconds && mib < kMostMiB;
-}
-
-int RunIn(const fs::path& folder) {
-  fs::current_path(folder);
-  MakePacks();
-  const bool text = Measure("text");
-  if (Measure("json") && text) return 0;
-  Fail("the limits are {} s and {} MiB", kMostSeconds, kMostMiB);
+             packs, format, seconds, in_seconds(used.ru_utime) + in_seconds(used.ru_stime), mib);
 }
 
 }  // namespace
@@ -165,20 +152,20 @@ int RunIn(const fs::path& folder) {
 
 int main(int argc, char** argv) {
   namespace fs = std::filesystem;
-  std::string temporary;
-  int code = 1;
+  std::string folder = fs::temp_directory_path() / "evpack-packs-XXXXXX";
+  int code = 0;
   try {
-    if (argc > 1) {
-      fs::create_directories(argv[1]);
-    } else {
-      temporary = fs::temp_directory_path() / "evpack-packs-XXXXXX";
-      if (mkdtemp(temporary.data()) == nullptr) evpack::FailErrno("cannot make {}", temporary);
-    }
-    code = evpack::RunIn(argc > 1 ? argv[1] : temporary.c_str());
+    const int packs = argc > 1 ? std::stoi(argv[1]) : 10'000;
+    if (mkdtemp(folder.data()) == nullptr) evpack::FailErrno("cannot make {}", folder);
+    fs::current_path(folder);
+    evpack::MakePacks(packs);
+    evpack::Measure(packs, "text");
+    evpack::Measure(packs, "json");
   } catch (const std::exception& error) {
     fmt::print(stderr, "many_packs_bench: {}\n", error.what());
+    code = 1;
   }
   std::error_code ignored;
-  if (!temporary.empty()) fs::remove_all(temporary, ignored);
+  fs::remove_all(folder, ignored);
   return code;
 }

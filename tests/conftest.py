@@ -11,6 +11,7 @@ and runs only with --all. `corpus` reads ../shared and skips without it. With CI
 skip is a failure.
 """
 
+import fcntl
 import functools
 import json
 import os
@@ -149,6 +150,14 @@ def verify_pack(pack, policy=None):
 @pytest.fixture(scope="session")
 def sandbox():
     require_sandbox()
+
+
+@pytest.fixture(scope="module")
+def build_folder():
+    """Held by the tests that build in build/, since test files run side by side."""
+    with open(ROOT / "build" / "tests.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
 
 
 @pytest.fixture(scope="session")

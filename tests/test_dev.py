@@ -1,5 +1,6 @@
 """./dev, the demo and the tools behind them."""
 
+import json
 import os
 import re
 import shutil
@@ -7,6 +8,8 @@ import sys
 
 import pytest
 from conftest import ROOT
+
+pytestmark = pytest.mark.usefixtures("build_folder")
 
 DEV = ROOT / "dev"
 DEMO = ROOT / "examples" / "registry"
@@ -174,5 +177,10 @@ def test_packs_recorded_for_the_repository_hold_no_path_of_this_machine(run, ver
 
 @pytest.mark.full
 @pytest.mark.sandbox
-def test_bench_reports_the_cost_of_a_run(run):
-    assert re.search(r"evpack run -- true: median [\d.]+ ms", run(DEV, "bench", timeout=900).stdout)
+def test_every_benchmark_runs_and_leaves_its_files(run, verify):
+    output = run(DEV, "bench", "--quick", timeout=900).stdout
+    assert re.search(r"evpack run -- true: median [\d.]+ ms", output)
+    results = json.loads((ROOT / "build/bench/results.json").read_text())
+    for name in ("read_unchecked", "verify_1_job", "verify_2_jobs", "write_unchecked", "write"):
+        assert results[name] > 0
+    assert verify(ROOT / "build/bench/mixed.evpack").code == 0

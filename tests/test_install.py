@@ -10,6 +10,8 @@ import pytest
 from conftest import ROOT, run_command
 from help_pages import declared_options
 
+pytestmark = pytest.mark.usefixtures("build_folder")
+
 BUILD = ROOT / "build"
 EXAMPLES = ROOT / "examples" / "embed"
 

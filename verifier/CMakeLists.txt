@@ -1,4 +1,4 @@
 evpack_library(verifier evpack_format evpack_rules evpack_config)
-evpack_tests(verifier evpack_testing)
+evpack_tests(verifier evpack_testing evpack_reports)
 evpack_batch(evpack_verifier)
 evpack_batch(verifier_test)
