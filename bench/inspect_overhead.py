@@ -1,9 +1,8 @@
 #!/usr/bin/python3
 """Times an Inspect eval on a private Docker engine, with and without recording. It needs root.
 
-Samples that submit at once show the fixed cost of a sandbox. Samples that first run commands show
-what recording adds beyond that. The mock model answers at once, so this is the worst case. Those
-are differences of long times, and need an idle machine, so one sandbox is first timed by itself.
+The steps that recording adds to one sandbox's life are timed first, by themselves, as its fixed
+cost. The mock model answers at once, so the eval is the worst case. It needs an idle machine.
 """
 
 import argparse
@@ -59,9 +58,10 @@ def time_one_sandbox(evidence: Path, environment: dict[str, str]) -> float:
 
 
 def compare(
-    options: argparse.Namespace, samples: int, turns: int, scratch: Path, base: dict[str, str]
+    options: argparse.Namespace, scratch: Path, base: dict[str, str]
 ) -> tuple[float, float]:
     """The median seconds without recording and with it."""
+    samples, turns = options.samples, options.commands
     evidence = scratch / "evidence"
     command = [str(scratch / "venv/bin/inspect"), "eval", "inspect_task.py", "--display=none"]
     command += ["--model=mockllm/model", f"-Tsamples={samples}", f"-Tturns={turns}"]
@@ -104,14 +104,11 @@ def main() -> None:
         if not options.samples:
             return
         print(f"{options.at_once} samples at a time, {os.cpu_count()} cores")
-        few = min(options.samples, 2 * options.at_once)
-        idle_plain, idle_recorded = compare(options, few, 0, scratch, environment)
-        plain, recorded = compare(options, options.samples, options.commands, scratch, environment)
+        plain, recorded = compare(options, scratch, environment)
 
-    fixed = (idle_recorded - idle_plain) / few
-    print(f"in all: {(recorded - plain) / plain:+.1%}")
-    print(f"fixed cost: {fixed * 1000:.0f} ms of wall time for each sandbox")
-    print(f"beyond that: {(recorded - plain - fixed * options.samples) / plain:+.1%}")
+    added = recorded - plain
+    print(f"in all: {added / plain:+.1%}, or {added / options.samples:.2f} s for each sandbox")
+    print(f"beyond the fixed cost: {(added - alone[4] * options.samples) / plain:+.1%}")
 
 
 if __name__ == "__main__":
