@@ -62,6 +62,8 @@ std::string TotalsPart(const Summary& summary) {
     const uint64_t packs = summary.integrity.at(static_cast<size_t>(bad));
     if (packs > 0) text += fmt::format(", **{} {}**", packs, Name(bad));
   }
+  if (summary.repeated > 0)
+    text += fmt::format(", **{} of a run that came before**", summary.repeated);
   if (summary.errors > 0)
     text += fmt::format(", **{} more unreadable or missing**", summary.errors);
   text += fmt::format(".\n\nCompleteness: **{}**; {}.\n\n", Name(summary.completeness),

@@ -107,7 +107,8 @@ def test_one_bad_pack_hides_no_other(vectors):
     os.mkfifo("packs/fifo.evpack")
     os.symlink("nowhere", "packs/dangling.evpack")
     os.symlink("/dev/zero", "packs/device.evpack")
-    os.symlink("..", "packs/loop")
+    os.symlink(".", "packs/loop")
+    os.symlink(VECTORS, "packs/shard")
     with open("packs/huge.evpack", "wb") as huge:
         huge.truncate(1 << 36)
     Path("packs/z/deep").mkdir(parents=True)
@@ -115,9 +116,9 @@ def test_one_bad_pack_hides_no_other(vectors):
     found = report("packs", "absent.evpack", expect=1)
     judged = [pack["path"] for pack in found["packs"] if "error" not in pack]
     assert judged == ["packs/proxied.evpack", "packs/z/deep/LAST.EVPACK"]
-    bad = ["dangling", "device", "empty", "fifo", "huge", "text", "absent"]
+    bad = ["dangling", "device", "empty", "fifo", "huge", "shard", "text", "absent"]
     assert [Path(error.split(":")[0]).stem for error in errors(found)] == bad
-    assert [found["summary"][key] for key in ("packs", "passed", "errors")] == [2, 1, 7]
+    assert [found["summary"][key] for key in ("packs", "passed", "errors")] == [2, 1, 8]
 
 
 def test_a_named_pipe_is_read_and_one_without_a_writer_is_given_up(vectors):
@@ -224,7 +225,7 @@ def test_a_withheld_pack_fails_and_a_copy_of_another_does_not_stand_in(runs, end
     write_roster(runs, end=end)
     shutil.copy("packs/a.evpack", "packs/b.evpack")
     found = report("--audit", "packs", expect=2)
-    (error,) = errors(found)
+    error = errors(found)[-1]
     assert f"task sum, sample s1, epoch 1, attempt 2 (run {runs[1]})" in error
     counts = [found["summary"][key] for key in ("completeness", "attempts", "missing", "repeated")]
     assert counts == ["incomplete", 3, 1, 1]
@@ -264,6 +265,8 @@ def test_a_roster_that_may_lack_attempts_leaves_completeness_unknown(runs, optio
     assert summary["completeness"] == "unknown"
     assert why in summary["completeness_reason"]
     gate("--audit", "packs")
+    assert "may have been more attempts" in gate("--format", "sarif", "packs", expect=3).stdout
+    assert "<error" in gate("--format", "junit", "packs", expect=3).stdout
 
 
 def test_a_pack_on_no_roster_is_told_until_another_roster_lists_it(runs):

@@ -52,6 +52,12 @@ class InputFinder {
     return Lower(path.filename().string()) == "roster";
   }
 
+  static bool LeadsWithin(const std::filesystem::path& link, const std::filesystem::path& top) {
+    std::error_code error;
+    const std::filesystem::path way = std::filesystem::relative(link, top, error);
+    return !error && !way.empty() && *way.begin() != "..";
+  }
+
   // Opening a pipe or a device that merely lies in a folder could wait for ever.
   static InputFile Examine(const std::filesystem::directory_entry& entry) {
     std::error_code error;
@@ -79,6 +85,11 @@ class InputFinder {
         const fs::path& path = entry->path();
         if (!entry->is_symlink(ignored) && entry->is_directory(ignored)) {
           folders.push_back(path);
+        } else if (entry->is_directory(ignored)) {
+          if (LeadsWithin(path, top)) continue;
+          files.push_back(Bad(path.string(),
+                              "is a link to a folder elsewhere, which is not followed; remove it, "
+                              "or give the folders one by one"));
         } else if (IsWanted(path)) {
           files.push_back(Examine(*entry));
         }

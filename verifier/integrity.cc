@@ -41,6 +41,9 @@ class Assembler {
     for (Stream& stream : evidence_.streams) {
       CheckEnding("stream " + stream.header.name, stream.ending);
       if (IsTrusted(stream) && !stream.marks.empty()) streams_.push_back(&stream);
+      if (stream.ending.state == format::Ending::State::kUnsupported) {
+        set_aside_.insert(stream.header.Origin());
+      }
     }
     DropCopies();
     ChooseRun();
@@ -84,7 +87,7 @@ class Assembler {
         fmt::format("stream {} is signed by {}", stream.header.name, stream.header.key.Id());
     const auto distrust = [&](const std::string& why, const std::string& fix) {
       Lower(Integrity::kUntrusted, {signer + ", " + why, fix});
-      distrusted_.insert(stream.header.Origin());
+      set_aside_.insert(stream.header.Origin());
       return false;
     };
     if (stream.key == nullptr) {
@@ -191,7 +194,7 @@ class Assembler {
 
   const Stream* Require(const std::string& origin, const std::string& what, const Kept& asked_by) {
     if (const Stream* stream = FindStream(origin)) return stream;
-    if (!distrusted_.contains(origin)) {
+    if (!set_aside_.contains(origin)) {
       Lower(Integrity::kUnsealed,
             {what + " is missing", "add it with `evpack join`", {asked_by.at}});
     }
@@ -235,7 +238,7 @@ class Assembler {
     for (auto entry = kept.lower_bound(of_run);
          entry != kept.end() && entry->first.starts_with(of_run); ++entry) {
       const auto& [origin, checkpoints] = *entry;
-      if (distrusted_.contains(origin)) continue;
+      if (set_aside_.contains(origin)) continue;
       const Stream* stream = FindStream(origin);
       const auto lost = std::ranges::find_if(checkpoints, [&](const KeptCheckpoint& one) {
         return stream == nullptr ||
@@ -259,7 +262,8 @@ class Assembler {
   Check check_{"P1", "pack whole and trusted"};
   Assembly assembly_;
   std::vector<Stream*> streams_;
-  std::set<std::string> distrusted_;
+  // Streams that are there, and cannot be used for a reason that has been given.
+  std::set<std::string> set_aside_;
   // By origin: whether a firm record pins it.
   std::map<std::string, bool> pinned_;
   bool lead_is_sealed_ = false;

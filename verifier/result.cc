@@ -58,7 +58,7 @@ std::vector<const Obligation*> AllChecks(const PackResult& pack) {
 
 int ExitCode(const PackResult& pack) {
   if (pack.integrity >= Integrity::kUntrusted) return 4;
-  if (!pack.error.empty()) return 2;
+  if (!pack.error.empty()) return pack.only_doubt ? 3 : 2;
   Verdict worst = WorstUnwaived(pack.preconditions, Verdict::kProven);
   worst = WorstUnwaived(pack.controls, worst);
   for (const Claim& claim : pack.claims) worst = WorstUnwaived(claim.obligations, worst);

@@ -88,6 +88,8 @@ struct PackResult {
   // Set when there is no pack to judge: a file cannot be read as one, a run has none, or a roster
   // is bad. Nothing below is then filled in, but the `integrity` of a tampered or untrusted roster.
   std::string error;
+  // The error is only that something may be missing, which counts as unproven.
+  bool only_doubt = false;
 
   Integrity integrity = Integrity::kUnsealed;
   std::string run_id;

@@ -109,9 +109,16 @@ std::optional<PackResult> RollCall::Read(const std::string& path,
     if (stream.ending.state != format::Ending::State::kSealed)
       roster.integrity = Integrity::kUnsealed;
   }
-  if (doubt_.empty() && !doubt.empty())
-    doubt_ = Printable(fmt::format("{} {}, so there may have been more attempts", path, doubt));
-  return std::nullopt;
+  if (doubt.empty()) return std::nullopt;
+  // Unless this fails the gate, cutting a roster short would let its later packs be withheld.
+  const std::string why = fmt::format("{} {}, so there may have been more attempts", path, doubt);
+  if (doubt_.empty()) doubt_ = Printable(why);
+  PackResult result = Unjudged(
+      path, fmt::format("the roster {}, so there may have been more attempts; get the whole roster "
+                        "from the harness, or run the evaluation again",
+                        doubt));
+  result.only_doubt = true;
+  return result;
 }
 
 void RollCall::Enrol(const v1::Attempt& attempt) {
@@ -168,8 +175,6 @@ void RollCall::Describe(Summary& summary) const {
   }
   if (reasons.empty()) reasons.emplace_back("without a roster, a withheld pack would go unseen");
   summary.completeness_reason = Join(reasons, "; ");
-  // Otherwise, cutting a roster short would let its later packs be withheld.
-  if (!doubt_.empty() && !summary.audit) summary.exit_code = WorseExitCode(summary.exit_code, 3);
   const bool known = !rosters_.empty() && doubt_.empty() && unlisted_ == 0;
   summary.completeness = summary.missing > 0 ? Completeness::kIncomplete
                          : known             ? Completeness::kComplete

@@ -165,8 +165,11 @@ void SummaryBuilder::AddFinding(const PackResult& pack, const std::string& oblig
     summary_.groups.push_back(
         {.obligation = obligation, .finding = finding, .integrity = integrity});
   }
-  if (std::exchange(place->second.last_pack, summary_.packs) == summary_.packs) return;
   Group& group = summary_.groups[place->second.group];
+  if (finding.message != group.finding.message && !std::exchange(place->second.varies, true)) {
+    group.finding.message += " (in the first; the details differ)";
+  }
+  if (std::exchange(place->second.last_pack, summary_.packs) == summary_.packs) return;
   ++group.packs;
   if (group.examples.size() < kMostGroupExamples) group.examples.push_back(pack.path);
 }

@@ -133,6 +133,7 @@ class SummaryBuilder {
     size_t group = 0;
     // The number of the latest pack that was counted, from 1.
     uint64_t last_pack = 0;
+    bool varies = false;
   };
   struct Room {
     size_t groups = 0;

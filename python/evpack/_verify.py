@@ -40,7 +40,7 @@ class PackReport:
 class Report:
     """What was found in all the packs. It is true only if `ok`.
 
-    `errors` tells of attempts without a pack, and of tampered or untrusted rosters. `summary` is
+    `errors` tells of attempts without a pack, and of rosters that are not whole. `summary` is
     that object of packverify's JSON.
     """
 
@@ -114,8 +114,9 @@ def verify(
         raise Error(complaint(ran.stderr, ran.returncode)) from None
     summary = report["summary"]
     errors = tuple(pack["error"] for pack in report["packs"] if "error" in pack)
-    distrusted = sum(each["integrity"] in ("tampered", "untrusted") for each in summary["rosters"])
-    if len(errors) > summary["missing"] + distrusted:
+    # What is wrong with a roster that could be read, or missing from it, is a result.
+    rosters = {each["path"] for each in summary["rosters"]}
+    if any("error" in pack and pack["path"] not in rosters for pack in report["packs"]):
         raise Error("\n".join(errors))
     packs = tuple(_pack_report(pack) for pack in report["packs"] if "error" not in pack)
     return Report(ran.returncode, packs, errors, summary)
