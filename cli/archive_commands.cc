@@ -175,7 +175,7 @@ void DeclareArchiveGet(Command command) {
 void DeclareArchiveRedact(Command command) {
   const auto given = DeclareOnArchive(command, RedactInArchive);
   command.Option("ID", given->id, "The pack's id", Command::kRequired);
-  command.Option("--name", given->names, "An attachment to redact; all of them unless given");
+  command.Option("--attachment", given->names, "An attachment to redact; all of them unless given");
   DeclareArchiveKey(command, *given);
 }
 

@@ -13,7 +13,7 @@ namespace evpack::verifier {
 using TakeResult = std::function<void(const PackResult&)>;
 
 struct BatchOptions {
-  // How many packs to verify at once; 0 for one on each core.
+  // How many threads to verify with; 0 for one on each core.
   unsigned jobs = 0;
   // Verdicts do not count towards the exit code.
   bool audit = false;
