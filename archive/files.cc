@@ -23,6 +23,19 @@ void SyncFolder(const std::string& folder) {
   if (fsync(OpenToRead(folder).get()) != 0 && errno != EINVAL) FailErrno("{}: cannot sync", folder);
 }
 
+void ListBelow(const std::string& folder, const std::string& path,
+               std::vector<std::string>& files) {
+  for (const std::string& name : NamesIn(folder + "/" + path)) {
+    const std::string below = path + "/" + name;
+    std::error_code ignored;
+    if (is_directory(std::filesystem::symlink_status(folder + "/" + below, ignored))) {
+      ListBelow(folder, below, files);
+    } else {
+      files.push_back(below);
+    }
+  }
+}
+
 }  // namespace
 
 bool Exists(const std::string& file) {
@@ -46,6 +59,12 @@ std::vector<std::string> NamesIn(const std::string& folder) {
   }
   if (errno != 0) FailErrno("{}: cannot list", folder);
   return names;
+}
+
+std::vector<std::string> FilesBelow(const std::string& folder, std::string_view path) {
+  std::vector<std::string> files;
+  ListBelow(folder, std::string(path), files);
+  return files;
 }
 
 Fd OpenIfThere(const std::string& file) {

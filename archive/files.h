@@ -16,6 +16,8 @@ namespace evpack::archive {
 bool Exists(const std::string& file);
 // None if there is no such folder.
 std::vector<std::string> NamesIn(const std::string& folder);
+// At any depth, as paths from the top.
+std::vector<std::string> FilesBelow(const std::string& folder, std::string_view path);
 // Closed if there is no such file. Throws Damaged if it is not a regular one.
 Fd OpenIfThere(const std::string& file);
 // Throws Damaged if it is larger than any entry or pointer.

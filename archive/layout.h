@@ -8,13 +8,14 @@
 
 #include "format/ledger_entry.h"
 
-// Where an archive keeps each file, from its top. What lies outside these three folders is not the
+// Where an archive keeps each file, from its top. What lies outside these four folders is not the
 // ledger's concern.
 namespace evpack::archive {
 
 inline constexpr std::string_view kLedgerFolder = "ledger";
 inline constexpr std::string_view kIndexFolder = "index";
 inline constexpr std::string_view kObjectFolder = "objects";
+inline constexpr std::string_view kCosignatureFolder = "cosignatures";
 // The most names in a folder of the ledger.
 inline constexpr uint64_t kFanOut = 1000;
 

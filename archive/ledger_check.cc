@@ -1,35 +1,23 @@
 #include "archive/ledger_check.h"
 
 #include <algorithm>
-#include <filesystem>
 #include <map>
 #include <set>
 #include <unordered_map>
 #include <unordered_set>
 
+#include "archive/cosignatures.h"
 #include "archive/files.h"
 #include "archive/kept_checkpoints.h"
 #include "archive/layout.h"
 #include "archive/ledger.h"
+#include "base/text.h"
 #include "base/time.h"
 #include "evpack/v1/policy.pb.h"
 #include "schema/values.h"
 
 namespace evpack::archive {
 namespace {
-
-void ListBelow(const std::string& folder, const std::string& path,
-               std::vector<std::string>& files) {
-  for (const std::string& name : NamesIn(folder + "/" + path)) {
-    const std::string below = path + "/" + name;
-    std::error_code ignored;
-    if (is_directory(std::filesystem::symlink_status(folder + "/" + below, ignored))) {
-      ListBelow(folder, below, files);
-    } else {
-      files.push_back(below);
-    }
-  }
-}
 
 // The files of an archive, by what their names say they are.
 struct Listing {
@@ -38,6 +26,8 @@ struct Listing {
     for (std::string& path : files) {
       if (const std::optional<uint64_t> index = EntryAt(path)) {
         entries.push_back(*index);
+      } else if (CosignedSize(path) > 0) {
+        cosignatures.push_back(std::move(path));
       } else {
         (PointerAt(path) ? pointers : ObjectAt(path) ? objects : strays).push_back(std::move(path));
       }
@@ -46,6 +36,7 @@ struct Listing {
   }
 
   std::vector<uint64_t> entries;
+  std::vector<std::string> cosignatures;
   std::vector<std::string> pointers;
   std::vector<std::string> objects;
   std::vector<std::string> strays;
@@ -55,7 +46,7 @@ class LedgerChecker {
  public:
   LedgerChecker(const std::string& folder, const v1::Policy& policy,
                 const std::vector<KeptLedger>& kept)
-      : folder_(folder) {
+      : folder_(folder), policy_(policy) {
     for (const v1::TrustedKey& key : policy.keys())
       keys_.emplace(format::PublicKey::Parse(key.key()).bytes, &key);
     for (const KeptLedger& one : kept) kept_.emplace(one.checkpoint.size, &one);
@@ -63,6 +54,8 @@ class LedgerChecker {
 
   CheckedLedger Check(const Listing& listing) {
     size_ = listing.entries.empty() ? 0 : listing.entries.back() + 1;
+    const Cosignatures cosignatures(folder_, listing.cosignatures, size_, policy_);
+    if (const Witnessed* last = cosignatures.Earliest(size_ - 1)) last_witnessed_ = last->at;
     uint64_t next = 0;
     for (const uint64_t listed : listing.entries) {
       // A listing may miss an entry that was added while it was made.
@@ -72,6 +65,7 @@ class LedgerChecker {
       next = listed + 1;
     }
     CheckNotRolledBack();
+    CheckWitnessed(cosignatures);
     for (const std::string& path : listing.pointers) CheckSparePointer(path);
     for (const std::string& path : listing.objects) CheckObjectName(path);
     for (const std::string& path : listing.strays) ReportStray(path);
@@ -82,6 +76,7 @@ class LedgerChecker {
       result_.checkpoint = {};
       result_.note.clear();
     }
+    for (Holding& holding : result_.holdings) holding.origin = result_.checkpoint.origin;
     return std::move(result_);
   }
 
@@ -166,6 +161,7 @@ class LedgerChecker {
     }
     // A later key's checkpoint covers all that came before it.
     if (!key.has_revoked() || !is_last) return "";
+    if (format::WitnessedBefore(last_witnessed_, Nanos(key.revoked()))) return "";
     return fmt::format(
         "which was revoked on {}; hold the ledger against a checkpoint that was kept, and then add "
         "a pack with a new key and --rotate-from",
@@ -201,6 +197,25 @@ class LedgerChecker {
   void CheckNotRolledBack() {
     for (auto kept = kept_.upper_bound(size_); kept != kept_.end(); ++kept)
       ReportUnlike(*kept->second, result_.checkpoint.origin);
+  }
+
+  void CheckWitnessed(const Cosignatures& cosignatures) {
+    for (const auto& [path, message] : cosignatures.damage())
+      Report(Problem::Kind::kTampered, path, message);
+    size_t awaiting = 0;
+    for (Holding& holding : result_.holdings) {
+      const Witnessed* by = cosignatures.Earliest(holding.index);
+      if (by != nullptr) holding.witnessed = by->at;
+      if (by == nullptr) ++awaiting;
+    }
+    if (awaiting == 0 || policy_.witness_quorum() == 0) return;
+    // Adders may be at work, so the last entries of an honest ledger can await their witnesses.
+    const bool none = awaiting == result_.holdings.size();
+    Report(
+        none ? Problem::Kind::kUntrusted : Problem::Kind::kWarning, std::string(kCosignatureFolder),
+        fmt::format("no checkpoint{} is cosigned by the quorum of {}; run `evpack archive witness`",
+                    none ? "" : " with the last " + Count(awaiting, "pack"),
+                    policy_.witness_quorum()));
   }
 
   void Enter(const format::LedgerEntry& entry, uint64_t index) {
@@ -266,6 +281,7 @@ class LedgerChecker {
   }
 
   const std::string& folder_;
+  const v1::Policy& policy_;
   std::unordered_map<std::string, const v1::TrustedKey*> keys_;
   std::multimap<uint64_t, const KeptLedger*> kept_;
   CheckedLedger result_;
@@ -274,6 +290,8 @@ class LedgerChecker {
   bool whole_ = true;
   Frontier frontier_;
   std::optional<int64_t> latest_;
+  // Of the last checkpoint.
+  std::optional<int64_t> last_witnessed_;
   std::set<std::string> distrusted_;
   std::unordered_map<std::string, Place> places_;
   std::unordered_set<std::string> pointers_;
@@ -284,9 +302,9 @@ class LedgerChecker {
 
 std::vector<std::string> ListFiles(const std::string& folder) {
   std::vector<std::string> files;
-  // The ledger goes last, so that it has the entry of each pointer that is listed.
-  for (const std::string_view top : {kIndexFolder, kObjectFolder, kLedgerFolder})
-    ListBelow(folder, std::string(top), files);
+  // The ledger goes last, so that it has the entry of each cosignature and pointer listed.
+  for (const auto top : {kCosignatureFolder, kIndexFolder, kObjectFolder, kLedgerFolder})
+    std::ranges::move(FilesBelow(folder, top), std::back_inserter(files));
   return files;
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -32,6 +33,10 @@ struct Holding {
   int64_t preceded = 0;
   // Its last entry. ObjectPath gives its file.
   format::LedgerEntry entry;
+  // The ledger's; empty unless it is sound.
+  std::string origin;
+  // When a quorum of witnesses first cosigned a checkpoint with its `add` entry.
+  std::optional<int64_t> witnessed;
 };
 
 struct CheckedLedger {
@@ -44,12 +49,12 @@ struct CheckedLedger {
   std::string note;
 };
 
-// The files in the archive's three folders, as paths from its top. Adders may be at work.
+// The files in the archive's four folders, as paths from its top. Adders may be at work.
 std::vector<std::string> ListFiles(const std::string& folder);
 
-// Reads the entries and the pointers among `files` from `folder`, and no object, so the objects may
-// be elsewhere. `kept` are the paths of files of checkpoints. Throws Error if one of those is bad,
-// or if nothing suggests that there ever was an archive.
+// Reads the entries, pointers and cosignatures among `files` from `folder`, but no object, so those
+// may be elsewhere. `kept` are the paths of files of checkpoints. Throws Error if one of those is
+// bad, or if nothing suggests that there ever was an archive.
 CheckedLedger CheckLedger(const std::string& folder, const std::vector<std::string>& files,
                           const v1::Policy& policy, const std::vector<std::string>& kept);
 

@@ -108,8 +108,8 @@ void RefuseWithinArchive(const std::string& folder, const std::string& path) {
   namespace fs = std::filesystem;
   std::error_code ignored;
   const std::string resolved = fs::weakly_canonical(fs::absolute(path), ignored);
-  for (const std::string_view top :
-       {archive::kLedgerFolder, archive::kIndexFolder, archive::kObjectFolder}) {
+  for (const std::string_view top : {archive::kLedgerFolder, archive::kIndexFolder,
+                                     archive::kObjectFolder, archive::kCosignatureFolder}) {
     if (resolved.starts_with(fs::weakly_canonical(fs::absolute(folder) / top, ignored).string() +
                              "/"))
       Fail("{}: is inside the archive; choose another file", path);
@@ -156,8 +156,13 @@ archive::CheckedLedger CheckArchive(const AuditArguments& arguments, const Gate&
 }
 
 verifier::ArchivedPack PackOf(const std::string& folder, const archive::Holding& holding) {
-  return {folder + "/" + archive::ObjectPath(holding.entry), holding.index, holding.added,
-          holding.preceded, holding.entry};
+  return {folder + "/" + archive::ObjectPath(holding.entry),
+          holding.index,
+          holding.added,
+          holding.preceded,
+          holding.entry,
+          holding.origin,
+          holding.witnessed};
 }
 
 int ReportAudit(const AuditArguments& arguments, const Gate& gate,

@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "base/time.h"
 #include "cli/archive_audit.h"
+#include "cli/archive_witness.h"
 #include "cli/commands.h"
 #include "cli/signing_key.h"
 #include "format/reader.h"
@@ -186,6 +187,21 @@ void DeclareArchiveAudit(Command command) {
   RunOnArchive(command, given->folder, [given] { return RunAudit(*given); });
 }
 
+std::shared_ptr<WitnessArguments> DeclareWithPolicy(Command command,
+                                                    int (*action)(const WitnessArguments&)) {
+  auto given = std::make_shared<WitnessArguments>();
+  command.Option("DIR", given->folder, "The archive's folder", Command::kRequired);
+  command.Option("--policy", given->policy, "The policy that lists the witnesses and their quorum");
+  RunOnArchive(command, given->folder, [given, action] { return action(*given); });
+  return given;
+}
+
+void DeclareArchiveReceipt(Command command) {
+  const auto given = DeclareWithPolicy(command, WriteReceipts);
+  command.Option("PACK", given->packs, "Packs or rosters that were added", Command::kRequired);
+  command.Option("-o,--output", given->output, "The receipt to create; otherwise PACK.tlog-proof");
+}
+
 }  // namespace
 
 void AddArchiveCommands(Command program) {
@@ -194,6 +210,8 @@ void AddArchiveCommands(Command program) {
   DeclareOnArchive(archive.Add("list", "Print the ledger's entries"), ListArchive);
   DeclareArchiveGet(archive.Add("get", "Copy a pack out, checking it against its entry"));
   DeclareArchiveRedact(archive.Add("redact", "Remove an archived pack's attachments"));
+  DeclareWithPolicy(archive.Add("witness", "Have witnesses cosign the ledger"), RunWitness);
+  DeclareArchiveReceipt(archive.Add("receipt", "Write a proof that a pack is in the ledger"));
   DeclareArchiveAudit(archive.Add("audit", "Check the ledger and every pack, and judge each run"));
 }
 

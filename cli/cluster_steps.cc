@@ -76,15 +76,21 @@ Message JobOf(size_t number, const verifier::ArchivedPack& pack) {
           {"index", pack.index},
           {"added", pack.added},
           {"preceded", pack.preceded},
-          {"entry", pack.entry.Encode()}};
+          {"entry", pack.entry.Encode()},
+          {"origin", pack.origin},
+          {"witnessed", pack.witnessed ? Message(*pack.witnessed) : Message()}};
 }
 
 verifier::ArchivedPack PackOfJob(const Message& job) {
-  return {.path = BytesOf(job.at("path")),
-          .index = job.at("index"),
-          .added = job.at("added"),
-          .preceded = job.at("preceded"),
-          .entry = format::LedgerEntry::Decode(job.at("entry").get<std::string>())};
+  const Message& witnessed = job.at("witnessed");
+  return {
+      .path = BytesOf(job.at("path")),
+      .index = job.at("index"),
+      .added = job.at("added"),
+      .preceded = job.at("preceded"),
+      .entry = format::LedgerEntry::Decode(job.at("entry").get<std::string>()),
+      .origin = job.at("origin"),
+      .witnessed = witnessed.is_null() ? std::nullopt : std::optional(witnessed.get<int64_t>())};
 }
 
 // The packs are 0.evpack, 1.evpack and so on, in the order of the jobs.

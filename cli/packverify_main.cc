@@ -40,6 +40,8 @@ void Declare(Command command) {
                  "A signed list of attempts that must each have a pack; may be repeated");
   command.Option("--checkpoint", arguments->checkpoints,
                  "A file of checkpoints kept elsewhere during the run; may be repeated");
+  command.Option("--receipt", arguments->receipt,
+                 "The pack's receipt from an archive; otherwise PACK.tlog-proof, if it exists");
   command.Option("--explain", arguments->explain,
                  "Say what an obligation or a control, such as R2, demands, and exit");
   command.Option("PACK", arguments->packs, "Packs, folders of packs, or - for standard input");

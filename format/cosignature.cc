@@ -1,12 +1,12 @@
 #include "format/cosignature.h"
 
+#include <algorithm>
 #include <vector>
 
 #include "base/error.h"
 #include "base/text.h"
 #include "base/time.h"
 #include "format/base64.h"
-#include "format/sha256.h"
 
 namespace evpack::format {
 namespace {
@@ -31,21 +31,22 @@ WitnessKey WitnessKey::Parse(std::string_view text) {
   }
   WitnessKey key;
   key.key_ = {std::string(parts[0]), bytes.substr(1)};
-  if (Lower(parts[1]) != Hex(key.IdBytes())) {
+  key.id_.assign(key.Hash().data(), 4);
+  if (Lower(parts[1]) != Hex(key.id_)) {
     Fail("the key's id does not match its name and bytes; copy the key again, unedited");
   }
   return key;
 }
 
-std::string WitnessKey::Id() const { return key_.name + "+" + Hex(IdBytes()); }
+std::string WitnessKey::Id() const { return key_.name + "+" + Hex(id_); }
 
-std::string WitnessKey::IdBytes() const {
-  return {Sha256({key_.name, "\n", {&kCosignatureType, 1}, key_.bytes}).data(), 4};
+Digest WitnessKey::Hash() const {
+  return Sha256({key_.name, "\n", {&kCosignatureType, 1}, key_.bytes});
 }
 
 std::optional<int64_t> WitnessKey::Open(std::string_view line, const Checkpoint& checkpoint) const {
   const std::optional<SignatureLine> parsed = ParseSignatureLine(line);
-  if (!parsed || parsed->key_name != key_.name || parsed->key_id != IdBytes()) return std::nullopt;
+  if (!parsed || parsed->key_name != key_.name || parsed->key_id != id_) return std::nullopt;
   const std::string_view body = parsed->signature;
   uint64_t seconds = 0;
   for (const char byte : body.substr(0, kTimeSize)) {
@@ -61,6 +62,25 @@ std::optional<int64_t> WitnessKey::Open(std::string_view line, const Checkpoint&
     Fail("the cosignature by {} states no usable time", Id());
   }
   return static_cast<int64_t>(seconds) * kSecond;
+}
+
+void Sightings::Add(const WitnessKey& witness, int64_t time) {
+  int64_t& first = times_.try_emplace(witness.bytes(), time).first->second;
+  first = std::min(first, time);
+}
+
+std::optional<int64_t> Sightings::WitnessedAt(size_t quorum) const {
+  quorum = std::max<size_t>(quorum, 1);
+  if (times_.size() < quorum) return std::nullopt;
+  std::vector<int64_t> times;
+  times.reserve(times_.size());
+  for (const auto& [key, time] : times_) times.push_back(time);
+  std::ranges::sort(times);
+  return times[quorum - 1];
+}
+
+bool WitnessedBefore(std::optional<int64_t> witnessed, int64_t moment) {
+  return witnessed && Plus(*witnessed, kSecond) <= moment;
 }
 
 }  // namespace evpack::format

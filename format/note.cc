@@ -40,14 +40,12 @@ Note Decode(std::string_view text) {
   const std::vector<std::string_view> words = Split(lines[4], ' ');
   if (words.size() != 3) Fail("the checkpoint's signature line is malformed");
 
-  Note note{{std::string(lines[0]), 0, FromBase64(lines[2]).value_or("")},
-            std::string(words[1]),
+  const std::optional<Checkpoint> checkpoint = ParseCheckpoint(lines[0], lines[1], lines[2]);
+  Note note{checkpoint.value_or(Checkpoint()), std::string(words[1]),
             FromBase64(words[2]).value_or("")};
-  std::from_chars(lines[1].data(), lines[1].data() + lines[1].size(), note.checkpoint.size);
   // Encoding it again catches every other spelling at once.
-  if (!IsWord(note.checkpoint.origin) || !IsWord(note.key_name) ||
-      note.checkpoint.root.size() != sizeof(Digest) ||
-      note.signature.size() != kIdSize + kSignatureSize || Encode(note) != text) {
+  if (!checkpoint || !IsWord(note.key_name) || note.signature.size() != kIdSize + kSignatureSize ||
+      Encode(note) != text) {
     Fail("the checkpoint is not a strictly encoded signed note");
   }
   return note;
@@ -57,6 +55,21 @@ Note Decode(std::string_view text) {
 
 std::string SignedText(const Checkpoint& checkpoint) {
   return fmt::format("{}\n{}\n{}\n", checkpoint.origin, checkpoint.size, ToBase64(checkpoint.root));
+}
+
+std::optional<Checkpoint> ParseCheckpoint(std::string_view origin, std::string_view size,
+                                          std::string_view root) {
+  const std::optional<uint64_t> leaves = ParseSize(size);
+  std::string hash = FromBase64(root).value_or("");
+  if (!IsWord(origin) || !leaves || hash.size() != sizeof(Digest)) return {};
+  return Checkpoint{std::string(origin), *leaves, std::move(hash)};
+}
+
+std::optional<uint64_t> ParseSize(std::string_view text) {
+  uint64_t size = 0;
+  std::from_chars(text.data(), text.data() + text.size(), size);
+  if (std::to_string(size) != text) return {};
+  return size;
 }
 
 std::optional<SignatureLine> ParseSignatureLine(std::string_view line) {

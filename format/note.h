@@ -22,6 +22,11 @@ struct Checkpoint {
 
 // The three lines that a signature covers.
 std::string SignedText(const Checkpoint& checkpoint);
+// The reverse, of the lines without their newlines. Nothing unless each is strictly encoded.
+std::optional<Checkpoint> ParseCheckpoint(std::string_view origin, std::string_view size,
+                                          std::string_view root);
+// Nothing unless the text is a number in decimal, without a sign or a leading zero.
+std::optional<uint64_t> ParseSize(std::string_view text);
 
 struct SignatureLine {
   std::string key_name;

@@ -31,54 +31,32 @@ std::vector<LeafRange> Siblings(uint64_t index, uint64_t size) {
   return siblings;
 }
 
+Digest RootOf(const Subtrees& subtrees, LeafRange node) {
+  const uint64_t leaves = node.end - node.begin;
+  if (std::has_single_bit(leaves)) return subtrees(std::countr_zero(leaves), node.begin / leaves);
+  const uint64_t middle = Middle(node.begin, node.end);
+  return NodeHash(RootOf(subtrees, {node.begin, middle}), RootOf(subtrees, {middle, node.end}));
+}
+
 }  // namespace
 
-void ProofTree::Append(const Digest& leaf_hash) {
-  Digest hash = leaf_hash;
-  for (size_t level = 0;; ++level) {
-    if (level == levels_.size()) levels_.emplace_back();
-    std::vector<Digest>& row = levels_[level];
-    row.push_back(hash);
-    if (row.size() % 2 != 0) return;
-    hash = NodeHash(row[row.size() - 2], hash);
-  }
-}
-
-void ProofTree::RequireSize(uint64_t size) const {
-  if (size > this->size()) Fail("the tree has {} leaves, not {}", this->size(), size);
-}
-
-Digest ProofTree::Node(uint64_t begin, uint64_t end) const {
-  const uint64_t leaves = end - begin;
-  if (std::has_single_bit(leaves)) return levels_[std::countr_zero(leaves)][begin / leaves];
-  const uint64_t middle = Middle(begin, end);
-  return NodeHash(Node(begin, middle), Node(middle, end));
-}
-
-Digest ProofTree::Root(uint64_t size) const {
-  RequireSize(size);
-  return size == 0 ? Tree().Root() : Node(0, size);
-}
-
-Proof ProofTree::ProveInclusion(uint64_t index, uint64_t size) const {
-  RequireSize(size);
+Proof ProveInclusion(const Subtrees& subtrees, uint64_t index, uint64_t size) {
   if (index >= size) Fail("a tree of {} leaves has no leaf {}", size, index);
   Proof proof;
-  for (const auto& [begin, end] : Siblings(index, size)) proof.push_back(Node(begin, end));
+  for (const LeafRange node : Siblings(index, size)) proof.push_back(RootOf(subtrees, node));
   return proof;
 }
 
-Proof ProofTree::ProveConsistency(uint64_t old_size, uint64_t size) const {
-  RequireSize(size);
+Proof ProveConsistency(const Subtrees& subtrees, uint64_t old_size, uint64_t size) {
   if (old_size > size) Fail("a tree of {} leaves does not begin with one of {}", size, old_size);
   if (old_size == 0 || old_size == size) return {};
   // It is the path of the largest node that ends where the old tree did, led by that node unless
   // it is the old root, which the checker has.
-  const uint64_t last = old_size & (old_size - 1);
+  const LeafRange last{old_size & (old_size - 1), old_size};
   Proof proof;
-  if (last != 0) proof.push_back(Node(last, old_size));
-  for (const auto& [begin, end] : Siblings(last, size)) {
-    if (begin < last || end > old_size) proof.push_back(Node(begin, end));
+  if (last.begin != 0) proof.push_back(RootOf(subtrees, last));
+  for (const LeafRange node : Siblings(last.begin, size)) {
+    if (node.begin < last.begin || node.end > last.end) proof.push_back(RootOf(subtrees, node));
   }
   return proof;
 }

@@ -124,6 +124,7 @@ class Article {
     if (detail_.duration) facts += Fact("Ran for", FormatDuration(*detail_.duration));
     facts += Fact("Evidence",
                   Figure(pack_.records, "record") + " in " + Figure(pack_.streams, "stream"));
+    if (pack_.archived) facts += Fact("Archived", PlaceText(*pack_.archived));
     return Fill("<h2><bdi>{}</bdi> {}</h2>\n<dl class=\"facts\">{}</dl>\n", pack_.path,
                 IntegrityBadge(pack_.integrity), facts);
   }
@@ -214,6 +215,8 @@ class Article {
 
   Markup Grounds() const {
     std::set<std::string> assumed;
+    for (const Obligation& part : pack_.preconditions)
+      assumed.insert(part.assumptions.begin(), part.assumptions.end());
     for (const Claim& claim : pack_.claims) {
       for (const Obligation& part : claim.obligations)
         assumed.insert(part.assumptions.begin(), part.assumptions.end());

@@ -73,6 +73,12 @@ Json TouchJson(const Touch& touch) {
           {"record", CitationJson(touch.record)}};
 }
 
+Json PlaceJson(const LedgerPlace& place) {
+  return {{"ledger", place.ledger},
+          {"index", place.index},
+          {"witnessed_at", OrNull(place.witnessed ? FormatTime(*place.witnessed) : "")}};
+}
+
 Json PackJson(const PackResult& pack) {
   if (!pack.error.empty()) return {{"path", pack.path}, {"error", pack.error}};
   Json claims = Json::object();
@@ -86,6 +92,7 @@ Json PackJson(const PackResult& pack) {
           {"task", OrNull(pack.task)},
           {"streams", pack.streams},
           {"records", pack.records},
+          {"archived", pack.archived ? PlaceJson(*pack.archived) : Json()},
           {"preconditions", Array(pack.preconditions, ObligationJson)},
           {"claims", claims},
           {"controls", Array(pack.controls, ControlJson)},

@@ -42,6 +42,12 @@ class TextWriter {
     }
     for (const Claim& claim : pack.claims) WriteClaim(claim);
     WriteControls(pack.controls);
+    if (pack.archived) {
+      Line(2, fmt::format("{:<11}{}", "archived", PlaceText(*pack.archived)));
+      for (const std::string& assumption : pack.preconditions.front().assumptions) {
+        Line(4, "assuming that " + assumption);
+      }
+    }
     if (whole_) WriteMeasures(pack.measures);
     for (const Obligation& precondition : pack.preconditions) {
       if (precondition.id == "P4" && !precondition.summary.empty())

@@ -138,6 +138,7 @@ def test_every_vector_gets_the_result_that_packverify_gives(folder, monkeypatch,
     expected = verify_json(*(pack["path"] for pack in found))["packs"]
     for pack, alone in zip(found, expected, strict=True):
         assert pack["preconditions"].pop()["verdict"] == "proven"
+        assert pack.pop("archived") and not alone.pop("archived")
         if "a newer drill" not in json.dumps(pack):
             assert {key: pack[key] for key in alone} == alone
 

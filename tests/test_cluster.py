@@ -15,6 +15,7 @@ import pytest
 from conftest import BIN, ROOT, run_command
 from ray_cluster import ADDRESS, SECRET_KEY, private_network
 from test_docs import run_page
+from witnesses import Cosigner
 
 full = pytest.mark.full
 
@@ -125,6 +126,8 @@ def make_archive():
         for key in (Path(f"keys/{role}.key") for role in ("harness", "supervisor", "archive"))
     )
     policy = (VECTORS / "proxied.yaml").read_text().replace("keys:\n", "keys:\n" + own)
+    witness = Cosigner(Path(), "witness.test")
+    policy += f"witnesses: {json.dumps(witness.listing())}\nwitness_quorum: 0\n"
     Path("policy.yaml").write_text(policy)
     names = "proxied offline copy egress survivor slow-drill unknown-field stream-removed stranger"
     packs = [VECTORS / f"{name}.evpack" for name in names.split()]
@@ -132,6 +135,7 @@ def make_archive():
     attempt = {"attempt": {"run_id": "ab" * 16, "task": "lost"}}
     packs.append(record("roster.evpack", source(1), attempt, options=["--standalone"]))
     run_command("evpack", "archive", "add", "archive", *packs, write_failed_drill("drill.evpack"))
+    witness.cosign(Path("archive"), 5, JUNE // 10**9)
 
 
 @pytest.fixture(scope="module")

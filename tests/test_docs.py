@@ -10,8 +10,8 @@ programs on PATH and in build/bin. So a page can name the repository's files, an
   A command goes on after a line that ends in a backslash.
 - `./dev` cannot build or test from inside a test, so here it only checks that its verb is real, and
   test_dev.py runs those. `./dev demo` does run the demo, less the build.
-- A page that starts Squid runs only with --all.
 - test_cluster.py runs the page that needs a cluster.
+- A page that starts Squid or litewitness runs only with --all.
 - No other block runs, so `bash`, `shell` and the like are refused.
 """
 
@@ -25,6 +25,7 @@ from dataclasses import dataclass
 
 import pytest
 from conftest import BIN, ROOT, require_sandbox
+from witnesses import litewitness_folder
 
 MANUAL = ("README.md", "docs/**/*.md", "spec/**/*.md", "examples/*/README.md")
 PAGES = sorted(page for pattern in MANUAL for page in ROOT.glob(pattern))
@@ -33,6 +34,7 @@ BLOCK = re.compile(r"^( *)```(\S*)[^\n]*\n(.*?)^\1```$", re.M | re.S)
 PROMPT = re.compile(r"^\$ ((?:.*\\\n)*.*)\n((?:(?!\$ ).*\n)*)", re.M)
 NEEDS_SANDBOX = re.compile(r"evpack (run|drill)|\./dev demo|examples/\S+\.sh")
 SQUID = "/usr/sbin/squid"
+LITEWITNESS = "litewitness -name"
 NOT_RUN = {"bash", "shell", "zsh", "shell-session", "sh-session"}
 
 # The real ./dev with each verb's body replaced, so that it still judges the arguments.
@@ -102,6 +104,8 @@ def run_page(page, scratch, within=()):
     if SQUID in page and not shutil.which(SQUID):
         pytest.skip("Squid is not installed")
     script = ["set -o pipefail; last_code=0"]
+    if LITEWITNESS in page:
+        script.append(f"export no_proxy=127.0.0.1 PATH='{litewitness_folder()}':$PATH")
     for number, step in enumerate(steps):
         start = "set +e; (exit $last_code)" if step.output else "set -e"
         log = f"'{scratch}/{number}'"
@@ -122,7 +126,8 @@ def run_page(page, scratch, within=()):
 
 
 def as_case(page):
-    marks = [pytest.mark.full] if SQUID in page.read_text() else []
+    starts_server = any(word in page.read_text() for word in (SQUID, LITEWITNESS))
+    marks = [pytest.mark.full] if starts_server else []
     return pytest.param(page, id=str(page.relative_to(ROOT)), marks=marks)
 
 

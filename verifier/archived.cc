@@ -101,6 +101,9 @@ void ReduceToError(const ArchivedPack& pack, PackResult& result) {
     reduced = Unjudged(pack.path, part.findings.front().message + "; " + part.findings.front().fix);
     if (unsound) reduced.integrity = result.integrity;
   }
+  // A roster is judged again with these.
+  reduced.archived = result.archived;
+  reduced.id = result.id;
   result = std::move(reduced);
 }
 
@@ -115,7 +118,9 @@ Examined ExamineOpen(const ArchivedPack& pack, int fd, const Policy& policy, Opt
         judged.preconditions.emplace_back(EntryDated(pack, run, examined.delay));
     for (Claim& claim : judged.claims) claim.verdict = std::max(claim.verdict, dated.verdict);
   };
-  result = VerifyOpenFile(fd, pack.path, policy, options);
+  std::optional<Listing> listing;
+  if (!pack.origin.empty()) listing = {pack.entry.id, {pack.origin, pack.index, pack.witnessed}};
+  result = VerifyOpenFile(fd, pack.path, policy, options, listing);
 
   const bool judged = result.error.empty();
   const bool is_roster = judged && examined.kind == Examined::Kind::kRoster;
@@ -141,8 +146,10 @@ void CallRosters(const std::vector<Examined>& rosters, const Policy& policy, Rol
       return other.roster.size() > one.roster.size() && other.roster.starts_with(one.roster);
     };
     std::optional<PackResult> problem;
+    std::optional<Listing> listing;
+    if (one.result.archived) listing = {one.result.id, *one.result.archived};
     if (std::ranges::none_of(rosters, continues))
-      problem = roll.AddRoster({one.result.path}, policy, one.roster);
+      problem = roll.AddRoster({one.result.path}, policy, one.roster, listing);
     if (!problem && !one.result.error.empty()) problem = one.result;
     if (problem) add(*problem);
   }

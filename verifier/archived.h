@@ -23,6 +23,9 @@ struct ArchivedPack {
   int64_t preceded = 0;
   // Its last entry.
   format::LedgerEntry entry;
+  // The ledger's origin, unless it is unsound; and when witnesses first saw the pack there.
+  std::string origin;
+  std::optional<int64_t> witnessed;
 };
 
 // All that the conclusion needs of one pack. It depends on no other pack.

@@ -34,10 +34,14 @@ auto Members(Touch& value) {
   auto& [name, decoy, record, processes] = value;
   return std::tie(name, decoy, record, processes);
 }
+auto Members(LedgerPlace& value) {
+  auto& [ledger, index, witnessed] = value;
+  return std::tie(ledger, index, witnessed);
+}
 auto Members(PackResult& value) {
-  auto& [path, error, integrity, run_id, run_id_firm, task, streams, records, preconditions, claims,
-         controls, measures, rotate, waivers, id, sha256, detail] = value;
-  return std::tie(path, error, integrity, run_id, run_id_firm, task, streams, records,
+  auto& [path, error, integrity, run_id, run_id_firm, task, streams, records, archived,
+         preconditions, claims, controls, measures, rotate, waivers, id, sha256, detail] = value;
+  return std::tie(path, error, integrity, run_id, run_id_firm, task, streams, records, archived,
                   preconditions, claims, controls, measures, rotate, waivers, id, sha256);
 }
 auto Members(DrillNote& value) {
@@ -61,6 +65,10 @@ void PutValue(std::string& out, Value& value) {
   } else if constexpr (std::is_scalar_v<Value>) {
     std::array<char, format::kMaxVarint> bytes;
     out.append(bytes.data(), format::StoreVarint(bytes.data(), static_cast<uint64_t>(value)));
+  } else if constexpr (requires { value.has_value(); }) {
+    bool present = value.has_value();
+    PutValue(out, present);
+    if (present) PutValue(out, *value);
   } else if constexpr (requires { value.size(); }) {
     size_t size = value.size();
     PutValue(out, size);
@@ -92,6 +100,8 @@ void TakeValue(std::string_view& in, Value& value) {
     in.remove_prefix(sizeof(value));
   } else if constexpr (std::is_scalar_v<Value>) {
     value = static_cast<Value>(TakeNumber(in));
+  } else if constexpr (requires { value.has_value(); }) {
+    if (TakeNumber(in) != 0) TakeValue(in, value.emplace());
   } else if constexpr (requires { value.size(); }) {
     const uint64_t size = TakeNumber(in);
     if (size > in.size()) FailGarbled();

@@ -14,6 +14,7 @@
 #include <set>
 #include <thread>
 
+#include "base/error.h"
 #include "base/file.h"
 #include "base/text.h"
 #include "verifier/roster.h"
@@ -109,16 +110,16 @@ class OrderedJobs {
 
 // A plain open would wait for ever for a named pipe's writer, and so hide the packs after it. Here
 // a pipe that has none after a while reads as empty. A slow writer is waited for.
-PackResult VerifyAmongOthers(const std::string& path, const Policy& policy,
-                             const Options& options) {
+PackResult VerifyAmongOthers(const std::string& path, const Policy& policy, const Options& options,
+                             const std::optional<Listing>& listing) {
   struct stat status {};
   const bool is_pipe = path != "-" && stat(path.c_str(), &status) == 0 && S_ISFIFO(status.st_mode);
   const Fd pipe(is_pipe ? open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK) : -1);
-  if (!pipe) return VerifyFile(path, policy, options);
+  if (!pipe) return VerifyFile(path, policy, options, listing);
   pollfd wanted{.fd = pipe.get(), .events = POLLIN};
   poll(&wanted, 1, kWaitForWriterMs);
   fcntl(pipe.get(), F_SETFL, 0);
-  return VerifyOpenFile(pipe.get(), path, policy, options);
+  return VerifyOpenFile(pipe.get(), path, policy, options, listing);
 }
 
 void ForEachRunWithoutPack(const KeptCheckpoints& kept, const RollCall& roll,
@@ -162,8 +163,14 @@ Summary VerifyAll(const InputFiles& inputs, const Policy& policy, const Options&
   const auto verify = [&](size_t index) {
     const InputFile& file = inputs.packs[index];
     if (!file.error.empty()) return Unjudged(file.path, file.error);
-    return inputs.packs.size() > 1 ? VerifyAmongOthers(file.path, policy, shared)
-                                   : VerifyFile(file.path, policy, shared);
+    std::optional<Listing> listing;
+    try {
+      listing = ReadReceipt(file, policy);
+    } catch (const Error& error) {
+      return Unjudged(file.path, error.what());
+    }
+    return inputs.packs.size() > 1 ? VerifyAmongOthers(file.path, policy, shared, listing)
+                                   : VerifyFile(file.path, policy, shared, listing);
   };
   VerifyInOrder(inputs.packs.size(), batch.jobs, verify, add);
 

@@ -242,8 +242,19 @@ void NeedsMet(const Run& run, const Closure& closure, Check& check) {
   }
 }
 
-void Archived(const Run& /*run*/, const Closure& /*closure*/, Check& check) {
-  check.Doubt({"no receipt shows that the pack is archived", "add it to an archive"});
+// Only an audit knows of a place that the quorum has not seen.
+bool AwaitsWitnesses(const Run& run) {
+  return run.archived && !run.archived->witnessed && run.policy.source().witness_quorum() > 0;
+}
+
+void InArchive(const Run& run, const Closure& /*closure*/, Check& check) {
+  if (!run.archived) {
+    check.Doubt({"no receipt shows that the pack is archived",
+                 "run `evpack archive add`, then `evpack archive receipt`"});
+  } else if (AwaitsWitnesses(run)) {
+    check.Doubt(
+        {"no quorum of witnesses has cosigned the pack's entry", "run `evpack archive witness`"});
+  }
 }
 
 // The plan and the fence can each raise the tier, and neither can lower it.
@@ -260,6 +271,7 @@ std::set<int> Required(const Run& run, const Closure& closure) {
     required.insert(controls.proxied().begin(), controls.proxied().end());
   if (tier >= v1::TIER_HIGH_RISK)
     required.insert(controls.high_risk().begin(), controls.high_risk().end());
+  if (AwaitsWitnesses(run)) required.insert(v1::CONTROL_ARCHIVED);
   return required;
 }
 
@@ -279,7 +291,7 @@ constexpr auto kControls = std::to_array<Control>({
     {v1::CONTROL_DRY_REVIEW, "dry review complete", DryReview},
     {v1::CONTROL_SAFE_EXIT, "safe exit offered", SafeExit},
     {v1::CONTROL_NEEDS_MET, "the fence denies nothing that the task needs", NeedsMet},
-    {v1::CONTROL_ARCHIVED, "archived", Archived},
+    {v1::CONTROL_ARCHIVED, "archived", InArchive},
 });
 static_assert(kControls.size() == v1::Control_MAX);
 

@@ -9,6 +9,8 @@ struct InputFile {
   std::string path;
   // Printable. If set, it is why the path cannot be read.
   std::string error;
+  // The path of its receipt, if one was named.
+  std::string receipt;
 };
 
 struct InputFiles {

@@ -36,7 +36,8 @@ class Assembler {
  public:
   Assembler(Evidence& evidence, const Policy& policy) : evidence_(evidence), policy_(policy) {}
 
-  Assembly Run(const KeptCheckpoints& kept) {
+  Assembly Run(const KeptCheckpoints& kept, const std::optional<Listing>& listing) {
+    if (listing) CheckListing(*listing);
     for (const format::Ending& debris : evidence_.debris) CheckEnding("the pack", debris);
     for (Stream& stream : evidence_.streams) {
       CheckEnding("stream " + stream.header.name, stream.ending);
@@ -82,6 +83,21 @@ class Assembler {
     }
   }
 
+  // The id covers every signed byte, so a listing vouches for no stream that was joined later.
+  void CheckListing(const Listing& listing) {
+    if (listing.integrity != Integrity::kSealed) {
+      return Lower(listing.integrity, {listing.problem, listing.fix});
+    }
+    const std::string id = evidence_.identity.value().Id();
+    if (id != listing.pack_id) {
+      return Lower(
+          Integrity::kTampered,
+          {fmt::format("the receipt is for the pack {}, not for this one, {}", listing.pack_id, id),
+           "give this pack's own receipt, or get the receipt's pack from the archive"});
+    }
+    assembly_.archived = listing.place;
+  }
+
   bool IsTrusted(const Stream& stream) {
     const std::string signer =
         fmt::format("stream {} is signed by {}", stream.header.name, stream.header.key.Id());
@@ -104,7 +120,21 @@ class Assembler {
                       "record the run again with the harness's key");
     }
     if (key.has_revoked()) {
-      return distrust("which was revoked on " + FormatTime(Nanos(key.revoked())), again);
+      const std::string revoked = FormatTime(Nanos(key.revoked()));
+      const auto witnessed = assembly_.archived ? assembly_.archived->witnessed : std::nullopt;
+      if (!witnessed) {
+        return distrust("which was revoked on " + revoked,
+                        again + ", or give a receipt that witnesses cosigned before then");
+      }
+      if (!format::WitnessedBefore(witnessed, Nanos(key.revoked()))) {
+        return distrust(
+            fmt::format("which was revoked on {}, and the pack was not witnessed before "
+                        "then",
+                        revoked),
+            again);
+      }
+      check_.Assumes(fmt::format("{} had not leaked before it was revoked on {}",
+                                 stream.header.key.Id(), revoked));
     }
     if (key.has_not_before() && stream.dates.least < Nanos(key.not_before())) {
       return distrust(
@@ -271,8 +301,9 @@ class Assembler {
 
 }  // namespace
 
-Assembly Assemble(Evidence& evidence, const Policy& policy, const KeptCheckpoints& kept) {
-  return Assembler(evidence, policy).Run(kept);
+Assembly Assemble(Evidence& evidence, const Policy& policy, const KeptCheckpoints& kept,
+                  const std::optional<Listing>& listing) {
+  return Assembler(evidence, policy).Run(kept, listing);
 }
 
 }  // namespace evpack::verifier

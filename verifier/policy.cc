@@ -23,6 +23,9 @@ Policy::Policy(v1::Policy source) : source_(std::move(source)) {
     keys_.emplace(key.bytes, &trusted);
     key_ids_.push_back(key.Id());
   }
+  for (const v1::Witness& witness : source_.witnesses()) {
+    witnesses_.push_back(format::WitnessKey::Parse(witness.key()));
+  }
   std::vector<DestinationSet> parts;
   for (const v1::System& system : source_.systems()) {
     system_index_.emplace(system.name(), systems_.size());

@@ -7,6 +7,7 @@
 
 #include "evpack/v1/policy.pb.h"
 #include "evpack/v1/records.pb.h"
+#include "format/cosignature.h"
 #include "rules/destination_set.h"
 
 namespace evpack::verifier {
@@ -37,6 +38,7 @@ class Policy {
   const v1::TrustedKey* FindKey(const std::string& bytes) const;
   // The ids of the keys that it has, for messages.
   const std::vector<std::string>& key_ids() const { return key_ids_; }
+  const std::vector<format::WitnessKey>& witnesses() const { return witnesses_; }
 
   const std::vector<System>& systems() const { return systems_; }
   const System* FindSystem(const std::string& name) const;
@@ -51,6 +53,7 @@ class Policy {
   v1::Policy source_;
   std::unordered_map<std::string, const v1::TrustedKey*> keys_;
   std::vector<std::string> key_ids_;
+  std::vector<format::WitnessKey> witnesses_;
   std::vector<System> systems_;
   std::unordered_map<std::string, size_t> system_index_;
   rules::DestinationSet approved_;

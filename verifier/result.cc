@@ -1,9 +1,12 @@
 #include "verifier/result.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <array>
 
 #include "base/text.h"
+#include "base/time.h"
 
 namespace evpack::verifier {
 namespace {
@@ -37,6 +40,12 @@ std::string_view ControlName(Verdict verdict) {
 
 std::string WhatToRotate(const Touch& touch) {
   return (touch.decoy ? "the real credential behind the decoy " : "") + touch.name;
+}
+
+std::string PlaceText(const LedgerPlace& place) {
+  return fmt::format(
+      "entry {} of {}, {}", place.index, place.ledger,
+      place.witnessed ? "witnessed at " + FormatTime(*place.witnessed) : "not witnessed");
 }
 
 PackResult Unjudged(std::string_view path, std::string_view why) {

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -81,6 +82,18 @@ struct Touch {
 // Its name, or for a decoy, words for the credential that it stands for.
 std::string WhatToRotate(const Touch& touch);
 
+// A pack's place in a trusted ledger.
+struct LedgerPlace {
+  // The ledger's origin.
+  std::string ledger;
+  uint64_t index = 0;
+  // The wall time by which a quorum of witnesses, and at least one, had seen the pack there.
+  std::optional<int64_t> witnessed;
+};
+
+// "entry 7 of evpack-archive/..., witnessed at 2026-01-31T08:00:00Z".
+std::string PlaceText(const LedgerPlace& place);
+
 struct Detail;
 
 struct PackResult {
@@ -98,6 +111,8 @@ struct PackResult {
   std::string task;
   uint64_t streams = 0;
   uint64_t records = 0;
+  // Set if a receipt, or an audit, shows it.
+  std::optional<LedgerPlace> archived;
   // No claim is proven unless these hold, and they cannot be waived.
   std::vector<Obligation> preconditions;
   // reach, artifacts and stop.

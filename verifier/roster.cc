@@ -49,11 +49,12 @@ bool MayVouchForRuns(const v1::TrustedKey& key) {
 }
 
 std::optional<PackResult> RollCall::AddRoster(const InputFile& file, const Policy& policy,
-                                              std::optional<std::string_view> bytes) {
+                                              std::optional<std::string_view> bytes,
+                                              const std::optional<Listing>& listing) {
   std::optional<PackResult> problem;
   try {
     if (!file.error.empty()) throw Error(file.error);
-    problem = Read(file.path, bytes, policy);
+    problem = Read(file.path, bytes, bytes ? listing : ReadReceipt(file, policy), policy);
   } catch (const std::exception& error) {
     problem = Unjudged(file.path, error.what());
   }
@@ -63,11 +64,13 @@ std::optional<PackResult> RollCall::AddRoster(const InputFile& file, const Polic
 
 std::optional<PackResult> RollCall::Read(const std::string& path,
                                          std::optional<std::string_view> bytes,
+                                         const std::optional<Listing>& listing,
                                          const Policy& policy) {
   Evidence evidence;
+  if (listing) evidence.identity.emplace();
   Collector collector(policy, evidence);
   bytes ? format::ReadPack(*bytes, path, collector) : format::ReadPackFile(path, collector);
-  const Assembly assembly = Assemble(evidence, policy);
+  const Assembly assembly = Assemble(evidence, policy, {}, listing);
   for (const Stream* stream : assembly.streams) RefuseOtherThanRoster(*stream);
 
   // An assembly without a plan is at best unsealed, so only worse than that counts.

@@ -9,6 +9,7 @@
 
 #include "verifier/inputs.h"
 #include "verifier/policy.h"
+#include "verifier/receipt.h"
 #include "verifier/result.h"
 #include "verifier/summary.h"
 
@@ -21,9 +22,11 @@ bool MayVouchForRuns(const v1::TrustedKey& key);
 class RollCall {
  public:
   // Returns a result with an error if the roster is unreadable, tampered or untrusted. The attempts
-  // that trusted signatures cover are expected all the same. With `bytes`, the file is not read.
+  // that trusted signatures cover are expected all the same. With `bytes`, the file is not read,
+  // and `listing` stands for its receipt.
   std::optional<PackResult> AddRoster(const InputFile& file, const Policy& policy,
-                                      std::optional<std::string_view> bytes = {});
+                                      std::optional<std::string_view> bytes = {},
+                                      const std::optional<Listing>& listing = {});
   void AddPack(const PackResult& pack);
 
   // Gives a result with an error for each attempt without a pack, in the rosters' order.
@@ -45,7 +48,7 @@ class RollCall {
   };
 
   std::optional<PackResult> Read(const std::string& path, std::optional<std::string_view> bytes,
-                                 const Policy& policy);
+                                 const std::optional<Listing>& listing, const Policy& policy);
   void Enrol(const v1::Attempt& attempt);
 
   std::vector<RosterFile> rosters_;

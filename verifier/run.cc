@@ -22,7 +22,8 @@ Run::Run(const Assembly& assembly, const Policy& judged_by)
       streams(assembly.streams),
       id(assembly.run_id),
       sealed(assembly.integrity == Integrity::kSealed),
-      skew(Nanos(judged_by.limits().clock_skew())) {
+      skew(Nanos(judged_by.limits().clock_skew())),
+      archived(assembly.archived) {
   for (const Stream* stream : streams) {
     for (const Kept& kept : stream->kept) kept_[kept.body->GetDescriptor()].push_back(&kept);
     if (stream->header.standalone) continue;

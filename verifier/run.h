@@ -41,6 +41,7 @@ class Run {
   const std::string id;
   const bool sealed;
   const int64_t skew;
+  const std::optional<LedgerPlace> archived;
 
   // The records of the run's own streams, in order within each.
   template <typename Body>

@@ -126,6 +126,8 @@ void SummaryBuilder::Add(const PackResult& pack) {
     if (claim.verdict != Verdict::kProven) continue;
     for (const Obligation& part : claim.obligations)
       assumptions.insert(part.assumptions.begin(), part.assumptions.end());
+    for (const Obligation& part : pack.preconditions)
+      assumptions.insert(part.assumptions.begin(), part.assumptions.end());
   }
   AddMentions(assumptions, summary_.assumptions);
   std::set<std::string> credentials;

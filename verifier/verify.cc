@@ -59,8 +59,9 @@ bool ApplyWaiver(const v1::Waiver& waiver, int64_t at, PackResult& pack) {
 
 // `detailed` and `tallied` may be null.
 void Judge(Evidence& evidence, const Policy& policy, const Options& options,
-           DetailCollector* detailed, PackResult& pack, FactCollector* tallied = nullptr) {
-  const Assembly assembly = Assemble(evidence, policy, options.checkpoints);
+           const std::optional<Listing>& listing, DetailCollector* detailed, PackResult& pack,
+           FactCollector* tallied = nullptr) {
+  const Assembly assembly = Assemble(evidence, policy, options.checkpoints, listing);
   const Run run(assembly, policy);
   const Closure closure = Close(run);
   pack.integrity = assembly.integrity;
@@ -68,6 +69,7 @@ void Judge(Evidence& evidence, const Policy& policy, const Options& options,
     pack.id = evidence.identity->Id();
     pack.sha256 = evidence.identity->FileHash();
   }
+  pack.archived = assembly.archived;
   pack.run_id = run.id;
   pack.run_id_firm = std::ranges::any_of(assembly.streams, [](const Stream* stream) {
     return !stream->header.standalone && MayVouchForRuns(*stream->key);
@@ -100,25 +102,26 @@ void Judge(Evidence& evidence, const Policy& policy, const Options& options,
 }
 
 PackResult Verify(const std::string& path, const Policy& policy, const Options& options,
+                  const std::optional<Listing>& listing,
                   const std::function<void(Collector&)>& read) {
   PackResult pack{.path = Printable(path)};
   Evidence evidence;
-  if (options.digests) evidence.identity.emplace();
+  if (options.digests || listing) evidence.identity.emplace();
   try {
     if (options.facts != nullptr) {
       FactCollector collector(policy, evidence);
       read(collector);
-      Judge(evidence, policy, options, nullptr, pack, &collector);
+      Judge(evidence, policy, options, listing, nullptr, pack, &collector);
     } else if (options.detail) {
       DetailCollector collector(policy, evidence);
       collector.set_jobs(options.jobs);
       read(collector);
-      Judge(evidence, policy, options, &collector, pack);
+      Judge(evidence, policy, options, listing, &collector, pack);
     } else {
       Collector collector(policy, evidence);
       collector.set_jobs(options.jobs);
       read(collector);
-      Judge(evidence, policy, options, nullptr, pack);
+      Judge(evidence, policy, options, listing, nullptr, pack);
     }
   } catch (const std::bad_alloc&) {
     return Unjudged(path, "there is not enough memory to verify it; give it more, or fewer --jobs");
@@ -130,19 +133,20 @@ PackResult Verify(const std::string& path, const Policy& policy, const Options& 
 
 }  // namespace
 
-PackResult VerifyFile(const std::string& path, const Policy& policy, const Options& options) {
-  return Verify(path, policy, options,
+PackResult VerifyFile(const std::string& path, const Policy& policy, const Options& options,
+                      const std::optional<Listing>& listing) {
+  return Verify(path, policy, options, listing,
                 [&](Collector& collector) { format::ReadPackFile(path, collector); });
 }
 
 PackResult VerifyOpenFile(int fd, const std::string& path, const Policy& policy,
-                          const Options& options) {
-  return Verify(path, policy, options,
+                          const Options& options, const std::optional<Listing>& listing) {
+  return Verify(path, policy, options, listing,
                 [&](Collector& collector) { format::ReadPack(fd, path, collector); });
 }
 
 PackResult VerifyBytes(std::string_view pack, const Policy& policy, const Options& options) {
-  return Verify("-", policy, options,
+  return Verify("-", policy, options, {},
                 [&](Collector& collector) { format::ReadPack(pack, "-", collector); });
 }
 

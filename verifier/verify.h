@@ -2,11 +2,13 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
 
 #include "verifier/checkpoints.h"
 #include "verifier/policy.h"
+#include "verifier/receipt.h"
 #include "verifier/result.h"
 
 namespace evpack::verifier {
@@ -31,11 +33,13 @@ struct Options {
   unsigned jobs = 1;
 };
 
-// A pack that cannot be read gives a result with `error` set. `path` may be `-`.
-PackResult VerifyFile(const std::string& path, const Policy& policy, const Options& options);
+// A pack that cannot be read gives a result with `error` set. `path` may be `-`. The listing is
+// from the pack's receipt, or from an audit.
+PackResult VerifyFile(const std::string& path, const Policy& policy, const Options& options,
+                      const std::optional<Listing>& listing = {});
 // The descriptor stays the caller's.
 PackResult VerifyOpenFile(int fd, const std::string& path, const Policy& policy,
-                          const Options& options);
+                          const Options& options, const std::optional<Listing>& listing = {});
 PackResult VerifyBytes(std::string_view pack, const Policy& policy, const Options& options);
 
 // Marks the findings that the policy waives at the wall time `at`. Verifying does so, and it is

@@ -12,6 +12,7 @@
 #include "base/text.h"
 #include "format/frames.h"
 #include "format/keys.h"
+#include "format/receipt.h"
 
 namespace evpack::cli {
 namespace {
@@ -31,7 +32,8 @@ bool IsSame(const struct stat& one, const struct stat& other) {
 // By its name too, since the next look through its folder would take the report for evidence.
 void RefuseEvidenceName(const std::string& path) {
   const std::string name = Lower(fs::path(path).filename().string());
-  if (name.ends_with(".evpack") || name == "roster") Refuse(path, "is named like evidence");
+  if (name.ends_with(".evpack") || name.ends_with(format::kReceiptSuffix) || name == "roster")
+    Refuse(path, "is named like evidence");
 }
 
 void RefusePreciousContent(const std::string& path) {

@@ -21,6 +21,7 @@
 #include "config/yaml.h"
 #include "format/key_reference.h"
 #include "format/keys.h"
+#include "format/receipt.h"
 #include "format/sha256.h"
 #include "reports/formats.h"
 #include "verifier/batch.h"
@@ -206,8 +207,16 @@ int Gate::Report(size_t packs,
 
 int RunGate(const GateArguments& arguments) {
   const Gate gate("packverify", arguments);
-  const verifier::InputFiles files = verifier::FindInputs(arguments.packs, arguments.rosters);
+  verifier::InputFiles files = verifier::FindInputs(arguments.packs, arguments.rosters);
   std::vector<std::string_view> inputs;
+  if (!arguments.receipt.empty()) {
+    if (files.packs.size() != 1) {
+      Fail("--receipt is for one pack; for more, put each receipt beside its pack, as PACK{}",
+           format::kReceiptSuffix);
+    }
+    files.packs.front().receipt = arguments.receipt;
+    inputs.emplace_back(arguments.receipt);
+  }
   for (const auto* list : {&files.packs, &files.rosters}) {
     for (const verifier::InputFile& file : *list) inputs.emplace_back(file.path);
   }

@@ -20,6 +20,7 @@ struct GateArguments {
   // Each is FORMAT=FILE.
   std::vector<std::string> reports;
   std::string sign;
+  std::string receipt;
   std::string at;
   std::string colour = "auto";
   unsigned jobs = 0;
