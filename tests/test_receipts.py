@@ -290,6 +290,19 @@ def test_a_revoked_key_holds_only_for_what_a_quorum_saw_earlier(
     assert len(audited(shelf, 0)) == 6
 
 
+@pytest.mark.parametrize("quorum", [0, 1])
+def test_a_key_that_takes_over_from_a_revoked_one_gives_receipts_again(shelf, cosigners, quorum):
+    shelf.trust(cosigners[0], witness_quorum=quorum)
+    shelf.set_key("archive", revoked=spelt(REVOKED))
+    successor = shelf.evpack("key", "new", "next.key").stdout.strip()
+    shelf.set(keys=[*shelf.policy["keys"], {"key": successor, "role": "archive"}])
+    shelf.add(VECTORS / "egress.evpack", "--key", "next.key", "--rotate-from", shelf.key)
+    for size in (6, 7) if quorum else ():
+        cosigners[0].cosign(shelf.archive, size, REVOKED + size)
+    assert shelf.note(7) in shelf.receipt(shelf.packs[0]).read_text()
+    assert shelf.verify(shelf.packs[0])["archived"]["index"] == 0
+
+
 def test_a_checkpoint_from_before_the_pack_does_not_save_it(shelf, cosigners):
     shelf.trust(cosigners[0])
     cosigners[0].cosign(shelf.archive, 2, REVOKED - 1)
