@@ -39,10 +39,10 @@ auto Members(LedgerPlace& value) {
   return std::tie(ledger, index, witnessed);
 }
 auto Members(PackResult& value) {
-  auto& [path, error, integrity, run_id, run_id_firm, task, streams, records, archived,
+  auto& [path, error, only_doubt, integrity, run_id, run_id_firm, task, streams, records, archived,
          preconditions, claims, controls, measures, rotate, waivers, id, sha256, detail] = value;
-  return std::tie(path, error, integrity, run_id, run_id_firm, task, streams, records, archived,
-                  preconditions, claims, controls, measures, rotate, waivers, id, sha256);
+  return std::tie(path, error, only_doubt, integrity, run_id, run_id_firm, task, streams, records,
+                  archived, preconditions, claims, controls, measures, rotate, waivers, id, sha256);
 }
 auto Members(DrillNote& value) {
   auto& [origin, record, wall, dead_man, mechanism, fence] = value;
