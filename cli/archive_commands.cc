@@ -198,7 +198,8 @@ std::shared_ptr<WitnessArguments> DeclareWithPolicy(Command command,
 
 void DeclareArchiveReceipt(Command command) {
   const auto given = DeclareWithPolicy(command, WriteReceipts);
-  command.Option("PACK", given->packs, "Packs or rosters that were added", Command::kRequired);
+  command.Option("PACK", given->packs, "Packs and rosters that were added, or folders of them",
+                 Command::kRequired);
   command.Option("-o,--output", given->output, "The receipt to create; otherwise PACK.tlog-proof");
 }
 

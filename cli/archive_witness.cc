@@ -108,17 +108,20 @@ int RunWitness(const WitnessArguments& given) {
 }
 
 int WriteReceipts(const WitnessArguments& given) {
-  if (!given.output.empty() && (given.packs.size() != 1 || given.output == "-")) {
+  auto [files, rosters] = verifier::FindEvidence(given.packs);
+  files.insert(files.end(), rosters.begin(), rosters.end());
+  if (!given.output.empty() && (files.size() != 1 || given.output == "-")) {
     Fail("-o names a new file, for the receipt of one pack");
   }
   const ReceiptWriter writer(given);
   int code = 0;
   for (const auto& damage : writer.damage()) code = Refusal(kTampered, damage.message);
-  for (const std::string& pack : given.packs) {
-    const std::string beside = pack + std::string(format::kReceiptSuffix);
+  for (const verifier::InputFile& file : files) {
+    const std::string beside = file.path + std::string(format::kReceiptSuffix);
     int one = 0;
     try {
-      one = writer.Write(pack, given.output.empty() ? beside : given.output);
+      if (!file.error.empty()) throw Error(file.error);
+      one = writer.Write(file.path, given.output.empty() ? beside : given.output);
     } catch (const archive::Damaged& error) {
       one = Refusal(kTampered, error.what());
     } catch (const Error& error) {

@@ -61,8 +61,9 @@ def audited(shelf, expect):
 def test_a_receipt_places_its_pack_in_the_ledger_without_the_archive(shelf):
     origin = shelf.note(1).split()[0]
     assert shelf.verify(shelf.packs[0])["archived"] is None
-    shelf.evpack("archive", "receipt", "archive", *shelf.packs)
-    shutil.rmtree(shelf.archive)
+    elsewhere = shelf.archive.rename(shelf.folder.parent / "elsewhere")
+    shelf.evpack("archive", "receipt", elsewhere, ".")
+    shutil.rmtree(elsewhere)
     report = json.loads(shelf.packverify("--format=json", ".").stdout)
     jsonschema.validate(report, json.loads((ROOT / "spec/schemas/report.schema.json").read_text()))
     places = {os.path.basename(pack["path"]): pack["archived"] for pack in report["packs"]}
@@ -233,7 +234,8 @@ def test_a_policy_cannot_count_a_key_twice_or_ask_the_impossible(shelf):
 def test_a_receipt_and_the_audit_take_the_checkpoint_that_had_its_quorum_first(shelf, cosigners):
     a, b, c = cosigners
     shelf.trust(a, b, c, witness_quorum=2)
-    for size, times in {1: {a: 10, b: 11}, 2: {a: 20}, 3: {a: 30, c: 90}, 5: {a: 50, b: 51}}.items():
+    seen = {1: {a: 10, b: 11}, 2: {a: 20}, 3: {a: 30, c: 90}, 5: {a: 50, b: 51}}
+    for size, times in seen.items():
         for witness, seconds in times.items():
             witness.cosign(shelf.archive, size, seconds)
     expected = [spelt(11), *[spelt(51)] * 4]

@@ -9,20 +9,19 @@ import shutil
 import socket
 import subprocess
 import tempfile
-import time
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import pytest
 import yaml
-from conftest import run_command
+from conftest import run_command, wait_for
 from report_tools import VECTORS
 from venvs import cached
 
 TORCHWOOD = "v0.6.1"
 GO = (1, 24)
 # Different packs, each proven under the vectors' proxied.yaml.
-PROVEN_PACKS = ("proxied", "many-chunks", "reordered", "copy", "attachment", "ignorable-field")
+GOOD = ("proxied", "many-chunks", "reordered", "copy", "attachment", "ignorable-field")
 
 
 def encode(data):
@@ -40,7 +39,7 @@ class Shelf:
     def __init__(self, folder):
         self.folder = folder
         self.archive = folder / "archive"
-        self.packs = [Path(shutil.copy(VECTORS / f"{name}.evpack", folder)) for name in PROVEN_PACKS]
+        self.packs = [Path(shutil.copy(VECTORS / f"{name}.evpack", folder)) for name in GOOD]
         self.key = self.evpack("key", "public", "keys/archive.key").stdout.strip()
         self.policy = yaml.safe_load((VECTORS / "proxied.yaml").read_text())
         self.policy["keys"].append({"key": self.key, "role": "archive"})
@@ -77,7 +76,8 @@ class Shelf:
 
     def verify(self, *words, expect=0):
         """The JSON of one pack."""
-        (pack,) = json.loads(self.packverify("--format=json", *words, expect=expect).stdout)["packs"]
+        report = self.packverify("--format=json", *words, expect=expect).stdout
+        (pack,) = json.loads(report)["packs"]
         return pack
 
     def audit(self, *words, expect=0):
@@ -182,13 +182,14 @@ class Litewitness:
         with log.open("w") as out:
             serve = started(self.programs / "litewitness", *options, cwd=self.home, stderr=out)
             process = self.running.enter_context(serve)
-        deadline = time.monotonic() + 60
-        while True:
-            assert process.poll() is None and time.monotonic() < deadline, log.read_text()
+
+        def listens():
+            assert process.poll() is None, log.read_text()
             with socket.socket() as probe:
-                if "listening" in log.read_text() and not probe.connect_ex(("127.0.0.1", self.port)):
-                    break
-            time.sleep(0.02)
+                address = ("127.0.0.1", self.port)
+                return "listening" in log.read_text() and probe.connect_ex(address) == 0
+
+        wait_for(listens)
         self.key = re.search(r'vkey="?([^"\s]+)', log.read_text())[1]
 
     def stop(self):

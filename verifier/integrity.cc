@@ -128,9 +128,7 @@ class Assembler {
       }
       if (!format::WitnessedBefore(witnessed, Nanos(key.revoked()))) {
         return distrust(
-            fmt::format("which was revoked on {}, and the pack was not witnessed before "
-                        "then",
-                        revoked),
+            "which was revoked on " + revoked + ", and the pack was not witnessed before then",
             again);
       }
       check_.Assumes(fmt::format("{} had not leaked before it was revoked on {}",
