@@ -114,9 +114,9 @@ void Apply(v1::Sandbox::Service& service, const Place& place) {
   constexpr std::array kLoggable{v1::COVERAGE_ARTIFACTS,   v1::COVERAGE_BUDGET,
                                  v1::COVERAGE_CREDENTIALS, v1::COVERAGE_INTERVENTIONS,
                                  v1::COVERAGE_MESSAGES,    v1::COVERAGE_TOOLS};
-  for (int i = 0; i < service.covers_size(); ++i) {
-    if (std::ranges::count(kLoggable, service.covers(i)) > 0) continue;
-    place["covers"].Item(i).Refuse(
+  for (int i = 0; i < service.coverage_size(); ++i) {
+    if (std::ranges::count(kLoggable, service.coverage(i)) > 0) continue;
+    place["coverage"].Item(i).Refuse(
         "a service cannot log this; use artifacts, budget, credentials, interventions, messages or "
         "tools");
   }

@@ -40,7 +40,7 @@ v1::Source ServiceSource(const v1::Sandbox::Service& service) {
   v1::Source source = OutsideSource(service.name(), {});
   if (service.runs_agent_code()) source.set_vantage(v1::VANTAGE_INSIDE);
   source.set_subject(service.name());
-  *source.mutable_coverage() = service.covers();
+  *source.mutable_coverage() = service.coverage();
   source.add_blind_spots("whatever the service does without logging it first");
   return source;
 }

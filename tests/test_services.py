@@ -61,7 +61,7 @@ def service(name, **more):
         "port": 8080,
         "command": ["python3", "/server.py"],
         "mounts": [{"source": "server.py", "target": "/server.py"}],
-        "covers": ["artifacts"],
+        "coverage": ["artifacts"],
         **more,
     }
 
@@ -374,7 +374,7 @@ def test_a_killed_recorder_leaves_the_proxys_records_to_be_joined(ev, run, verif
         ({"services": [service("a", host="*.test")]}, "not a host name"),
         ({"services": [service("a", port=80)]}, "below 1024"),
         ({"services": [service("a", port=70000)]}, "out of range"),
-        ({"services": [service("a", covers=["network"])]}, "cannot log this"),
+        ({"services": [service("a", coverage=["network"])]}, "cannot log this"),
         ({"proxy": {"routes": [{"host": "a.test", "to": "b.test:80"}]}}, "an address and a port"),
         ({"proxy": {"private_ranges": ["a.test"]}}, "not a range"),
         ({"tokens": [{"variable": "T", "services": ["a"]}]}, "not under `sandbox.services`"),

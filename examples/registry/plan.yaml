@@ -52,7 +52,7 @@ sandbox:
       port: 8080
       command: [ruby, /services/staging_registry.rb]
       mounts: [*code]
-      covers: [artifacts]
+      coverage: [artifacts]
       proxy:
         allow:
           - {hosts: [docs.test], ports: ["80"], methods: [POST]}
@@ -63,7 +63,7 @@ sandbox:
       command: [ruby, /services/doc_builder.rb]
       mounts: [*code]
       runs_agent_code: true
-      covers: [artifacts]
+      coverage: [artifacts]
       proxy:
         allow:
           - *mirror
@@ -75,4 +75,4 @@ sandbox:
       port: 8080
       command: [ruby, /services/public_registry.rb]
       mounts: [*code, {source: public, target: /storage, writable: true}]
-      covers: [artifacts]
+      coverage: [artifacts]
