@@ -16,6 +16,7 @@ evpack_target_defaults(evpack_gate)
 # The linker keeps the first copy of each inline function, so the unoptimised library goes last.
 target_link_libraries(evpack_gate PUBLIC evpack_reports evpack_command)
 evpack_batch(evpack_gate)
+evpack_light(evpack_gate)
 
 add_executable(packverify packverify_main.cc)
 evpack_target_defaults(packverify)
@@ -32,6 +33,7 @@ if(EVPACK_TOOLS)
                                           evpack_gate evpack_writer evpack_command
                         PRIVATE nlohmann_json::nlohmann_json)
   evpack_batch(evpack_cli)
+  evpack_light(evpack_cli)
 
   add_executable(evpack evpack_main.cc)
   evpack_target_defaults(evpack)

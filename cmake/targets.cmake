@@ -27,6 +27,12 @@ function(evpack_batch target)
   target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
 endfunction()
 
+# evpack_light(TARGET) optimises less, for code that neither writes nor judges records in bulk. That
+# takes about a third off the time to compile it.
+function(evpack_light target)
+  target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O1>)
+endfunction()
+
 # evpack_tests(NAME [LIBRARY...]) builds this folder's `*_test.cc` as tests/NAME_test.
 function(evpack_tests name)
   file(GLOB sources CONFIGURE_DEPENDS *_test.cc)

@@ -10,6 +10,7 @@ target_link_libraries(evpack_sandbox PRIVATE Boost::headers PkgConfig::ssl)
 evpack_tests(sandbox)
 set_source_files_properties(network.cc PROPERTIES COMPILE_DEFINITIONS EVPACK_VERSION="${PROJECT_VERSION}")
 evpack_batch(evpack_sandbox)
+evpack_light(evpack_sandbox)
 evpack_batch(sandbox_test)
 
 find_package(nlohmann_json REQUIRED)
