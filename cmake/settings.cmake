@@ -25,6 +25,10 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_L
   # GCC 12 reports overlaps that cannot happen in std::string's operators.
   list(APPEND EVPACK_WARNINGS -Wno-restrict)
 endif()
+if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang" AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 19)
+  # It reports what libstdc++'s own stable_sort uses.
+  list(APPEND EVPACK_WARNINGS -Wno-deprecated-declarations)
+endif()
 if(EVPACK_WERROR)
   list(APPEND EVPACK_WARNINGS -Werror)
 endif()

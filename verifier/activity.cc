@@ -186,8 +186,7 @@ void Activity::AddAct(const Moment& at) {
 }
 
 bool Activity::Repeats(const google::protobuf::Message& body) {
-  std::string key(body.GetDescriptor()->name());
-  body.AppendToString(&key);
+  std::string key = std::string(body.GetDescriptor()->name()) + body.SerializeAsString();
   if (seen_.size() >= kMostExamples) return seen_.contains(key);
   return !seen_.insert(std::move(key)).second;
 }

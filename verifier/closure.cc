@@ -199,7 +199,7 @@ class Closer {
            {fmt::format("what {} reaches is malformed", name), "correct its `reaches`", {record}});
     } else if (!known->Empty()) {
       Leg leg{at, nullptr, name, {*known, *known}, record, firm};
-      for (const v1::Destinations& product : reaches) product.AppendToString(&leg.source);
+      for (const v1::Destinations& product : reaches) leg.source += product.SerializeAsString();
       AddLeg(std::move(leg));
     }
   }

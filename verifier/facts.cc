@@ -115,7 +115,7 @@ void FactCollector::OnRecord(uint64_t index, const v1::Record* record) {
   const int64_t wall = record->has_wall_ns() ? record->wall_ns() : kNoTime;
   std::string key =
       fmt::format("{} {} {} ", read_.streams.size(), record->source_id(), fact_rows::DayOf(wall));
-  row.like.AppendToString(&key);
+  key += row.like.SerializeAsString();
   if (const auto found = places_.find(key); found != places_.end()) {
     FactRow& same = tallies_[found->second].row;
     ++same.records;
