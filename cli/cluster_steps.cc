@@ -69,16 +69,13 @@ std::string BytesOf(const Message& text) {
 }
 
 Message JobOf(size_t number, const verifier::ArchivedPack& pack) {
-  return {{"job", number},
-          {"object", archive::ObjectPath(pack.entry)},
-          {"size", pack.entry.size},
-          {"path", format::ToBase64(pack.path)},
-          {"index", pack.index},
-          {"added", pack.added},
-          {"preceded", pack.preceded},
-          {"entry", pack.entry.Encode()},
-          {"origin", pack.origin},
-          {"witnessed", pack.witnessed ? Message(*pack.witnessed) : Message()}};
+  // So that a new member stops the build, and does not go missing on the way to the examiner.
+  const auto& [path, index, added, preceded, entry, origin, witnessed] = pack;
+  return {{"job", number},        {"object", archive::ObjectPath(entry)},
+          {"size", entry.size},   {"path", format::ToBase64(path)},
+          {"index", index},       {"added", added},
+          {"preceded", preceded}, {"entry", entry.Encode()},
+          {"origin", origin},     {"witnessed", witnessed ? Message(*witnessed) : Message()}};
 }
 
 verifier::ArchivedPack PackOfJob(const Message& job) {

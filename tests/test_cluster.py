@@ -15,7 +15,7 @@ import pytest
 from conftest import BIN, ROOT, run_command
 from ray_cluster import ADDRESS, SECRET_KEY, private_network
 from test_docs import run_page
-from witnesses import Cosigner
+from witnesses import Cosigner, Shelf
 
 full = pytest.mark.full
 
@@ -293,6 +293,24 @@ def test_a_kept_checkpoint_shows_a_rolled_back_bucket(site):
     assert "rolled back" in alone.stderr
     ran = site.audit("s3://evidence/whole/", "of-old", "--checkpoint", "kept", expect=4)
     assert_same(ran, alone, "s3://evidence/whole", "archive")
+
+
+@full
+def test_only_what_was_witnessed_before_a_revocation_is_trusted(site, folder, monkeypatch):
+    monkeypatch.chdir(folder)
+    shelf, witness = Shelf(folder), Cosigner(folder, "witness.test")
+    shelf.add(VECTORS / "egress.evpack", VECTORS / "unparsed-record.evpack")
+    shelf.trust(witness)
+    witness.cosign(shelf.archive, 1, int(time.time()))
+    shelf.set_key("observer", revoked="2200-01-01T00:00:00Z")
+    url = site.upload("archive", "witnessed")
+    ran = site.audit(url, "tables", *ON_RAY, expect=4)
+    assert_same(ran, in_one_process("archive"), url, "archive")
+    tables = site.tables("tables")
+    assert [row["integrity"] for row in tables["verdicts"]] == ["sealed", "untrusted"]
+    assert set(columns(tables["destinations"], "pack", "trusted")) == {
+        (row["pack"], row["integrity"] == "sealed") for row in tables["verdicts"]
+    }
 
 
 def tables_of(site, name, *packs):

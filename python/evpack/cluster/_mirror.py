@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from evpack.cluster._bucket import Bucket
-from evpack.cluster._pool import Pool
+from evpack.cluster._pool import Pool, overlapped
 
 TOPS = ("cosignatures", "index", "objects", "ledger")
 # What the lead may open. No other name from the store becomes a path here.
@@ -21,7 +21,7 @@ _FILES_A_TASK = 100
 
 
 def _fetch(bucket: Bucket, paths: list[str]) -> dict[str, bytes | None]:
-    return {path: bucket.read(path, _LONGEST) for path in paths}
+    return dict(overlapped(lambda path: (path, bucket.read(path, _LONGEST)), paths))
 
 
 def _walk(bucket: Bucket, top: str, pool: Pool) -> Iterator[str]:

@@ -16,6 +16,7 @@ T = TypeVar("T")
 
 RETRIES = 3
 _CONNECT_SECONDS = 10
+_FETCHES_AT_ONCE = 8
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,12 @@ class Pool:
                 yield started.popleft().result()
         while started:
             yield started.popleft().result()
+
+
+def overlapped(fetch: Callable[..., T], *arguments: Iterable[Any]) -> list[T]:
+    """As `map`, within one task. Fetching a small file is mostly waiting for the store."""
+    with ThreadPoolExecutor(_FETCHES_AT_ONCE) as threads:
+        return list(threads.map(fetch, *arguments))
 
 
 @contextlib.contextmanager

@@ -1,5 +1,6 @@
 """The task that examines packs. It shares nothing with the driver but its arguments."""
 
+import functools
 import subprocess
 import tempfile
 from dataclasses import dataclass
@@ -8,7 +9,7 @@ from typing import Any
 
 from evpack._process import Error, complaint, program
 from evpack.cluster._bucket import Bucket
-from evpack.cluster._pool import RETRIES
+from evpack.cluster._pool import RETRIES, overlapped
 from evpack.cluster._tables import FACTS, read_rows
 
 
@@ -51,7 +52,8 @@ def version() -> str:
     return ran.stdout.decode().strip()
 
 
-def _place(source: Source, number: int, job: Job, target: Path) -> None:
+def _place(source: Source, folder: Path, number: int, job: Job) -> None:
+    target = folder / f"{number}.evpack"
     if isinstance(source, Bucket):
         source.copy(job.path, job.size, target)
     elif isinstance(source, Path):
@@ -77,8 +79,7 @@ def examine(brief: Brief, jobs: list[Job], source: Source) -> Outcome:
         folder = Path(name)
         (folder / "brief").write_bytes(brief.content)
         (folder / "jobs").write_bytes(b"".join(job.line for job in jobs))
-        for number, job in enumerate(jobs):
-            _place(source, number, job, folder / f"{number}.evpack")
+        overlapped(functools.partial(_place, source, folder), range(len(jobs)), jobs)
         _run_examiner(folder)
         examined = (folder / "examined").read_bytes()
         rows = {table: list(read_rows(table, folder)) for table in FACTS}
