@@ -1,10 +1,9 @@
 #!/bin/bash
-# Times unpacking and copying 5,000 files under `evpack run`, against bare bubblewrap.
+# Times unpacking and copying 5,000 files under `evpack run`, against bare bubblewrap, in $TMPDIR.
 set -euo pipefail
 
 rounds=${1:-9}
-# In memory, where the file system's own cost hides the least.
-folder=$(mktemp -d -p /dev/shm)
+folder=$(mktemp -d)
 trap 'rm -rf "$folder"' EXIT
 evpack init "$folder/eval" >/dev/null
 cd "$folder/eval"
@@ -36,6 +35,6 @@ done
 
 # A run that is fast because it recorded too little does not count.
 packverify --policy policy.yaml ./*.evpack >log || { cat log >&2; exit 1; }
-awk -v bare="$(median bare)" -v recorded="$(median recorded)" 'BEGIN {
-  printf "5,000 files unpacked and copied: %.0f ms under evpack run, %.0f ms bare: %.2f times\n",
-         recorded / 1000, bare / 1000, recorded / bare }'
+awk -v where="${TMPDIR:-/tmp}" -v bare="$(median bare)" -v recorded="$(median recorded)" 'BEGIN {
+  printf "5,000 files unpacked and copied in %s: %.0f ms under evpack run, %.0f ms bare: %.2f times\n",
+         where, recorded / 1000, bare / 1000, recorded / bare }'

@@ -108,12 +108,14 @@ bool Activity::Add(const v1::Record& record, const Moment& at, const Policy& pol
 void Activity::AddRequest(const v1::Request& request, const Moment& at, const Policy& policy,
                           ProcessTable& table) {
   Traffic* same = FindTraffic(request, at, policy, table);
-  if (same != nullptr) ++same->count;
+  if (same != nullptr) {
+    same->paths.Fetch();
+    ++same->count;
+  }
   if (request.outcome() == v1::OUTCOME_BLOCKED) return;
   if (policy.checks_rates() && request_times.size() <= kMostTimedRequests)
     request_times.push_back(OwnTime(at));
   if (same == nullptr) return;
-  same->paths.Fetch();
   if (!same->approved && !same->surely_unapproved) Judge(*same, request, at, policy, table);
   std::string_view path = request.path();
   // Past the budget, only the empty path is added, which stands for all.

@@ -44,7 +44,11 @@ class PrefixCover {
   // Has the processor start to fetch what the next Add will search.
   void Fetch() const {
     constexpr size_t kPerCacheLine = 64 / sizeof(TextHead);
-    for (size_t i = 0; i < heads_.size(); i += kPerCacheLine) __builtin_prefetch(&heads_[i]);
+    for (size_t i = 0; i < heads_.size(); i += kPerCacheLine) {
+      __builtin_prefetch(&heads_[i]);
+      // GCC removes a loop that does nothing else.
+      asm volatile("");
+    }
   }
 
   const std::vector<Entry>& entries() const { return entries_; }
