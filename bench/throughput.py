@@ -6,6 +6,7 @@ It leaves policy.yaml, mixed.evpack and results.json in build/bench.
 
 import argparse
 import json
+import os
 import statistics
 import subprocess
 import sys
@@ -51,10 +52,14 @@ def verify(pack: Path, jobs: int) -> Verified:
 
 
 def small_pack_ms() -> float:
+    """Spawns it directly, since `subprocess` would add a millisecond of its own."""
+    command = [PACKVERIFY, "--policy", SMALL / "policy.yaml", SMALL / "strong.evpack"]
+    run(*command)
+    quiet = [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)]
     times = []
     for _ in range(101):
         start = time.monotonic_ns()
-        run(PACKVERIFY, "--policy", SMALL / "policy.yaml", SMALL / "strong.evpack")
+        os.waitpid(os.posix_spawn(PACKVERIFY, command, os.environ, file_actions=quiet), 0)
         times.append((time.monotonic_ns() - start) / 1e6)
     return statistics.median(times)
 
