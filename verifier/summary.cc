@@ -178,7 +178,9 @@ void SummaryBuilder::AddFinding(const PackResult& pack, const std::string& oblig
 
 Summary SummaryBuilder::Finish() {
   std::ranges::stable_sort(summary_.groups, std::greater(), [](const Group& group) {
-    return std::tuple(Gravity(group.finding, group.integrity), group.packs);
+    // Claims' obligations have ids such as R2, and come before controls.
+    const bool of_claim = group.obligation.size() == 2;
+    return std::tuple(Gravity(group.finding, group.integrity), of_claim, group.packs);
   });
   return std::move(summary_);
 }
