@@ -182,6 +182,15 @@ Stored Keeper::Add(const std::string& path) {
   CheckSigner();
   std::optional<DraftFile> draft;
   const LedgerEntry entry = TakeIn(path, folder, draft);
+  // A file without a pointer is an interrupted add's, or has lost it. A second entry for the same
+  // pack would spoil the ledger for good.
+  const auto is_stored = [&](const std::string& sha256) {
+    LedgerEntry version = entry;
+    version.sha256 = sha256;
+    return Exists(folder + "/" + ObjectPath(version));
+  };
+  if ((is_stored(entry.sha256) || is_stored(entry.id)) && ledger_.Find(entry.id).empty())
+    ledger_.Repoint(entry.id);
   for (bool stored = false;; CheckSigner()) {
     const std::vector<uint64_t> indexes = ledger_.Find(entry.id);
     const bool wanted = indexes.empty() || ledger_.Entry(indexes.back()).sha256 == entry.sha256;
@@ -191,7 +200,9 @@ Stored Keeper::Add(const std::string& path) {
   }
   // A redaction may have come between the look at the ledger and the storing.
   Sweep(entry.id);
-  return OpenPack(folder, entry.id).stored;
+  Stored held = OpenPack(folder, entry.id).stored;
+  held.differs = held.entry.sha256 != entry.sha256;
+  return held;
 }
 
 Redaction Keeper::Redact(const std::string& id, const std::vector<std::string>& names) {

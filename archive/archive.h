@@ -25,6 +25,8 @@ struct Stored {
   format::LedgerEntry entry;
   // This call made the entry.
   bool is_new = false;
+  // It has other attachments than the file that was to be added.
+  bool differs = false;
 };
 
 struct Redaction {

@@ -233,6 +233,14 @@ void Ledger::Settle() {
   settled_ = true;
 }
 
+void Ledger::Repoint(std::string_view id) const {
+  size_t version = 0;
+  // Settle sees to the last entry.
+  for (uint64_t index = 0; index + 1 < size(); ++index) {
+    if (Entry(index).id == id) WriteOnce(folder_, PointerPath(id, version++), PointerText(index));
+  }
+}
+
 bool Ledger::Append(const format::LedgerEntry& entry, const format::Signer& signer) {
   if (size() == kFanOut * kFanOut * kFanOut)
     Fail("{}: the ledger is full, with {} entries; start another archive", folder_, size());

@@ -95,6 +95,8 @@ class Ledger {
   bool Append(const format::LedgerEntry& entry, const format::Signer& signer);
   // Makes the last entry and its pointer durable, which whoever added it may not have lived to do.
   void Settle();
+  // Writes those of a pack's pointers that were lost. It reads every entry.
+  void Repoint(std::string_view id) const;
 
  private:
   Frontier FrontierAt(uint64_t size) const;

@@ -15,6 +15,7 @@
 #include "cli/signing_key.h"
 #include "format/reader.h"
 #include "verifier/inputs.h"
+#include "verifier/result.h"
 #include "writer/loaded_key.h"
 
 namespace evpack::cli {
@@ -83,30 +84,44 @@ void Acknowledge(const std::string& line) {
   WriteAll(STDOUT_FILENO, line + "\n", "standard output");
 }
 
-// Returns whether the pack is in the archive.
+// Returns whether it made an entry.
 bool AddOne(archive::Keeper& keeper, const verifier::InputFile& file) {
-  try {
-    if (!file.error.empty()) throw archive::BadPack(file.error);
-    const archive::Stored stored = keeper.Add(file.path);
-    Acknowledge(fmt::format("{} {} {} {}", stored.is_new ? "added" : "held", stored.index,
-                            stored.entry.id, Printable(file.path)));
-    return true;
-  } catch (const archive::BadPack& error) {
-    sandbox::TellAside(Printable(error.what()));
-    return false;
+  if (!file.error.empty()) throw archive::BadPack(file.error);
+  const archive::Stored stored = keeper.Add(file.path);
+  Acknowledge(fmt::format("{} {} {} {}", stored.is_new ? "added" : "held", stored.index,
+                          stored.entry.id, Printable(file.path)));
+  if (stored.differs) {
+    sandbox::TellAside(Printable("warning: " + file.path +
+                                 ": the archive's copy has other attachments, and stays as it is"));
   }
+  return stored.is_new;
 }
 
 int AddToArchive(const ArchiveArguments& given) {
   const auto signer = ArchiveSigner(given);
   archive::Keeper keeper(given.folder, *signer, Predecessor(given));
-  const verifier::InputFiles files = verifier::FindEvidence(given.packs);
-  bool all = true;
+  verifier::InputFiles files = verifier::FindEvidence(given.packs);
   // A roster goes in last, so that it never lists a pack that is still on its way.
-  for (const auto* list : {&files.packs, &files.rosters}) {
-    for (const verifier::InputFile& file : *list) all &= AddOne(keeper, file);
+  files.packs.insert(files.packs.end(), files.rosters.begin(), files.rosters.end());
+  int code = 0;
+  bool grew = false;
+  std::string damage;
+  for (const verifier::InputFile& file : files.packs) {
+    try {
+      grew |= AddOne(keeper, file);
+    } catch (const archive::BadPack& error) {
+      sandbox::TellAside(Printable(error.what()));
+      code = verifier::WorseExitCode(code, kUsageOrIoError);
+    } catch (const archive::Damaged& error) {
+      code = kTampered;
+      // The same damage twice is the ledger's, and would stop every pack.
+      if (std::exchange(damage, error.what()) == error.what()) break;
+      sandbox::TellAside(Printable(damage));
+    }
   }
-  return all ? 0 : kUsageOrIoError;
+  if (code == 0 && !grew && !given.rotate_from.empty())
+    sandbox::TellAside("warning: no entry was made, and only a new one changes the ledger's key");
+  return code;
 }
 
 int ListArchive(const ArchiveArguments& given) {

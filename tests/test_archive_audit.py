@@ -300,9 +300,7 @@ def test_a_new_key_takes_over_only_when_told_to(ids):
     assert "which was revoked" in errors(expect=4)[0]
 
 
-def test_a_stream_of_no_run_fails_only_if_untrusted_or_damaged(ids):
-    add(record("open.evpack", [SOURCE], "--standalone", expect=3))
-    audit()
+def test_a_stream_of_no_run_fails_if_untrusted_or_damaged(ids):
     new_key("stranger")
     add(record("strange.evpack", [{"seal": {}}], "--standalone", "--key", "stranger.key"))
     flip(stream("bent.evpack"), -30)
@@ -333,6 +331,39 @@ def test_an_unsealed_roster_gives_way_to_its_whole_copy(runs):
     assert "is unsealed" in audit(expect=3).stdout
     add("roster")
     assert audited()["summary"]["completeness"] == "complete"
+
+
+def test_a_file_that_is_cut_before_it_shows_a_run_is_not_passed_over(ids):
+    Path("cut").write_bytes(stream("whole").read_bytes()[:-1])
+    add("cut")
+    (error,) = errors(expect=3)
+    assert "entry 5 is unsealed" in error
+
+
+def test_adding_again_puts_back_a_lost_pointer_and_makes_no_entry(ids):
+    pointer_file(ids[1]).unlink()
+    assert archive("add", "1.evpack").stdout.startswith("held 1 ")
+    assert len(entries()) == 5
+    audit()
+
+
+def test_one_damaged_copy_keeps_no_other_pack_out(ids):
+    damaged = object_file(ids[1])
+    damaged.unlink()
+    damaged.write_bytes(Path("2.evpack").read_bytes())
+    result = archive("add", "1.evpack", stream("new.evpack"), expect=4)
+    assert damaged.name in result.stderr
+    assert result.stdout.startswith("added 5 ")
+
+
+def test_it_warns_when_attachments_or_a_new_key_are_not_taken(ids):
+    packs = ROOT / "testdata" / "v1" / "packs"
+    add(packs / "redacted.evpack")
+    assert "other attachments" in archive("add", packs / "offline.evpack").stderr
+    old = run_command("evpack", "key", "public", "keys/archive.key").stdout.strip()
+    run_command("evpack", "key", "new", "next.key")
+    rotation = ("--key", "next.key", "--rotate-from", old)
+    assert "no entry was made" in archive("add", "1.evpack", *rotation).stderr
 
 
 def failed_drill(wall_ns, key="keys/supervisor.key", change=lambda drill: None):

@@ -93,13 +93,20 @@ Obligation EntryDated(const ArchivedPack& pack, const Run& run, int64_t& delay) 
 }
 
 // What is no run has no claims, so all that can be wrong with it is an error.
-void ReduceToError(const ArchivedPack& pack, PackResult& result) {
+void ReduceToError(const ArchivedPack& pack, bool cut, PackResult& result) {
   const bool unsound = result.integrity >= Integrity::kUntrusted;
   const Obligation& part = unsound ? result.preconditions.front() : result.preconditions.back();
   PackResult reduced{.path = result.path};
   if (!part.findings.empty()) {
     reduced = Unjudged(pack.path, part.findings.front().message + "; " + part.findings.front().fix);
     if (unsound) reduced.integrity = result.integrity;
+  } else if (cut) {
+    reduced =
+        Unjudged(pack.path, fmt::format("the pack of entry {} is unsealed, and stops before "
+                                        "it shows a run, so a run, a roster or a failed drill "
+                                        "may have been cut short; find out what it was",
+                                        pack.index));
+    reduced.only_doubt = true;
   }
   // A roster is judged again with these.
   reduced.archived = result.archived;
@@ -110,9 +117,15 @@ void ReduceToError(const ArchivedPack& pack, PackResult& result) {
 Examined ExamineOpen(const ArchivedPack& pack, int fd, const Policy& policy, Options options) {
   Examined examined;
   PackResult& result = examined.result;
+  bool cut = false;
   options.digests = true;
   options.onlooker = [&](const Evidence& evidence, const Run& run, PackResult& judged) {
     examined.kind = KindOf(evidence, run);
+    // The roll call tells of a roster that is cut.
+    cut = examined.kind == Examined::Kind::kOtherStandalone &&
+          std::ranges::any_of(evidence.streams, [](const Stream& stream) {
+            return stream.ending.state != format::Ending::State::kSealed;
+          });
     examined.drills = DrillsOf(run, judged);
     const Obligation& dated =
         judged.preconditions.emplace_back(EntryDated(pack, run, examined.delay));
@@ -134,7 +147,7 @@ Examined ExamineOpen(const ArchivedPack& pack, int fd, const Policy& policy, Opt
   }
   if (!judged) return Unexamined(pack, result.error);
   if (result.id != pack.entry.id) return NotAsEntered(pack, "was swapped: it has another id");
-  if (examined.kind != Examined::Kind::kRun) ReduceToError(pack, result);
+  if (examined.kind != Examined::Kind::kRun) ReduceToError(pack, cut, result);
   return examined;
 }
 
