@@ -22,7 +22,8 @@ from inspect_ai.util._sandbox.local import LocalSandboxEnvironment
 from inspect_ai.util._sandbox.service import SandboxService
 
 from evpack._process import Error
-from evpack.inspect import _sites, events
+from evpack.inspect import _events as events
+from evpack.inspect import _sites
 from evpack.inspect._attempt import Attempt
 from evpack.inspect._recorder import Recorder
 
