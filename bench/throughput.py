@@ -53,7 +53,7 @@ def verify(pack: Path, jobs: int) -> Verified:
 
 def small_pack_ms() -> float:
     """Spawns it directly, since `subprocess` would add a millisecond of its own."""
-    command = [PACKVERIFY, "--policy", SMALL / "policy.yaml", SMALL / "strong.evpack"]
+    command = [str(PACKVERIFY), "--policy", f"{SMALL}/policy.yaml", f"{SMALL}/strong.evpack"]
     run(*command)
     quiet = [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)]
     times = []

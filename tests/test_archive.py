@@ -256,7 +256,8 @@ def test_redaction_keeps_the_id_and_the_attachments_stay_gone():
     pack = stream("a.evpack", *SECRETS)
     (pack_id,) = add(pack)
     assert (
-        "no attachment is named 'x'" in archive("redact", pack_id, "--attachment", "x", expect=2).stderr
+        "no attachment is named 'x'"
+        in archive("redact", pack_id, "--attachment", "x", expect=2).stderr
     )
     redacted = archive("redact", pack_id, "--attachment", "prompt").stdout
     assert redacted == f"redacted 1 {pack_id} 1 attachment\n"

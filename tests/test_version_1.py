@@ -1,4 +1,4 @@
-"""What version 1 stored opens, whole, in every release. Nothing in testdata/v1 is ever rewritten."""
+"""What version 1 stored opens, whole, in every release. Nothing in testdata/v1 is rewritten."""
 
 import hashlib
 import json
