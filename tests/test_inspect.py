@@ -362,6 +362,9 @@ def test_a_killed_eval_leaves_its_pack_and_its_roster_unsealed(interrupted):
 
 def test_ctrl_c_leaves_a_proven_pack_that_shows_the_cancellation(rig):
     with at_work(rig, "cancelled") as inspect:
+        # Cancelled while `docker` still starts its plugin, Inspect can wait for the command's end.
+        container = bodies(rig.pack("endless", "cancelled"), "fence_reading")[0]["instance"]
+        wait_for(lambda: "sleep 600" in docker(rig.environment, "exec", container, "ps"))
         inspect.send_signal(signal.SIGINT)
         inspect.wait(180)
     pack = rig.pack("endless", "cancelled")
