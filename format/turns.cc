@@ -7,7 +7,7 @@
 namespace evpack::format {
 namespace {
 
-// Showing takes about a third of the time, so more threads would only wait, each with its memory.
+// Showing takes about half of the time, so more threads would only wait, each with its memory.
 constexpr unsigned kMostThreads = 4;
 
 template <typename Step>
