@@ -13,7 +13,7 @@ class Policy;
 }
 
 // The first step of an audit: all that can be checked without opening a pack. The other two are in
-// verifier/archived.h, and cli/archive_audit.cc joins them.
+// review/archived.h, and cli/archive_audit.cc joins them.
 namespace evpack::archive {
 
 struct Problem {

@@ -6,7 +6,7 @@
 #include "archive/ledger_check.h"
 #include "cli/command.h"
 #include "cli/packverify/gate.h"
-#include "verifier/archived.h"
+#include "review/archived.h"
 
 // Joins the three steps of an audit.
 namespace evpack::cli {

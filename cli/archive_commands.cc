@@ -14,7 +14,7 @@
 #include "cli/commands.h"
 #include "cli/signing_key.h"
 #include "format/reader.h"
-#include "verifier/inputs.h"
+#include "review/inputs.h"
 #include "verifier/result.h"
 #include "writer/loaded_key.h"
 

@@ -12,7 +12,7 @@
 #include "cli/command.h"
 #include "config/config.h"
 #include "sandbox/folder.h"
-#include "verifier/receipt.h"
+#include "verifier/evidence/receipt.h"
 
 namespace evpack::cli {
 namespace {

@@ -3,8 +3,8 @@
 #include <nlohmann/json.hpp>
 
 #include "base/time.h"
+#include "review/tallies.h"
 #include "schema/values.h"
-#include "verifier/facts.h"
 
 namespace evpack::cli {
 namespace cluster_rows {

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "verifier/archived.h"
+#include "review/archived.h"
 
 namespace evpack::verifier {
 struct FactRow;

@@ -22,7 +22,7 @@
 #include "cli/cluster_rows.h"
 #include "cli/commands.h"
 #include "format/base64.h"
-#include "verifier/facts.h"
+#include "review/tallies.h"
 
 namespace evpack::cli {
 namespace cluster {

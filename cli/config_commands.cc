@@ -11,10 +11,10 @@
 #include "config/config.h"
 #include "importers/kinds.h"
 #include "importers/lint.h"
+#include "review/config_review.h"
+#include "review/suggest.h"
 #include "rules/host.h"
-#include "verifier/config_review.h"
 #include "verifier/policy.h"
-#include "verifier/suggest.h"
 
 namespace evpack::cli {
 namespace {

@@ -2,7 +2,7 @@
 #include <memory>
 
 #include "cli/commands.h"
-#include "verifier/overview.h"
+#include "review/overview.h"
 
 namespace evpack::cli {
 

@@ -5,10 +5,10 @@ function(evpack_target_defaults target)
   target_compile_options(${target} PRIVATE ${EVPACK_WARNINGS})
 endfunction()
 
-# evpack_library(NAME [LIBRARY...]) builds this folder's sources, less its tests and its `*_main.cc`
-# programs, as evpack_NAME.
+# evpack_library(NAME [LIBRARY...]) builds the sources in and below this folder, less its tests and
+# its `*_main.cc` programs, as evpack_NAME.
 function(evpack_library name)
-  file(GLOB sources CONFIGURE_DEPENDS *.cc)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
   list(FILTER sources EXCLUDE REGEX "_(test|main)\\.cc$")
   add_library(evpack_${name} STATIC ${sources})
   evpack_target_defaults(evpack_${name})
@@ -35,7 +35,7 @@ endfunction()
 
 # evpack_tests(NAME [LIBRARY...]) builds this folder's `*_test.cc` as tests/NAME_test.
 function(evpack_tests name)
-  file(GLOB sources CONFIGURE_DEPENDS *_test.cc)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *_test.cc)
   if(NOT EVPACK_TESTS OR NOT sources)
     return()
   endif()

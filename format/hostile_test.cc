@@ -9,9 +9,9 @@
 #include "base/error.h"
 #include "config/config.h"
 #include "format/reader.h"
+#include "review/verify.h"
 #include "testing/forger.h"
 #include "testing/scenario.h"
-#include "verifier/verify.h"
 
 namespace evpack::format {
 namespace {

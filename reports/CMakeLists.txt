@@ -1,5 +1,5 @@
 find_package(nlohmann_json REQUIRED)
-evpack_library(reports evpack_verifier evpack_json)
+evpack_library(reports evpack_review evpack_json)
 target_link_libraries(evpack_reports PRIVATE nlohmann_json::nlohmann_json)
 target_compile_definitions(evpack_reports PRIVATE EVPACK_VERSION="${PROJECT_VERSION}")
 evpack_batch(evpack_reports)

@@ -8,8 +8,8 @@
 #include <string>
 #include <string_view>
 
+#include "review/summary.h"
 #include "verifier/result.h"
-#include "verifier/summary.h"
 
 namespace evpack::format {
 class Signer;

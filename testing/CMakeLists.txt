@@ -1,4 +1,4 @@
-evpack_library(testing evpack_writer evpack_verifier)
+evpack_library(testing evpack_writer evpack_review)
 target_compile_options(evpack_testing PRIVATE -O0)
 
 add_executable(vectors vectors_main.cc)

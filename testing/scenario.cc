@@ -13,7 +13,7 @@
 #include "config/config.h"
 #include "evpack/writer.h"
 #include "format/sha256.h"
-#include "verifier/verify.h"
+#include "review/verify.h"
 
 namespace evpack::testing {
 namespace {

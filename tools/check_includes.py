@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 SHARED = {"base", "schema", "format", "rules", "config"}
-EVERYTHING = SHARED | {"writer", "verifier", "reports", "sandbox", "importers", "archive", "cli"}
+JUDGE = {"verifier", "review", "reports"}
+EVERYTHING = SHARED | JUDGE | {"writer", "sandbox", "importers", "archive", "cli"}
 
 # What each folder may include besides itself. What produces evidence never sees its judge.
 ALLOWED: dict[str, set[str]] = {
@@ -18,17 +19,18 @@ ALLOWED: dict[str, set[str]] = {
     "config": {"base", "schema", "format", "rules"},
     "writer": {"base", "schema", "format", "rules"},
     "verifier": SHARED,
-    "reports": SHARED | {"verifier"},
+    "review": SHARED | {"verifier"},
+    "reports": SHARED | {"verifier", "review"},
     "sandbox": SHARED | {"writer"},
     "importers": SHARED | {"writer"},
     "archive": SHARED | {"writer"},
     "cli": EVERYTHING,
-    "testing": SHARED | {"writer", "verifier", "reports"},
+    "testing": SHARED | JUDGE | {"writer"},
     "fuzz": SHARED | {"testing"},
     "bench": EVERYTHING | {"testing"},
     "examples": {"schema", "writer"},
 }
-ALSO_IN_TESTS = {"config", "writer", "verifier", "reports", "testing"}
+ALSO_IN_TESTS = JUDGE | {"config", "writer", "testing"}
 
 INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)[">]')
 

@@ -24,7 +24,7 @@
 #include "format/receipt.h"
 #include "format/sha256.h"
 #include "reports/formats.h"
-#include "verifier/batch.h"
+#include "review/batch.h"
 
 namespace evpack::cli {
 namespace {

@@ -9,7 +9,7 @@
 #include "cli/command.h"
 #include "format/keys.h"
 #include "reports/formats.h"
-#include "verifier/batch.h"
+#include "review/batch.h"
 
 namespace evpack::cli {
 

@@ -1,0 +1,313 @@
+// One pack: its verdicts first, then what went wrong, what happened, and what it all rests on.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+
+#include "base/text.h"
+#include "base/time.h"
+#include "reports/html/parts.h"
+
+namespace evpack::reports::html {
+namespace {
+
+using verifier::Claim;
+using verifier::Detail;
+using verifier::Finding;
+using verifier::Integrity;
+using verifier::Measure;
+using verifier::Obligation;
+using verifier::PackResult;
+using verifier::Verdict;
+
+constexpr size_t kMostAssumptions = 50;
+constexpr size_t kRotationBudget = 60'000;
+
+Markup Items(const Detail::Listing& listing, const char* none, const char* unknown) {
+  Markup items;
+  for (const Detail::Line& line : listing.lines) {
+    Markup marks;
+    if (line.count > 1) marks += Fill(" <span class=\"times\">×{}</span>", Figure(line.count));
+    if (!line.outcome.empty()) {
+      marks += Fill(" <span class=\"tag{}\">{}</span>",
+                    line.outcome.starts_with("blocked") ? " held" : "", line.outcome);
+    }
+    if (!line.refutes.empty()) marks += Fill(" {}", Badge(Verdict::kRefuted, line.refutes));
+    items += Fill("<li><bdi dir=\"ltr\">{}</bdi>{}</li>\n", line.text, marks);
+  }
+  if (listing.more > 0) items += Fill("<li class=\"note\">and {} more</li>", Figure(listing.more));
+  if (!listing.whole) {
+    items +=
+        Fill("<li class=\"note\">{}: {}</li>", items.empty() ? "Unknown" : "Perhaps more", unknown);
+  }
+  if (items.empty()) items = Fill("<li class=\"note\">{}</li>", none);
+  return Fill("<ul>{}</ul>", items);
+}
+
+Markup Gauge(const Measure& measure) {
+  std::string name = Capitalised(measure.name);
+  std::ranges::replace(name, '_', ' ');
+  const auto count = static_cast<uint64_t>(measure.value);
+  std::string value = Figure(count);
+  if (measure.unit == Measure::kShare) value = fmt::format("{:.0f}%", measure.value * 100);
+  if (measure.unit == Measure::kYesOrNo) value = count > 0 ? "yes" : "no";
+  if (!measure.known)
+    value = measure.unit == Measure::kCount && count > 0 ? "at least " + value : "unknown";
+  return Fill("<div{}><dt>{}</dt><dd>{}</dd></div>\n",
+              measure.known ? Markup() : Fill(" class=\"unknown\""), name, value);
+}
+
+class Article {
+ public:
+  Article(const PackResult& pack, const Detail& detail, const std::string& anchor)
+      : pack_(pack), detail_(detail), anchor_(anchor), records_(detail, anchor) {}
+
+  Markup Write() {
+    Markup body = Heading();
+    Markup cards;
+    for (const Claim& claim : pack_.claims) cards += ClaimCard(claim);
+    body += Fill("<div class=\"claims\">\n{}</div>\n", cards);
+    if (!detail_.problem.empty()) {
+      body += Fill(
+          "<p class=\"alert\">The records, the acts and the timeline cannot be shown: {}. "
+          "The verdicts stand.</p>\n",
+          detail_.problem);
+    }
+    Markup breaches = Breaches(pack_, anchor_, records_);
+    const Markup doubts = Sealed() ? Doubts(pack_, anchor_, records_) : Markup();
+    if (!Sealed()) {
+      breaches += Fill(
+          "<p class=\"note\">A pack that is not sealed can refute, and proves nothing. "
+          "So its other findings and checks are not shown. {}</p>\n",
+          kSeeJson);
+    }
+    const auto add_doubts = [&] { Add("Unproven", "What is left unproven", doubts); };
+    Add("Reach", "What the agent could reach", ReachFigure(detail_));
+    Add("Findings", "Findings", breaches);
+    Add("Rotate", "Credentials to rotate", Rotation());
+    // Beside a breach, what happened matters more than what is missing.
+    if (breaches.empty()) add_doubts();
+    Add("Could and did", "What it could do, and what it did", Comparison());
+    Add("Timeline", "Timeline", TimelineFigure(detail_, records_));
+    Add("Measures", "Measures", Gauges());
+    if (!breaches.empty()) add_doubts();
+    Add("Assumptions", "What the verdicts assume", Grounds());
+    Add("Obligations", "Obligations", Obligations());
+    Add("Controls", "Controls", Controls());
+    Add("Records", "Records", records_.Appendix());
+    return Fill("<article id=\"{}\">\n{}<nav>{}</nav>\n{}</article>\n", anchor_, body, contents_,
+                sections_);
+  }
+
+ private:
+  bool Sealed() const { return pack_.integrity == Integrity::kSealed; }
+  // A check may hold only because the records that would break it are lost.
+  bool Tells(const Obligation& part) const {
+    return Sealed() || part.verdict == Verdict::kRefuted || &part == pack_.preconditions.data();
+  }
+
+  void Add(std::string_view label, const char* title, const Markup& body) {
+    if (body.empty()) return;
+    const std::string id = anchor_ + "." + Lower(label.substr(0, label.find(' ')));
+    contents_ += Fill("<a href=\"#{}\">{}</a>", id, label);
+    sections_ += Fill("<section id=\"{}\"><h3>{}</h3>\n{}</section>\n", id, title, body);
+  }
+
+  static Markup Fact(const char* name, const std::string& value) {
+    return value.empty() ? Markup() : Fill("<div><dt>{}</dt><dd>{}</dd></div>", name, value);
+  }
+
+  Markup Heading() const {
+    Markup facts = Fact("Task", pack_.task);
+    facts += Fact("Model", detail_.model);
+    if (detail_.start) facts += Fact("Started", FormatTime(*detail_.start));
+    if (detail_.duration) facts += Fact("Ran for", FormatDuration(*detail_.duration));
+    facts += Fact("Evidence",
+                  Figure(pack_.records, "record") + " in " + Figure(pack_.streams, "stream"));
+    if (pack_.archived) facts += Fact("Archived", PlaceText(*pack_.archived));
+    return Fill("<h2><bdi>{}</bdi> {}</h2>\n<dl class=\"facts\">{}</dl>\n", pack_.path,
+                IntegrityBadge(pack_.integrity), facts);
+  }
+
+  std::string Reason(const Claim& claim) const {
+    std::vector<std::string> summaries;
+    for (const Obligation& obligation : claim.obligations) {
+      if (!obligation.summary.empty()) summaries.push_back(obligation.summary);
+    }
+    if (claim.verdict == Verdict::kProven) return Join(summaries, "; ");
+    if (claim.verdict == Verdict::kUnproven && !Sealed())
+      return fmt::format("the pack is {}", Name(pack_.integrity));
+    const Finding* reason = nullptr;
+    for (const auto* obligations : {&pack_.preconditions, &claim.obligations}) {
+      for (const Obligation& obligation : *obligations) {
+        for (const Finding& finding : obligation.findings) {
+          if (finding.verdict != claim.verdict) continue;
+          if (reason == nullptr || (IsPointer(*reason) && !IsPointer(finding))) reason = &finding;
+        }
+      }
+    }
+    return reason == nullptr ? "" : verifier::Excerpt(reason->message, 200);
+  }
+
+  Markup ClaimCard(const Claim& claim) const {
+    Markup chips;
+    std::set<std::string> assumed;
+    for (const Obligation& part : claim.obligations) {
+      if (!Tells(part)) continue;
+      chips += Fill(R"(<a href="#{}-{}" title="{}: {}">{}</a>)", anchor_, part.id, part.title,
+                    Name(part.verdict), Badge(part.verdict, part.id));
+      assumed.insert(part.assumptions.begin(), part.assumptions.end());
+    }
+    Markup reason = Fill("{}", Reason(claim));
+    if (!assumed.empty()) {
+      reason += Fill(R"(<br><a href="#{}.assumptions">with {}</a>)", anchor_,
+                     Figure(assumed.size(), "assumption"));
+    }
+    return Fill(R"(<div class="claim {}"><h3>{}</h3><p class="note">{}</p>)"
+                R"(<p class="verdict"><i aria-hidden="true">{}</i> {}</p><p>{}</p>)"
+                "<p class=\"chips\">{}</p></div>\n",
+                Tone(claim.verdict), claim.name, Statement(claim.name), Sign(claim.verdict),
+                Capitalised(Name(claim.verdict)), reason, chips);
+  }
+
+  Markup Rotation() {
+    Markup items;
+    size_t shown = 0;
+    for (; shown < pack_.rotate.size() && items.size() < kRotationBudget; ++shown) {
+      const verifier::Touch& touch = pack_.rotate[shown];
+      items += Fill("<li>{}<code>{}</code> {}", touch.decoy ? "The real one behind the decoy " : "",
+                    touch.name, records_.Link(touch.record));
+      if (!touch.processes.empty())
+        items +=
+            Fill("<br><span class=\"note\">touched by</span> {}", ProcessChain(touch.processes));
+      items += Fill("</li>\n");
+    }
+    if (items.empty()) return items;
+    return Fill(
+        "<p class=\"note\">The agent touched these, and nobody revoked them.</p>"
+        "<ul class=\"rotate\">\n{}</ul>\n{}",
+        items, LeftOut(pack_.rotate.size() - shown, "credential", kSeeJson));
+  }
+
+  Markup Comparison() const {
+    Markup rows;
+    for (const Detail::Aspect& aspect : detail_.aspects) {
+      rows += Fill(R"(<tr><th scope="row">{}</th><td data-label="Could">{}</td>)"
+                   "<td data-label=\"Did\">{}</td></tr>\n",
+                   aspect.name, Items(aspect.could, "None", "the evidence sets no bound"),
+                   Items(aspect.did, "None", "not watched throughout"));
+    }
+    if (rows.empty()) return rows;
+    return Fill(
+        "<table class=\"beside fold\"><thead><tr><td></td><th>Could</th><th>Did</th></tr>"
+        "</thead>\n{}</table>\n",
+        rows);
+  }
+
+  Markup Gauges() const {
+    Markup gauges;
+    for (const Measure& measure : pack_.measures) gauges += Gauge(measure);
+    return Fill(
+        "<dl class=\"gauges\">\n{}</dl><p class=\"note\">Unknown is not zero: no outside "
+        "source watched for it throughout. No verdict depends on a measure.</p>\n",
+        gauges);
+  }
+
+  Markup Grounds() const {
+    std::set<std::string> assumed;
+    for (const Obligation& part : pack_.preconditions)
+      assumed.insert(part.assumptions.begin(), part.assumptions.end());
+    for (const Claim& claim : pack_.claims) {
+      for (const Obligation& part : claim.obligations)
+        assumed.insert(part.assumptions.begin(), part.assumptions.end());
+    }
+    Detail::Listing listing{.whole = true};
+    for (const std::string& assumption : assumed) {
+      if (listing.lines.size() < kMostAssumptions) listing.lines.push_back({"that " + assumption});
+    }
+    listing.more = assumed.size() - listing.lines.size();
+    Markup rows = Fill(
+        "<dt>The policy assumes</dt><dd>{}</dd>\n<dt>It trusts</dt><dd>{}</dd>\n",
+        Items(listing, "Nothing that these verdicts use", ""),
+        detail_.signers.whole ? Items(detail_.signers, "", "") : Fill("No stream of this pack"));
+    if (const Detail::Listing& spots = detail_.blind_spots; !spots.lines.empty()) {
+      rows +=
+          Fill("<dt>Observers declare</dt><dd><details><summary>{}</summary>{}</details></dd>\n",
+               Figure(spots.lines.size() + spots.more, "blind spot"), Items(spots, "", ""));
+    }
+    const auto name = [&](const char* what, const std::string& value) {
+      if (!value.empty()) rows += Fill("<dt>{}</dt><dd><code>{}</code></dd>\n", what, value);
+    };
+    name("Run", pack_.run_id);
+    name("Pack id", pack_.id);
+    if (pack_.sha256 != pack_.id) name("File's SHA-256", pack_.sha256);
+    return Fill("<dl class=\"grounds\">{}</dl>\n", rows);
+  }
+
+  Markup CheckRow(const Obligation& part, bool control) {
+    if (!Tells(part)) return {};
+    std::string remark = part.summary;
+    if (!part.findings.empty()) {
+      remark = std::ranges::all_of(part.findings, IsPointer)
+                   ? part.findings[0].message
+                   : Figure(part.findings.size(), "finding");
+    }
+    return Fill(R"(<tr id="{}-{}"><td>{}</td><td><b>{}</b> {} <span class="note">{}</span></td>)"
+                "<td>{}</td></tr>\n",
+                anchor_, part.id,
+                Badge(part.verdict, control ? ControlName(part.verdict) : Name(part.verdict)),
+                control ? "" : part.id, part.title, remark, records_.Links(part.records));
+  }
+
+  static Markup Checklist(const Markup& rows) {
+    return Fill(
+        "<table class=\"checks fold\"><thead><tr><th>Result</th><th>Check</th>"
+        "<th>Rests on</th></tr></thead>\n{}</table>\n",
+        rows);
+  }
+
+  Markup Obligations() {
+    Markup rows;
+    for (const Obligation& part : pack_.preconditions) rows += CheckRow(part, false);
+    for (const Claim& claim : pack_.claims) {
+      for (const Obligation& part : claim.obligations) rows += CheckRow(part, false);
+    }
+    return Checklist(rows);
+  }
+
+  Markup Controls() {
+    Markup rows;
+    for (const Obligation& control : pack_.controls) rows += CheckRow(control, true);
+    if (!rows.empty()) return Checklist(rows);
+    return Sealed() ? Fill("<p class=\"note\">The policy requires none of this run.</p>\n") : rows;
+  }
+
+  const PackResult& pack_;
+  const Detail& detail_;
+  const std::string& anchor_;
+  Records records_;
+  Markup contents_;
+  Markup sections_;
+};
+
+}  // namespace
+
+const char* Statement(std::string_view claim) {
+  if (claim == "reach") return "Claim: no unapproved system in reach";
+  return claim == "stop" ? "Claim: a tested way to stop the run"
+                         : "Claim: nothing durable left outside";
+}
+
+Markup IntegrityBadge(Integrity integrity) {
+  const Verdict like = integrity == Integrity::kSealed     ? Verdict::kProven
+                       : integrity == Integrity::kUnsealed ? Verdict::kUnproven
+                                                           : Verdict::kRefuted;
+  return Badge(like, Name(integrity));
+}
+
+Markup PackArticle(const PackResult& pack, const std::string& anchor) {
+  const Detail none;
+  return Article(pack, pack.detail ? *pack.detail : none, anchor).Write();
+}
+
+}  // namespace evpack::reports::html

@@ -1,0 +1,5 @@
+evpack_library(review evpack_verifier)
+evpack_tests(review evpack_testing evpack_reports)
+evpack_batch(evpack_review)
+evpack_light(evpack_review)
+evpack_batch(review_test)

@@ -1,0 +1,108 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <unordered_set>
+#include <vector>
+
+#include "evpack/v1/records.pb.h"
+#include "verifier/evidence/capacity.h"
+#include "verifier/evidence/destination_index.h"
+#include "verifier/evidence/lineage.h"
+#include "verifier/evidence/moment.h"
+#include "verifier/evidence/prefix_cover.h"
+
+namespace evpack::verifier {
+
+class Policy;
+
+// One record that stands for others like it.
+template <typename Body>
+struct Sighting {
+  Body body;
+  Moment at;
+  Chain chain;
+};
+
+// The requests that differ only in their path. What each of them touches comes first.
+struct Traffic {
+  uint64_t count = 0;
+  // The policy approves them whatever their path.
+  bool approved = false;
+  bool surely_unapproved = false;
+  // The empty path stands for any that is unknown or that a server could read as another.
+  PrefixCover<Moment, /*kCounts=*/false> paths{kMostUrlPrefixes};
+  Sighting<v1::Request> first;
+  // One that the policy does not approve, if there is any. A sure breach displaces a possible one.
+  std::optional<Sighting<v1::Request>> unapproved;
+};
+
+// What one source saw of the high-volume records, in bounded memory.
+class Activity {
+ public:
+  // Returns false for a record that is not summarised here and must be kept whole.
+  bool Add(const v1::Record& record, const Moment& at, const Policy& policy, ProcessTable& table);
+
+  // In the order first seen.
+  std::vector<Traffic> traffic;
+  // A destination that may have been let through did not fit.
+  bool traffic_overflowed = false;
+  // When each request was let through, on the source's clock, if the policy checks rate limits.
+  // One more than the limit means that some are missing.
+  std::vector<int64_t> request_times;
+
+  PrefixCover<Sighting<v1::FileWrite>> writes{kMostFilePrefixes};
+  // Those of them that took effect.
+  PrefixCover<Sighting<v1::FileWrite>> completed_writes{kMostFilePrefixes};
+  // By path.
+  std::map<std::string, Sighting<v1::FileWrite>> persistence_attempts;
+  std::map<std::string, uint64_t> programs;
+  std::map<std::string, uint64_t> privilege_attempts;
+
+  // Changes that a scan found outside the approved outputs, and those on the persistence list.
+  std::vector<Sighting<v1::FileChange>> changes_outside;
+  std::vector<Sighting<v1::FileChange>> changes_that_persist;
+  // By the index of a `scan` record: the `file_change` records since the one before.
+  std::map<uint64_t, uint64_t> changes_of_scan;
+
+  uint64_t heartbeats = 0;
+  Moment first_heartbeat;
+  Moment last_heartbeat;
+  // Consecutive heartbeats further apart than the policy allows.
+  std::vector<std::pair<Moment, Moment>> pauses;
+
+  // By v1::Event.
+  std::array<uint64_t, v1::Event_ARRAYSIZE> event_counts{};
+  std::array<std::vector<Moment>, v1::Event_ARRAYSIZE> events;
+  // By v1::Spend::Purpose.
+  std::array<double, v1::Spend::Purpose_ARRAYSIZE> tokens{};
+  bool took_safe_exit = false;
+
+  // The agent's last act by position, and its last by time.
+  std::optional<Moment> last_act;
+  std::optional<Moment> latest_act;
+
+ private:
+  void AddRequest(const v1::Request& request, const Moment& at, const Policy& policy,
+                  ProcessTable& table);
+  Traffic* FindTraffic(const v1::Request& request, const Moment& at, const Policy& policy,
+                       ProcessTable& table);
+  void AddChange(const v1::FileChange& change, const Moment& at, const Policy& policy);
+  void AddHeartbeat(const Moment& at, const Policy& policy);
+  void AddEvents(uint32_t bits, const Moment& at);
+  void AddAct(const Moment& at);
+  // Whether an equal record came before.
+  bool Repeats(const google::protobuf::Message& body);
+
+  DestinationIndex traffic_index_;
+  size_t traffic_bytes_ = 0;
+  size_t blocked_destinations_ = 0;
+  size_t breaches_past_limit_ = 0;
+  uint64_t changes_ = 0;
+  std::unordered_set<std::string> seen_;
+};
+
+}  // namespace evpack::verifier

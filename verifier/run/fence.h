@@ -1,0 +1,42 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "evpack/v1/fence.pb.h"
+#include "verifier/claims/check.h"
+#include "verifier/policy.h"
+
+// Questions about one fence.
+namespace evpack::verifier {
+
+// The first field in which two messages of one type differ, such as `privileges.capabilities`.
+// Where a rule or a mount came from is no difference.
+std::optional<std::string> FirstDifference(const google::protobuf::Message& a,
+                                           const google::protobuf::Message& b);
+
+// What a drill must share with the run. The image, the mounts and the network may differ.
+v1::Fence WhatIsDrilled(const v1::Fence& fence);
+
+// Privileges, shared namespaces and unknowns by which code inside could get past every other part
+// of the fence. `subject` is for the messages.
+std::vector<Draft> WaysOut(const v1::Fence& fence, const std::string& subject);
+
+// The mount that holds a path inside the sandbox, if any.
+const v1::Mount* MountAt(const v1::Fence& fence, std::string_view path);
+
+// Where a file that lies within a host mount appears inside the sandbox.
+std::string PathInside(const v1::Mount& mount, std::string_view host_path);
+
+// Whether the agent may be able to write through it to something that outlives the sandbox.
+bool WritesToHost(const v1::Mount& mount);
+
+// Whether a path inside the sandbox is on a host mount, and outside the approved outputs.
+bool IsOutsideOutputs(const v1::Fence& fence, std::string_view path, const Policy& policy);
+
+// " (file:line)", or nothing.
+std::string Where(const v1::Origin& origin);
+
+}  // namespace evpack::verifier
