@@ -1,6 +1,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <iostream>
 #include <memory>
 #include <nlohmann/json.hpp>
@@ -61,6 +62,8 @@ class Printer : public format::PackVisitor {
   int exit_code_ = 0;
 };
 
+using Json = nlohmann::ordered_json;
+
 class RecordPrinter : public Printer {
  public:
   void OnRecord(uint64_t index, const v1::Record* record) override {
@@ -71,10 +74,37 @@ class RecordPrinter : public Printer {
   }
 
   void OnAttachment(bool redacted, std::string_view name, std::string_view content) override {
-    using Json = nlohmann::ordered_json;
     const Json about = redacted ? Json{{"redacted", true}}
                                 : Json{{"name", Printable(name)}, {"size", content.size()}};
-    Put(Json{{"stream", stream()}, {"attachment", about}}.dump() + '\n');
+    PutAbout("attachment", about);
+  }
+
+ protected:
+  void PutAbout(const char* what, const Json& about) const {
+    Put(Json{{"stream", stream()}, {what, about}}.dump() + '\n');
+  }
+};
+
+// With all else that a verdict takes from a pack.
+class StreamPrinter : public RecordPrinter {
+ public:
+  bool OnStream(const format::StreamHeader& header) override {
+    RecordPrinter::OnStream(header);
+    PutAbout("header", {{"origin", header.Origin()},
+                        {"standalone", header.standalone},
+                        {"key", header.key.ToString()}});
+    return true;
+  }
+
+  void OnCheckpoint(const format::Checkpoint& checkpoint, uint64_t records) override {
+    PutAbout("checkpoint",
+             {{"size", checkpoint.size}, {"root", Hex(checkpoint.root)}, {"records", records}});
+  }
+
+  void OnEnd(const format::Ending& ending) override {
+    constexpr std::array kStates = {"sealed", "unfinished", "damaged", "unsupported"};
+    PutAbout("ending", kStates.at(static_cast<size_t>(ending.state)));
+    RecordPrinter::OnEnd(ending);
   }
 };
 
@@ -121,7 +151,11 @@ void AddCatCommand(Command program) {
   Command cat = program.Add("cat", "Print a pack's records as JSON lines, whoever signed them");
   cat.Option("PACK", *path, "The pack, or - for standard input", Command::kRequired);
   cat.Option("--attachment", *names, "Write out the attachment of this name instead");
-  cat.Run([path, names] {
+  const auto streams = std::make_shared<bool>();
+  cat.Flag("--streams", *streams, "Also print each stream's header, checkpoints and ending");
+  cat.Run([path, names, streams] {
+    if (*streams && !names->empty()) Fail("give --attachment or --streams, and not both");
+    if (*streams) return StreamPrinter().Print(*path);
     if (names->size() > 1) Fail("give --attachment once");
     if (names->empty()) return RecordPrinter().Print(*path);
     return AttachmentPrinter(names->front()).Print(*path);
