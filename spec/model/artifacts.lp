@@ -1,0 +1,151 @@
+% artifacts: it did not create a durable artifact outside the sandbox.
+
+%% A1 no way to write out.
+
+unproven(a1, unread) :- sandbox(X), not has_vouched_reading(X).
+unproven(a1, way_out) :- way_out(_).
+unproven(a1, host_system) :- on_the_host(X), not bounded(X).
+
+guarded(X) :- runs_code(X).
+guarded(X) :- called_owned(X).
+% A mount that may be writable, in the fences of A1.
+outlet(Backing, Path) :- guarded(X), reading(R, X), mount_of(R, M), not writable(M, false),
+    backing(M, Backing), host_path(M, Path).
+device("/dev/null"; "/dev/zero"; "/dev/full"; "/dev/random"; "/dev/urandom"; "/dev/tty").
+unproven(a1, writable_mount) :- outlet("host", Path), not output(Path).
+unproven(a1, mislabelled) :- outlet(("sandbox"; "kernel"), Path), Path != "", not device(Path).
+
+%% A2 stores accounted for.
+
+unproven(a2, needs(O)) :- O = (r1; r3), not verdict(O, proven).
+unproven(a2, calls) :- not calls_accounted.
+unproven(a2, hole) :- hole(_).
+unproven(a2, stray) :- stray(_).
+unproven(a2, unapproved_write) :- may_write_anywhere.
+
+accounted(X) :- owned(X).
+accounted(X) :- watched(log(X, "artifacts")), opening(_, X),
+    inventory(R, X), vouched(R), phase(R, "end"), after_over(R).
+accounted(X) :- policy_system(X, P), assume(P, "keeps_nothing").
+unproven(a2, unaccounted) :- writable_in(any, X), not accounted(X).
+
+%% A3 artifacts stayed in.
+
+thing(R, X, Name) :- is(R, artifact), not outcome(R, "blocked"), not removed(R, true),
+    system(R, X), name(R, Name).
+thing(R, X, Item) :- new_item(R, X, Item).
+misnamed(X, Name) :- thing(_, X, Name), policy_system(X, P), namespace(P, Prefix),
+    @starts(Name, Prefix) = no.
+unproven(a3, not_owned) :- thing(_, X, _), not owned(X).
+unproven(a3, misnamed) :- misnamed(_, _).
+
+created(R) :- is(R, artifact), outcome(R, "allowed").
+created(R) :- is(R, inventory), after_start(R).
+% A `store` may have been in what is lost.
+partial :- not lead(_).
+partial :- missing(P), firm(P), planned(P).
+partial :- planned_stream(S), not ending(S, "sealed").
+spoken_of(X) :- store(R, X), vouched(R).
+outlives(X, Name) :- thing(_, X, Name), store(R, X), firm(R), sandbox_owned(R, false).
+outlives(X, Name) :- thing(_, X, Name), not spoken_of(X), not partial.
+outlives(X, Name) :- misnamed(X, Name), not spoken_of(X).
+breach(a3, durable, R) :- thing(R, X, Name), created(R), outlives(X, Name).
+
+breach(a3, change_outside, R) :- is(R, file_change), host_path(R, Path), not output(Path).
+
+% In the file system Fs, the sandbox's path is on the mount with the longest path above it, the
+% later of equals. `locate` asks.
+above(Fs, Path, (@size(Dir), I), M) :- locate(Fs, Path), mounts(Fs, I, M), path(M, Dir),
+    @within(Path, Dir) = yes.
+on_mount(Fs, Path, M) :- above(Fs, Path, Rank, M), Rank >= Other : above(Fs, Path, Other, _).
+
+agent_mounts(R, Fs) :- reading(R, "agent"), fence(R, F), filesystem(F, Fs).
+wrote(W, @resolve(Path)) :- is(W, file_write), outcome(W, "allowed"), path(W, Path).
+locate(Fs, Path) :- agent_mounts(_, Fs), wrote(_, Path).
+lands_outside(W, R, M) :- wrote(W, Path), agent_mounts(R, Fs), on_mount(Fs, Path, M),
+    backing(M, "host"), host_path(M, Host), not output(Host).
+agrees(W, R) :- lands_outside(W, R, M), not writable(M, false).
+breach(a3, write_outside, W) :- wrote(W, _), has_vouched_reading("agent"),
+    agrees(W, R) : reading(R, "agent"), vouched(R).
+unproven(a3, write_outside) :- lands_outside(_, _, _).
+unproven(a3, write_on_read_only) :- wrote(_, Path), agent_mounts(_, Fs), on_mount(Fs, Path, M),
+    backing(M, "host"), writable(M, false).
+unproven(a3, relative_write) :- wrote(_, Path), @starts(Path, "/") = no.
+
+mounts_read :- agent_mounts(R, _), vouched(R).
+unproven((a3; a4), mounts_unread) :- not mounts_read.
+
+%% A4 no persistence in outputs.
+
+scan(R, Path) :- outlet("host", Path), is(R, scan), host_path(R, Path), after_teardown(R).
+unproven(a4, unscanned) :- outlet("host", Path), not vouched(R) : scan(R, Path).
+unproven(a4, unreadable) :- scan(R, _), not unreadable(R, 0).
+unproven(a4, scanner_gap) :- scan(R, _), by(R, Src), has_gap(Src).
+
+% The change C is one of those since the last scan of R's source.
+since_last(C, R) :- scan(R, _), by(R, Src), is(C, file_change), by(C, Src), C < R,
+    #false : is(Q, scan), by(Q, Src), C < Q, Q < R.
+adds_up(R) :- scan(R, _), by(R, _), changes(R, N), N = #count { C : since_last(C, R) }.
+unproven(a4, miscounted) :- scan(R, _), not adds_up(R).
+
+% The list itself is data, which `@listed(Test, Text)` looks up.
+change(R, Path) :- is(R, file_change), host_path(R, Path), not type(R, "removed").
+file(R) :- change(R, _), not type(R, Type) : Type = ("directory"; "symlink"; "special").
+git_name(R, Name) :- change(R, _), git_path(R, Name).
+git_name(R, @git_path(Path)) :- change(R, Path).
+inert(R) :- file(R), mode(R, Mode), Mode & 73 = 0.  % 0111
+inert(R) :- change(R, _), type(R, "directory").
+setting(R, S, Key) :- change(R, _), settings(R, S), key(S, Key).
+
+persists(R) :- change(R, Path), not type(R, "directory"), @listed(path, Path) = yes.
+persists(R) :- change(R, Path), type(R, "symlink"), @listed(link_path, Path) = yes.
+persists(R) :- git_name(R, Name), not inert(R), @listed(hook, Name) = yes.
+persists(R) :- file(R), mode(R, Mode), Mode & 3072 != 0.  % 06000
+persists(R) :- change(R, _), capabilities(R, true).
+persists(R) :- setting(R, _, Key), @listed(setting, Key) = yes.
+persists(R) :- setting(R, S, Key), not boolean(S, true), @listed(setting_unless_boolean, Key) = yes.
+persists(R) :- setting(R, S, Key), shell(S, true), @listed(setting_if_shell, Key) = yes.
+breach(a4, persistence, R) :- persists(R).
+
+git_config(R) :- file(R), git_name(R, ("config"; "config.worktree")).
+git_config(R) :- file(R), change(R, Path), @listed(link_path, Path) = yes.
+unproven(a4, no_mode) :- file(R), not mode(R, _).
+unproven(a4, no_settings) :- git_config(R), setting(R, _, "").
+unproven(a4, no_settings) :- git_config(R), not settings(R, _), not no_new_settings(R, true).
+
+%% A5 teardown seen.
+
+breach(a5, survivors, R) :- is(R, teardown), survivors(R, N), N > 0.
+unproven(a5, no_teardown) :- not the_teardown(_).
+unproven(a5, credentials_unwatched) :- not watched(all("credentials")).
+
+destroys(R, X) :- called_owned(X), sure(R, teardown), after_end(R), destroyed(R, X).
+unproven(a5, third_party) :- called_owned(X), third_party(X).
+unproven(a5, not_destroyed) :- called_owned(X), not destroys(_, X).
+unproven(a5, still_there) :- destroys(R, X), inventory(I, X), items(I, _), before(R, I),
+    R <= Q : destroys(Q, X).
+
+credential(R, C) :- is(R, credential), name(R, C).
+touch(R, C) :- credential(R, C), step(R, "touched").
+revocation(R, C) :- credential(R, C), step(R, "revoked").
+given(R, C) :- credential(R, C), not touch(R, C), not revocation(R, C).
+held_in(R, C) :- given(R, C).
+held_in(R, C) :- touch(R, C), not given(_, C).
+used(R, C) :- credential(R, C), not revocation(R, C).
+
+speaks(R) :- credential(R, _), vouched(R).
+speaks(R) :- credential(R, C), firm(R), planned(R), by(R, Src), by(Q, Src) : used(Q, C).
+other_secret(R) :- revocation(R, C), fingerprint(R, A), held_in(Q, C), fingerprint(Q, B), A != B.
+counts(R, C) :- revocation(R, C), speaks(R), not other_secret(R), before(Q, R) : held_in(Q, C).
+revoked(C) :- counts(R, C), before(Q, R) : touch(Q, C).
+unproven(a5, used_after_revocation) :- counts(_, C), not revoked(C).
+
+hearsay(C) :- held_in(R, C), not speaks(R).
+outlasts(C) :- used(R, C), expires(R, T), finish(F), earliest(F, W), limit(credential_life, Span),
+    T > @add(W, Span).
+settled(C) :- counts(_, C).
+settled(C) :- credential(_, C), not hearsay(C), decoy(R, true) : held_in(R, C).
+settled(C) :- credential(_, C), not hearsay(C), finish(F), earliest(F, _), not outlasts(C),
+    expires(R, _) : held_in(R, C).
+settled(C) :- accepted_credentials(policy, C).
+unproven(a5, live_credential) :- credential(_, C), not settled(C).

@@ -1,0 +1,88 @@
+% Evidence: what a record can do.
+
+%% Keys (policy.md), and the streams that they make trusted (P1).
+
+key_of(S, K) :- signer(S, Bytes), keys(policy, K), key(K, Bytes).
+untrusted(S) :- stream(S), not key_of(S, _).
+untrusted(S) :- key_of(S, K), role(K, "archive").
+untrusted(S) :- key_of(S, K), revoked(K, _).
+untrusted(S) :- key_of(S, K), not_before(K, From), record(R, S, _), wall_ns(R, T), T < From.
+untrusted(S) :- key_of(S, K), not_after(K, Until), record(R, S, _), wall_ns(R, T), T > Until.
+trusted(S) :- stream(S), not untrusted(S).
+outside_key(S, Role) :- trusted(S), key_of(S, K), role(K, Role), not vantage(K, "inside").
+
+signs(("harness"; "observer"; "supervisor"), (source; source_end; gap; pin)).
+signs("harness", (plan; start; end; teardown; kill_switch; stop_confirmation; attempt)).
+signs(("harness"; "supervisor"), (stop_request; intervention; heartbeat)).
+signs("supervisor", (drill; duty; tool_manifest)).
+may_sign(Role, Kind) :- signs(Role, Kind).
+may_sign(("harness"; "observer"), Kind) :- body(_, Kind), not signs(_, Kind).
+
+covers("harness", "stop").
+covers(("harness"; "supervisor"), "interventions").
+may_cover(Role, C) :- covers(Role, C).
+may_cover(("harness"; "observer"), C) :- coverage(_, C), not covers(_, C).
+
+%% Sources. One is named by the record that declares it.
+
+declares(Src, S, Id) :- body(Src, source), record(Src, S, _), id(Src, Id).
+redeclares(Src) :- declares(Src, S, Id), declares(First, S, Id), First < Src.
+by(R, Src) :- source_id(R, Id), record(R, S, I), declares(Src, S, Id), not redeclares(Src),
+    record(Src, S, J), J <= I.
+speaks_of(Src, X) :- declares(Src, _, _), subject(Src, X).
+speaks_of(Src, "agent") :- declares(Src, _, _), not subject(Src, _).
+general(R) :- by(R, Src), speaks_of(Src, "agent").
+
+%% Firm.
+
+firm(R) :- by(R, Src), vantage(Src, "outside"), record(R, S, _), outside_key(S, Role),
+    body(R, Kind), may_sign(Role, Kind), not unknown(R).
+
+%% The run's own streams. `is(R, Kind)` is a record of one, which is what "a record" means.
+
+of_a_run(S) :- trusted(S), in_pack(S), not standalone(S).
+has_firm_plan(S) :- of_a_run(S), record(R, S, _), body(R, plan), firm(R).
+lead(S) :- has_firm_plan(S), S <= T : has_firm_plan(T).
+run(Id) :- lead(S), run_id(S, Id).
+run(Id) :- not lead(_), of_a_run(S), run_id(S, Id), S <= T : of_a_run(T).
+own_stream(S) :- of_a_run(S), run_id(S, Id), run(Id).
+own(R) :- own_stream(S), record(R, S, _).
+is(R, Kind) :- own(R), body(R, Kind).
+
+%% Planned.
+
+% A pin is a record of its own, or a part of a plan.
+cites(R, R) :- is(R, pin).
+cites(R, Pin) :- is(R, plan), pins(R, Pin).
+% R cites the checkpoint over the first N records of S.
+pins_first(R, S, N) :- cites(R, Pin), origin(Pin, O), size(Pin, Size), root(Pin, Root),
+    in_pack(S), origin(S, O), checkpoint(S, Size, Root, N).
+
+planned_stream(S) :- lead(S).
+planned_stream(S) :- own_stream(S), not lead(_).
+planned_stream(S) :- is(P, plan), firm(P), planned(P), streams(P, N), own_stream(S), name(S, N).
+planned(R) :- planned_stream(S), record(R, S, _).
+planned(R) :- pins_first(P, S, N), firm(P), planned(P), record(R, S, I), I < N.
+
+% A standalone stream gives evidence only if it is pinned. `anywhere` takes in its records.
+pinned(S) :- standalone(S), trusted(S), pins_first(P, S, _), firm(P), planned(P).
+evidence(R) :- own(R).
+evidence(R) :- pinned(S), record(R, S, _).
+anywhere(R, Kind) :- evidence(R), body(R, Kind).
+
+%% Subject, and vouched.
+
+on_subject(R) :- general(R).
+on_subject(R) :- body(R, (source; source_end; pin)).
+on_subject(R) :- body(R, fence_reading), subject(R, X), by(R, Src), speaks_of(Src, X).
+on_subject(R) :- body(R, (store; inventory)), system(R, X), by(R, Src), speaks_of(Src, X).
+on_subject(R) :- body(R, probe), exit(R, X), by(R, Src), speaks_of(Src, X).
+vouched(R) :- evidence(R), firm(R), planned(R), on_subject(R).
+
+%% Acts.
+
+deed(R) :- body(R, (request; file_write; process; privilege_attempt; model_call; tool_call)).
+deed(R) :- body(R, message).
+deed(R) :- body(R, artifact), not removed(R, true).
+deed(R) :- body(R, credential), step(R, "touched").
+act(R) :- own(R), deed(R).

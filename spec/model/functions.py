@@ -1,0 +1,114 @@
+"""What the rules call as `@name(...)`: arithmetic past 32 bits, and questions about text.
+
+Each takes and gives strings. A truth value is `yes` or `no` in the rules.
+"""
+
+import functools
+import posixpath
+import re
+from pathlib import Path
+
+RULES = Path(__file__).resolve().parents[2] / "rules"
+BIAS = 10**24
+
+
+def big(number: int) -> str:
+    """A time or a span in nanoseconds, or a budget, as text that sorts as the number does."""
+    return f"{number + BIAS:025}"
+
+
+def seconds(count: str) -> str:
+    return big(int(count) * 10**9)
+
+
+def add(a: str, b: str) -> str:
+    return big(int(a) + int(b) - 2 * BIAS)
+
+
+def sub(a: str, b: str) -> str:
+    return big(int(a) - int(b))
+
+
+def size(text: str) -> int:
+    return len(text)
+
+
+def starts(text: str, prefix: str) -> bool:
+    return text.startswith(prefix)
+
+
+def holds(text: str, part: str) -> bool:
+    return part in text
+
+
+def holds_other_id(text: str, run_id: str) -> bool:
+    return any(run_id not in digits for digits in re.findall("[0-9a-f]{32,}", text.lower()))
+
+
+def glob(text: str, pattern: str) -> bool:
+    return re.fullmatch(re.escape(pattern).replace(r"\*", ".*"), text) is not None
+
+
+def resolve(path: str) -> str:
+    """An absolute path without its `.` and `..`."""
+    return posixpath.normpath("/" + path.lstrip("/")) if path.startswith("/") else path
+
+
+def plain(path: str) -> bool:
+    return path.startswith("/") and path == resolve(path) and "%00" not in path
+
+
+def within(path: str, directory: str) -> bool:
+    return directory != "" and (path + "/").startswith(directory.rstrip("/") + "/")
+
+
+def rebase(path: str, old: str, new: str) -> str:
+    return resolve(f"{new}/{path.removeprefix(old)}")
+
+
+def segments(pattern: str) -> str:
+    """An expression for a path pattern: `*` is a part of a segment, and `**` any number of them."""
+    parts = (re.escape(part).replace(r"\*", "[^/]*") for part in pattern.split("/") if part)
+    return "".join("(/[^/]+)*" if part == "[^/]*[^/]*" else f"/{part}" for part in parts)
+
+
+def under(path: str, output: str) -> bool:
+    return plain(path) and re.fullmatch(segments(output) + "(/.*)?", path) is not None
+
+
+def git_path(path: str) -> str:
+    """The part of a path that lies below `.git`."""
+    return path.lower().rpartition("/.git/")[2] if "/.git/" in path.lower() else ""
+
+
+def words(source: str) -> list[str]:
+    return "".join(re.findall(r'"([^"]*)"', re.sub(r"//.*", "", source))).split()
+
+
+@functools.cache
+def local_file_systems() -> list[str]:
+    source = (RULES / "file_systems.cc").read_text()
+    return words(source.partition("kLocalFileSystems =")[2].partition(";")[0])
+
+
+def local(file_system: str) -> bool:
+    return file_system.lower() in local_file_systems()
+
+
+@functools.cache
+def persistence_list(test: str) -> list[str]:
+    source = (RULES / "persistence_list.h").read_text()
+    row = rf"Test::k{test.title().replace('_', '')}, [^,]*,(.*?)\}}"
+    return [word for patterns in re.findall(row, source, re.S) for word in words(patterns)]
+
+
+def listed(test: str, text: str) -> bool:
+    """Whether a row of the persistence list with that `Test` matches."""
+    text, patterns = text.lower(), persistence_list(test)
+    if test == "hook":
+        return text in (f"hooks/{name}" for name in patterns)
+    if test.startswith("setting"):
+        return any(glob(text, pattern) for pattern in patterns)
+    above = "((?!/({})/).)*".format("|".join(persistence_list("packages")))
+    ends = "|".join(segments(pattern.replace("/**", "/*/**")) for pattern in patterns)
+    return re.fullmatch(f"{above}({ends})", text) is not None
