@@ -76,12 +76,13 @@ class LedgerChecker {
       result_.checkpoint = {};
       result_.note.clear();
     }
-    for (Holding& holding : result_.holdings) holding.origin = result_.checkpoint.origin;
+    for (format::ArchivedPack& holding : result_.holdings)
+      holding.origin = result_.checkpoint.origin;
     return std::move(result_);
   }
 
  private:
-  struct Place {
+  struct Tracked {
     size_t holding = 0;
     size_t versions = 0;
   };
@@ -203,7 +204,7 @@ class LedgerChecker {
     for (const auto& [path, message] : cosignatures.damage())
       Report(Problem::Kind::kTampered, path, message);
     size_t awaiting = 0;
-    for (Holding& holding : result_.holdings) {
+    for (format::ArchivedPack& holding : result_.holdings) {
       const Witnessed* by = cosignatures.Earliest(holding.index);
       if (by != nullptr) holding.witnessed = by->at;
       if (by == nullptr) ++awaiting;
@@ -219,8 +220,8 @@ class LedgerChecker {
   }
 
   void Enter(const format::LedgerEntry& entry, uint64_t index) {
-    const auto [found, is_new] = places_.emplace(entry.id, Place{result_.holdings.size()});
-    Place& place = found->second;
+    const auto [found, is_new] = tracked_.emplace(entry.id, Tracked{result_.holdings.size()});
+    Tracked& place = found->second;
     if (is_new) {
       result_.holdings.push_back({index, entry.time, latest_.value_or(entry.time), entry});
     } else {
@@ -264,8 +265,9 @@ class LedgerChecker {
   }
 
   void CheckObjectName(const std::string& path) {
-    const auto place = places_.find(ObjectAt(path).value_or(""));
-    if (place != places_.end() && ObjectPath(result_.holdings[place->second.holding].entry) == path)
+    const auto place = tracked_.find(ObjectAt(path).value_or(""));
+    if (place != tracked_.end() &&
+        ObjectPath(result_.holdings[place->second.holding].entry) == path)
       return;
     Report(Problem::Kind::kWarning, path,
            superseded_.contains(path)
@@ -293,7 +295,7 @@ class LedgerChecker {
   // Of the last checkpoint.
   std::optional<int64_t> last_witnessed_;
   std::set<std::string> distrusted_;
-  std::unordered_map<std::string, Place> places_;
+  std::unordered_map<std::string, Tracked> tracked_;
   std::unordered_set<std::string> pointers_;
   std::unordered_set<std::string> superseded_;
 };

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -24,25 +23,10 @@ struct Problem {
   std::string message;
 };
 
-// A pack that the archive must hold.
-struct Holding {
-  // Of its `add` entry.
-  uint64_t index = 0;
-  int64_t added = 0;
-  // The time of the entry before that one, or `added` if there is none.
-  int64_t preceded = 0;
-  // Its last entry. ObjectPath gives its file.
-  format::LedgerEntry entry;
-  // The ledger's; empty unless it is sound.
-  std::string origin;
-  // When a quorum of witnesses first cosigned a checkpoint with its `add` entry.
-  std::optional<int64_t> witnessed;
-};
-
 struct CheckedLedger {
   std::vector<Problem> problems;
-  // In the ledger's order.
-  std::vector<Holding> holdings;
+  // The packs that the archive must hold, in the ledger's order.
+  std::vector<format::ArchivedPack> holdings;
   // The last checkpoint and its signed note; empty unless the ledger is whole and trusted, and
   // agrees with the kept checkpoints.
   format::Checkpoint checkpoint;

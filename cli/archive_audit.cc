@@ -30,24 +30,21 @@ class ExaminedSpool {
   }
 
   // Any thread may call it.
-  void Put(size_t index, const verifier::Examined& examined) {
+  void Put(size_t index, const review::Examined& examined) {
     const std::string bytes = examined.Encode();
     const std::lock_guard lock(mutex_);
     WriteAll(fileno(file_.get()), bytes, kName);
     places_[index] = {end_, bytes.size()};
     end_ += static_cast<off_t>(bytes.size());
-    if (examined.kind == verifier::Examined::Kind::kRun && examined.result.error.empty()) ++runs_;
   }
 
-  verifier::Examined Get(size_t index) const {
+  review::Examined Get(size_t index) const {
     const auto [offset, size] = places_[index];
     std::string bytes(size, '\0');
     if (pread(fileno(file_.get()), bytes.data(), size, offset) != static_cast<ssize_t>(size))
       FailErrno("cannot read {}", kName);
-    return verifier::Examined::Decode(bytes);
+    return review::Examined::Decode(bytes);
   }
-
-  size_t runs() const { return runs_; }
 
  private:
   static constexpr std::string_view kName = "the audit's temporary file";
@@ -56,38 +53,29 @@ class ExaminedSpool {
   std::mutex mutex_;
   std::vector<std::pair<off_t, size_t>> places_;
   off_t end_ = 0;
-  size_t runs_ = 0;
 };
 
 // A pack that was redacted since the ledger was checked is judged as it is now. It must still have
 // the id that the checked entry gave it.
-archive::Holding FollowRedaction(const std::string& folder, archive::Holding holding) {
+format::ArchivedPack FollowRedaction(const std::string& folder, format::ArchivedPack pack) {
   try {
-    if (archive::Exists(folder + "/" + archive::ObjectPath(holding.entry))) return holding;
+    if (archive::Exists(folder + "/" + archive::ObjectPath(pack.entry))) return pack;
     const archive::Ledger now(folder);
-    const std::vector<uint64_t> indexes = now.Find(holding.entry.id);
-    if (!indexes.empty()) holding.entry = now.Signed(indexes.back() + 1).entry;
-    return holding;
+    const std::vector<uint64_t> indexes = now.Find(pack.entry.id);
+    if (!indexes.empty()) pack.entry = now.Signed(indexes.back() + 1).entry;
+    return pack;
   } catch (const Error&) {
-    return holding;
+    return pack;
   }
 }
 
-verifier::Examined ExamineHolding(const std::string& folder, const archive::Holding& holding,
-                                  const verifier::Policy& policy,
-                                  const verifier::Options& options) {
-  const verifier::ArchivedPack pack = PackOf(folder, FollowRedaction(folder, holding));
-  return verifier::Examine(pack, pack.path, policy, options);
-}
-
 // Tells the warnings, and returns the rest.
-std::vector<verifier::PackResult> LedgerProblems(const archive::CheckedLedger& ledger,
-                                                 bool verbose) {
+std::vector<review::PackResult> LedgerProblems(const archive::CheckedLedger& ledger, bool verbose) {
   using Kind = archive::Problem::Kind;
-  std::vector<verifier::PackResult> results;
+  std::vector<review::PackResult> results;
   size_t warnings = 0;
   for (const archive::Problem& problem : ledger.problems) {
-    verifier::PackResult result = verifier::Unjudged(problem.path, problem.message);
+    review::PackResult result = review::Unjudged(problem.path, problem.message);
     if (problem.kind == Kind::kUntrusted) result.integrity = verifier::Integrity::kUntrusted;
     if (problem.kind == Kind::kTampered) result.integrity = verifier::Integrity::kTampered;
     if (problem.kind != Kind::kWarning) {
@@ -118,7 +106,7 @@ void RefuseWithinArchive(const std::string& folder, const std::string& path) {
 
 }  // namespace
 
-void ProtectArchive(const AuditArguments& arguments, const Gate& gate) {
+void ProtectArchive(const AuditArguments& arguments, const ReviewGate& gate) {
   std::vector<std::string_view> inputs(arguments.kept.begin(), arguments.kept.end());
   for (const std::string& report : gate.ReportPaths())
     RefuseWithinArchive(arguments.folder, report);
@@ -149,37 +137,31 @@ void DeclareAuditOptions(Command command, AuditArguments& arguments) {
   DeclareGateOptions(command, arguments);
 }
 
-archive::CheckedLedger CheckArchive(const AuditArguments& arguments, const Gate& gate,
+archive::CheckedLedger CheckArchive(const AuditArguments& arguments, const ReviewGate& gate,
                                     const std::string& folder,
                                     const std::vector<std::string>& files) {
   return archive::CheckLedger(folder, files, gate.policy().source(), arguments.kept);
 }
 
-verifier::ArchivedPack PackOf(const std::string& folder, const archive::Holding& holding) {
-  return {folder + "/" + archive::ObjectPath(holding.entry),
-          holding.index,
-          holding.added,
-          holding.preceded,
-          holding.entry,
-          holding.origin,
-          holding.witnessed};
+review::Job JobOf(const std::string& folder, const format::ArchivedPack& pack) {
+  return {folder + "/" + archive::ObjectPath(pack.entry), pack};
 }
 
-int ReportAudit(const AuditArguments& arguments, const Gate& gate,
+int ReportAudit(const AuditArguments& arguments, const ReviewGate& gate,
                 const archive::CheckedLedger& ledger, size_t runs,
-                const std::function<verifier::Examined(size_t)>& examined,
-                const verifier::TakeResult& also) {
-  const std::vector<verifier::PackResult> problems = LedgerProblems(ledger, arguments.verbose);
+                const std::function<review::Examined(size_t)>& examined,
+                const review::TakeResult& also) {
+  const std::vector<review::PackResult> problems = LedgerProblems(ledger, arguments.verbose);
   std::optional<Destination> saved;
   if (!arguments.save_checkpoint.empty()) saved.emplace(arguments.save_checkpoint);
-  const int code = gate.Report(runs, [&](const verifier::TakeResult& take) {
-    const auto take_both = [&](const verifier::PackResult& result) {
+  const int code = gate.Report(runs, [&](const review::TakeResult& take) {
+    const auto take_both = [&](const review::PackResult& result) {
       take(result);
       if (also) also(result);
     };
-    verifier::Summary summary =
-        verifier::ConcludeAudit(problems, ledger.holdings.size(), examined, gate.policy(),
-                                gate.options(), arguments.audit, take_both);
+    review::Summary summary =
+        review::ConcludeAudit(problems, ledger.holdings.size(), examined, gate.policy(),
+                              gate.options(), arguments.audit, take_both);
     summary.ledger = {ledger.checkpoint.origin, ledger.checkpoint.size, !arguments.kept.empty()};
     return summary;
   });
@@ -196,39 +178,52 @@ int ReportAudit(const AuditArguments& arguments, const Gate& gate,
 }
 
 int RunAudit(const AuditArguments& arguments) {
-  const Gate gate("evpack", arguments);
+  const ReviewGate gate("evpack", arguments);
   ProtectArchive(arguments, gate);
   const std::string& folder = arguments.folder;
   const archive::CheckedLedger ledger =
       CheckArchive(arguments, gate, folder, archive::ListFiles(folder));
   const size_t count = ledger.holdings.size();
 
-  const verifier::Options& options = gate.options();
-  verifier::Options brief = options;
+  const review::Options& options = gate.options();
+  review::Options brief = options;
   brief.detail = false;
   ExaminedSpool spool(count);
+  const auto examine = [&](size_t index, const review::Options& how,
+                           std::vector<verifier::FailedDrill> drills) {
+    review::Job job = JobOf(folder, FollowRedaction(folder, ledger.holdings[index]));
+    job.drills = std::move(drills);
+    return review::Examine(job, job.path, gate.policy(), how);
+  };
+  review::AuditRounds rounds(count);
   {
     ProgressBar progress(count);
-    const auto examine = [&](size_t index) {
-      verifier::Examined examined =
-          ExamineHolding(folder, ledger.holdings[index], gate.policy(), brief);
+    const auto first_round = [&](size_t index) {
+      review::Examined examined = examine(index, brief, {});
       spool.Put(index, examined);
-      const bool is_run = examined.kind == verifier::Examined::Kind::kRun;
+      rounds.Add(index, examined);
+      const bool is_run = examined.kind == review::Examined::Kind::kRun;
       return is_run ? std::move(examined.result)
-                    : verifier::PackResult{.integrity = verifier::Integrity::kSealed};
+                    : review::PackResult{.integrity = verifier::Integrity::kSealed};
     };
-    verifier::VerifyInOrder(count, arguments.jobs, examine, [&](const verifier::PackResult& pack) {
-      progress.Step(verifier::ExitCode(pack) == 0);
+    review::VerifyInOrder(count, arguments.jobs, first_round, [&](const review::PackResult& pack) {
+      progress.Step(review::ExitCode(pack) == 0);
     });
   }
+  const std::vector<size_t> again = rounds.Again();
+  const auto second_round = [&](size_t i) {
+    spool.Put(again[i], examine(again[i], brief, rounds.DrillsFor(again[i])));
+    return review::PackResult();
+  };
+  review::VerifyInOrder(again.size(), arguments.jobs, second_round,
+                        [](const review::PackResult&) {});
 
   size_t asked = 0;
-  return ReportAudit(arguments, gate, ledger, spool.runs(), [&](size_t index) {
+  return ReportAudit(arguments, gate, ledger, rounds.runs(), [&](size_t index) {
     // The spool holds no detail, so a report that needs it has each run judged once more.
     const bool for_report = asked++ >= count;
-    return options.detail && for_report
-               ? ExamineHolding(folder, ledger.holdings[index], gate.policy(), options)
-               : spool.Get(index);
+    return options.detail && for_report ? examine(index, options, rounds.DrillsFor(index))
+                                        : spool.Get(index);
   });
 }
 

@@ -22,23 +22,22 @@ struct AuditArguments : GateArguments {
 void DeclareAuditOptions(Command command, AuditArguments& arguments);
 
 // Throws Error if a report or the saved checkpoint would replace an input or lie in the archive.
-void ProtectArchive(const AuditArguments& arguments, const Gate& gate);
+void ProtectArchive(const AuditArguments& arguments, const ReviewGate& gate);
 
-// The first step. `folder` and `files` are as for archive::CheckLedger. Whatever else is known of
-// the ledger, and bears on a pack, reaches the verifier through its Holding and PackOf.
-archive::CheckedLedger CheckArchive(const AuditArguments& arguments, const Gate& gate,
+// The first step. `folder` and `files` are as for archive::CheckLedger.
+archive::CheckedLedger CheckArchive(const AuditArguments& arguments, const ReviewGate& gate,
                                     const std::string& folder,
                                     const std::vector<std::string>& files);
 
 // `folder` is the archive's name in reports.
-verifier::ArchivedPack PackOf(const std::string& folder, const archive::Holding& holding);
+review::Job JobOf(const std::string& folder, const format::ArchivedPack& pack);
 
 // The third step, with the reports and the exit code. `runs` is how many of the holdings are runs,
-// and `examined` is as for verifier::ConcludeAudit. `also`, if set, gets each result as reports do.
-int ReportAudit(const AuditArguments& arguments, const Gate& gate,
+// and `examined` is as for review::ConcludeAudit. `also`, if set, gets each result as reports do.
+int ReportAudit(const AuditArguments& arguments, const ReviewGate& gate,
                 const archive::CheckedLedger& ledger, size_t runs,
-                const std::function<verifier::Examined(size_t)>& examined,
-                const verifier::TakeResult& also = {});
+                const std::function<review::Examined(size_t)>& examined,
+                const review::TakeResult& also = {});
 
 // All three, in this process.
 int RunAudit(const AuditArguments& arguments);

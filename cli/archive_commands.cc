@@ -15,7 +15,7 @@
 #include "cli/signing_key.h"
 #include "format/reader.h"
 #include "review/inputs.h"
-#include "verifier/result.h"
+#include "review/result.h"
 #include "writer/loaded_key.h"
 
 namespace evpack::cli {
@@ -85,7 +85,7 @@ void Acknowledge(const std::string& line) {
 }
 
 // Returns whether it made an entry.
-bool AddOne(archive::Keeper& keeper, const verifier::InputFile& file) {
+bool AddOne(archive::Keeper& keeper, const review::InputFile& file) {
   if (!file.error.empty()) throw archive::BadPack(file.error);
   const archive::Stored stored = keeper.Add(file.path);
   Acknowledge(fmt::format("{} {} {} {}", stored.is_new ? "added" : "held", stored.index,
@@ -100,18 +100,18 @@ bool AddOne(archive::Keeper& keeper, const verifier::InputFile& file) {
 int AddToArchive(const ArchiveArguments& given) {
   const auto signer = ArchiveSigner(given);
   archive::Keeper keeper(given.folder, *signer, Predecessor(given));
-  verifier::InputFiles files = verifier::FindEvidence(given.packs);
+  review::InputFiles files = review::FindEvidence(given.packs);
   // A roster goes in last, so that it never lists a pack that is still on its way.
   files.packs.insert(files.packs.end(), files.rosters.begin(), files.rosters.end());
   int code = 0;
   bool grew = false;
   std::string damage;
-  for (const verifier::InputFile& file : files.packs) {
+  for (const review::InputFile& file : files.packs) {
     try {
       grew |= AddOne(keeper, file);
     } catch (const archive::BadPack& error) {
       sandbox::TellAside(Printable(error.what()));
-      code = verifier::WorseExitCode(code, kUsageOrIoError);
+      code = review::WorseExitCode(code, kUsageOrIoError);
     } catch (const archive::Damaged& error) {
       code = kTampered;
       // The same damage twice is the ledger's, and would stop every pack.

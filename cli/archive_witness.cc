@@ -11,8 +11,9 @@
 #include "base/time.h"
 #include "cli/command.h"
 #include "config/config.h"
+#include "reports/wording.h"
+#include "review/inputs.h"
 #include "sandbox/folder.h"
-#include "verifier/evidence/receipt.h"
 
 namespace evpack::cli {
 namespace {
@@ -44,14 +45,14 @@ class ReceiptWriter {
         "no checkpoint with this pack has its quorum of {}; run `evpack archive witness`", quorum);
     for (const format::Receipt& receipt :
          archive::MakeReceipts(ledger_, entries.front(), cosignatures_, quorum > 0)) {
-      const verifier::Listing listing = verifier::JudgeReceipt(receipt, policy_);
-      if (listing.integrity == verifier::Integrity::kSealed) {
+      const verifier::Inclusion inclusion = verifier::JudgeReceipt(receipt, policy_);
+      if (inclusion.integrity == verifier::Integrity::kSealed) {
         fmt::print("{} {}: {}\n", Save(output, receipt.Encode()) ? "wrote" : "kept",
-                   Printable(output), PlaceText(listing.place));
+                   Printable(output), reports::Words(inclusion.position));
         return 0;
       }
       code = kTampered;
-      why = listing.problem + "; " + listing.fix;
+      why = reports::Words(inclusion.problem) + "; " + reports::FixOf(inclusion.problem);
     }
     return Refusal(code, pack + ": " + why);
   }
@@ -108,7 +109,7 @@ int RunWitness(const WitnessArguments& given) {
 }
 
 int WriteReceipts(const WitnessArguments& given) {
-  auto [files, rosters] = verifier::FindEvidence(given.packs);
+  auto [files, rosters] = review::FindEvidence(given.packs);
   files.insert(files.end(), rosters.begin(), rosters.end());
   if (!given.output.empty() && (files.size() != 1 || given.output == "-")) {
     Fail("-o names a new file, for the receipt of one pack");
@@ -116,7 +117,7 @@ int WriteReceipts(const WitnessArguments& given) {
   const ReceiptWriter writer(given);
   int code = 0;
   for (const auto& damage : writer.damage()) code = Refusal(kTampered, damage.message);
-  for (const verifier::InputFile& file : files) {
+  for (const review::InputFile& file : files) {
     const std::string beside = file.path + std::string(format::kReceiptSuffix);
     int one = 0;
     try {
@@ -127,7 +128,7 @@ int WriteReceipts(const WitnessArguments& given) {
     } catch (const Error& error) {
       one = Refusal(kUsageOrIoError, error.what());
     }
-    code = verifier::WorseExitCode(code, one);
+    code = review::WorseExitCode(code, one);
   }
   return code;
 }

@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/time.h"
+#include "reports/wording.h"
 #include "review/tallies.h"
 #include "schema/values.h"
 
@@ -20,7 +21,7 @@ Row InUnits(int64_t wall_ns, int64_t unit) {
 Row Time(int64_t wall_ns) { return InUnits(wall_ns, 1000); }
 Row Text(const std::string& text) { return text.empty() ? Row() : Row(text); }
 
-Row OwnColumns(const verifier::FactRow& row) {
+Row OwnColumns(const review::TallyRow& row) {
   if (row.like.has_request()) {
     const v1::Request& request = row.like.request();
     return {{"host", request.host()},           {"canonical", row.canonical},
@@ -46,12 +47,12 @@ Row OwnColumns(const verifier::FactRow& row) {
 }  // namespace
 }  // namespace cluster_rows
 
-size_t TableOf(const verifier::FactRow& row) {
+size_t TableOf(const review::TallyRow& row) {
   if (row.like.has_request()) return 0;
   return row.like.has_artifact() ? 1 : 2;
 }
 
-std::string FactLine(const std::string& pack_id, const verifier::FactRow& row) {
+std::string TallyLine(const std::string& pack_id, const review::TallyRow& row) {
   cluster_rows::Row line = cluster_rows::OwnColumns(row);
   line["pack"] = pack_id;
   line["run_id"] = row.run_id;
@@ -66,13 +67,13 @@ std::string FactLine(const std::string& pack_id, const verifier::FactRow& row) {
   return line.dump() + "\n";
 }
 
-std::string VerdictLine(const verifier::PackResult& result, const verifier::ArchivedPack* pack,
+std::string VerdictLine(const review::PackResult& result, const format::ArchivedPack* pack,
                         const std::vector<std::string>& omissions) {
   cluster_rows::Row line = {{"path", result.path},
                             {"run_id", cluster_rows::Text(result.run_id)},
                             {"task", cluster_rows::Text(result.task)},
-                            {"exit_code", verifier::ExitCode(result)},
-                            {"error", cluster_rows::Text(result.error)},
+                            {"exit_code", review::ExitCode(result)},
+                            {"error", cluster_rows::Text(reports::ErrorOf(result))},
                             {"omissions", omissions}};
   if (pack != nullptr) {
     line["pack"] = pack->entry.id;

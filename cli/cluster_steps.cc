@@ -5,6 +5,9 @@
 //   brief     from the lead: the policy and the options
 //   jobs      from the lead: a line for each pack
 //   examined  from an examiner: a line for each job, which the lead gets in the order of the jobs
+//
+// There are two rounds of jobs. The second has the runs on which a failed drill may bear, and its
+// lines are added to `examined`.
 
 #include <unistd.h>
 
@@ -12,6 +15,7 @@
 #include <fstream>
 #include <memory>
 #include <nlohmann/json.hpp>
+#include <numeric>
 #include <unordered_map>
 
 #include "archive/layout.h"
@@ -68,26 +72,18 @@ std::string BytesOf(const Message& text) {
   return format::FromBase64(text.get_ref<const std::string&>()).value();
 }
 
-Message JobOf(size_t number, const verifier::ArchivedPack& pack) {
-  // So that a new member stops the build, and does not go missing on the way to the examiner.
-  const auto& [path, index, added, preceded, entry, origin, witnessed] = pack;
-  return {{"job", number},        {"object", archive::ObjectPath(entry)},
-          {"size", entry.size},   {"path", format::ToBase64(path)},
-          {"index", index},       {"added", added},
-          {"preceded", preceded}, {"entry", entry.Encode()},
-          {"origin", origin},     {"witnessed", witnessed ? Message(*witnessed) : Message()}};
-}
-
-verifier::ArchivedPack PackOfJob(const Message& job) {
-  const Message& witnessed = job.at("witnessed");
-  return {
-      .path = BytesOf(job.at("path")),
-      .index = job.at("index"),
-      .added = job.at("added"),
-      .preceded = job.at("preceded"),
-      .entry = format::LedgerEntry::Decode(job.at("entry").get<std::string>()),
-      .origin = job.at("origin"),
-      .witnessed = witnessed.is_null() ? std::nullopt : std::optional(witnessed.get<int64_t>())};
+void WriteJobs(const std::string& work, const std::vector<size_t>& numbers,
+               const std::function<review::Job(size_t)>& job_of) {
+  WorkOutput jobs(work, "jobs");
+  for (const size_t number : numbers) {
+    const review::Job job = job_of(number);
+    const Message line = {{"job", number},
+                          {"object", archive::ObjectPath(job.pack.entry)},
+                          {"size", job.pack.entry.size},
+                          {"what", format::ToBase64(job.Encode())}};
+    jobs.Add(line.dump() + "\n");
+  }
+  jobs.Close();
 }
 
 // The packs are 0.evpack, 1.evpack and so on, in the order of the jobs.
@@ -99,24 +95,26 @@ int ExamineJobs(const std::string& work) {
 
   WorkOutput results(work, "examined");
   std::deque<WorkOutput> tables;
-  for (const std::string_view name : kFactTables) tables.emplace_back(work, name);
+  for (const std::string_view name : kTallyTables) tables.emplace_back(work, name);
   std::ifstream jobs = WorkInput(work, "jobs");
   size_t written = 0;
   std::string line;
   for (size_t i = 0; written < kEnoughOutput && std::getline(jobs, line); ++i) {
-    const Message job = Message::parse(line);
-    const verifier::ArchivedPack pack = PackOfJob(job);
-    verifier::Facts facts;
-    const verifier::Examined examined =
-        verifier::Examine(pack, fmt::format("{}/{}.evpack", work, i), policy,
-                          {.at = brief.at("at"), .facts = &facts});
+    const Message order = Message::parse(line);
+    const review::Job job = review::Job::Decode(BytesOf(order.at("what")));
+    review::Tallies tallies;
+    const review::Examined examined =
+        review::Examine(job, fmt::format("{}/{}.evpack", work, i), policy,
+                        {.at = brief.at("at"), .tallies = &tallies});
     // What is not the entry's pack says nothing of the entry's run.
-    if (!examined.result.error.empty()) facts = {};
-    for (const verifier::FactRow& row : facts.rows)
-      written += tables[TableOf(row)].Add(FactLine(pack.entry.id, row));
-    const Message result = {{"job", job.at("job")},
+    if (!examined.result.error.empty()) tallies = {};
+    // The first round gave the rows.
+    if (!job.drills.empty()) tallies.rows.clear();
+    for (const review::TallyRow& row : tallies.rows)
+      written += tables[TableOf(row)].Add(TallyLine(job.pack.entry.id, row));
+    const Message result = {{"job", order.at("job")},
                             {"examined", format::ToBase64(examined.Encode())},
-                            {"omissions", facts.omissions}};
+                            {"omissions", tallies.omissions}};
     written += results.Add(result.dump() + "\n");
   }
   results.Close();
@@ -127,27 +125,29 @@ int ExamineJobs(const std::string& work) {
 // What the examiners said. It refuses a result that is lost or doubled.
 class Results {
  public:
-  Results(const std::string& work, size_t count) : file_(WorkInput(work, "examined")) {
-    std::streamoff offset = 0;
-    for (std::string line; std::getline(file_, line); offset += std::ssize(line) + 1) {
-      const Message result = Message::parse(line);
-      if (result.at("job") != offsets_.size())
-        Fail("the result for pack {} of the ledger is not in its place", offsets_.size());
-      offsets_.push_back(offset);
-      const verifier::Examined examined = Decode(result);
-      if (examined.kind == verifier::Examined::Kind::kRun && examined.result.error.empty()) ++runs_;
+  Results(const std::string& work, size_t count)
+      : file_(WorkInput(work, "examined")), offsets_(count) {}
+
+  // Reads on: the results of these jobs, which replace any earlier ones.
+  void AddRound(const std::vector<size_t>& jobs) {
+    size_t count = 0;
+    file_.clear();
+    file_.seekg(end_);
+    for (std::string line; std::getline(file_, line); end_ += std::ssize(line) + 1, ++count) {
+      if (count == jobs.size() || Message::parse(line).at("job") != jobs[count])
+        Fail("the result for pack {} of the ledger is not in its place", count);
+      offsets_[jobs[count]] = end_;
     }
-    if (offsets_.size() != count)
-      Fail("the workers gave {} for {}", Count(offsets_.size(), "result"), Count(count, "pack"));
+    if (count != jobs.size())
+      Fail("the workers gave {} for {}", Count(count, "result"), Count(jobs.size(), "pack"));
   }
 
-  size_t runs() const { return runs_; }
-  verifier::Examined Examined(size_t job) { return Decode(Read(job)); }
+  review::Examined Examined(size_t job) { return Decode(Read(job)); }
   std::vector<std::string> Omissions(size_t job) { return Read(job).at("omissions"); }
 
  private:
-  static verifier::Examined Decode(const Message& result) {
-    return verifier::Examined::Decode(BytesOf(result.at("examined")));
+  static review::Examined Decode(const Message& result) {
+    return review::Examined::Decode(BytesOf(result.at("examined")));
   }
   Message Read(size_t job) {
     std::string line;
@@ -158,7 +158,7 @@ class Results {
 
   std::ifstream file_;
   std::vector<std::streamoff> offsets_;
-  size_t runs_ = 0;
+  std::streamoff end_ = 0;
 };
 
 std::string Renamed(std::string text, const std::string& from, const std::string& to) {
@@ -168,7 +168,7 @@ std::string Renamed(std::string text, const std::string& from, const std::string
 }
 
 // Problems name the archive, and not the copy in which they were found.
-archive::CheckedLedger CheckMirror(const LeadArguments& arguments, const Gate& gate) {
+archive::CheckedLedger CheckMirror(const LeadArguments& arguments, const ReviewGate& gate) {
   const std::string mirror = arguments.work + "/mirror";
   std::vector<std::string> files;
   std::ifstream listing = WorkInput(arguments.work, "listing");
@@ -194,7 +194,7 @@ void EndTurn() { WriteAll(STDIN_FILENO, ".", "the socket to the driver"); }
 
 int Lead(const LeadArguments& arguments) {
   AwaitTurn();
-  const Gate gate("evpack", arguments);
+  const ReviewGate gate("evpack", arguments);
   if (gate.options().detail)
     Fail("a cluster audit writes no HTML; use `evpack archive audit`, or another format");
   ProtectArchive(arguments, gate);
@@ -205,31 +205,43 @@ int Lead(const LeadArguments& arguments) {
   const archive::CheckedLedger ledger =
       arguments.mirrored ? CheckMirror(arguments, gate)
                          : CheckArchive(arguments, gate, folder, archive::ListFiles(folder));
-  const auto pack_of = [&](size_t job) { return PackOf(folder, ledger.holdings[job]); };
   const Message brief = {{"policy", format::ToBase64(gate.policy().source().SerializeAsString())},
                          {"at", gate.options().at}};
   WriteNewFile(arguments.work + "/brief", brief.dump());
-  WorkOutput jobs(arguments.work, "jobs");
-  std::unordered_map<std::string, size_t> job_at;
-  for (size_t job = 0; job < ledger.holdings.size(); ++job) {
-    const verifier::ArchivedPack pack = pack_of(job);
-    jobs.Add(JobOf(job, pack).dump() + "\n");
-    job_at.emplace(Printable(pack.path), job);
-  }
-  jobs.Close();
+  const size_t count = ledger.holdings.size();
+  review::AuditRounds rounds(count);
+  const auto job_of = [&](size_t number) {
+    review::Job job = JobOf(folder, ledger.holdings[number]);
+    job.drills = rounds.DrillsFor(number);
+    return job;
+  };
+  std::vector<size_t> all(count);
+  std::iota(all.begin(), all.end(), 0);
+  WriteJobs(arguments.work, all, job_of);
   EndTurn();
 
   AwaitTurn();
-  Results results(arguments.work, ledger.holdings.size());
+  Results results(arguments.work, count);
+  results.AddRound(all);
+  for (const size_t job : all) rounds.Add(job, results.Examined(job));
+  const std::vector<size_t> again = rounds.Again();
+  WriteJobs(arguments.work, again, job_of);
+  EndTurn();
+
+  AwaitTurn();
+  results.AddRound(again);
+  std::unordered_map<std::string, size_t> job_at;
+  for (const size_t job : all)
+    job_at.emplace(Printable(JobOf(folder, ledger.holdings[job]).path), job);
   WorkOutput verdicts(arguments.work, "verdicts");
-  const auto add_row = [&](const verifier::PackResult& result) {
+  const auto add_row = [&](const review::PackResult& result) {
     const auto found = job_at.find(result.path);
     if (found == job_at.end()) return verdicts.Add(VerdictLine(result, nullptr, {}));
-    const verifier::ArchivedPack pack = pack_of(found->second);
-    return verdicts.Add(VerdictLine(result, &pack, results.Omissions(found->second)));
+    return verdicts.Add(
+        VerdictLine(result, &ledger.holdings[found->second], results.Omissions(found->second)));
   };
   const int code = ReportAudit(
-      arguments, gate, ledger, results.runs(), [&](size_t job) { return results.Examined(job); },
+      arguments, gate, ledger, rounds.runs(), [&](size_t job) { return results.Examined(job); },
       add_row);
   verdicts.Close();
   EndTurn();

@@ -11,6 +11,7 @@
 #include "config/config.h"
 #include "importers/kinds.h"
 #include "importers/lint.h"
+#include "reports/wording.h"
 #include "review/config_review.h"
 #include "review/suggest.h"
 #include "rules/host.h"
@@ -94,7 +95,7 @@ v1::Destinations Target(const ConfigArguments& arguments, importers::FenceQuery&
   return target;
 }
 
-std::string Place(const v1::Origin& origin, const Group& group) {
+std::string Location(const v1::Origin& origin, const Group& group) {
   if (origin.file().empty()) return Printable(group.files[0]);
   return Printable(origin.file()) + (origin.line() == 0 ? "" : ":" + std::to_string(origin.line()));
 }
@@ -109,8 +110,8 @@ int Reach(const ConfigArguments& arguments) {
       arguments.to.empty() ? v1::Destinations() : Target(arguments, query);
   importers::Imported imported = importers::ImportFence(groups[0].kind, query);
   if (arguments.to.empty()) {
-    for (const std::string& line : verifier::DescribeFences(imported.readings))
-      std::cout << line << '\n';
+    for (const review::Remark& line : review::DescribeFences(imported.readings))
+      std::cout << reports::Words(line) << '\n';
     return 0;
   }
   if (imported.to_pod) {
@@ -120,14 +121,14 @@ int Reach(const ConfigArguments& arguments) {
     *network.add_exits() = *imported.to_pod;
   }
   constexpr std::array kWords = {"deny", "maybe", "allow"};
-  const verifier::Answer answer = verifier::CanReach(imported.readings, target);
-  std::cout << kWords.at(answer.word) << "  " << answer.reason << '\n';
+  const review::Answer answer = review::CanReach(imported.readings, target);
+  std::cout << kWords.at(answer.word) << "  " << reports::Words(answer.reason) << '\n';
   return 0;
 }
 
 struct Checked {
   Group group;
-  verifier::ConfigResult result;
+  review::ConfigResult result;
   std::vector<importers::Warning> warnings;
 };
 
@@ -135,20 +136,17 @@ void PrintText(const Checked& checked) {
   const auto& [group, result, warnings] = checked;
   std::cout << fmt::format("{}  {}, {}\n", Printable(Join(group.files, ", ")), group.kind,
                            Name(result.verdict));
-  for (const std::string& assumption : result.assumptions)
-    std::cout << "  assuming that " << assumption << '\n';
-  std::vector<std::string> said;
-  for (const auto& [obligation, finding, origin, witness] : result.findings) {
-    // A2 repeats much of R2.
-    if (finding.fix.starts_with("see ") || std::ranges::count(said, finding.message) > 0) continue;
-    said.push_back(finding.message);
-    std::cout << fmt::format("{}: {} {}: {}\n", Place(origin, group), obligation,
-                             Name(finding.verdict), finding.message);
+  for (const verifier::Statement& assumption : result.assumptions)
+    std::cout << "  assuming that " << reports::Words(assumption) << '\n';
+  for (const auto& [obligation, finding, origin, example, is_cause] : result.findings) {
+    if (!is_cause) continue;
+    std::cout << fmt::format("{}: {} {}: {}\n", Location(origin, group), obligation,
+                             Name(finding.verdict), reports::MessageOf(finding));
     if (!finding.path.empty()) std::cout << "    " << Join(finding.path, " -> ") << '\n';
-    std::cout << "    fix: " << finding.fix << '\n';
+    std::cout << "    fix: " << reports::FixOf(finding) << '\n';
   }
   for (const auto& [origin, message] : warnings)
-    std::cout << Place(origin, group) << ": warning: " << Printable(message) << '\n';
+    std::cout << Location(origin, group) << ": warning: " << Printable(message) << '\n';
 }
 
 Json ToJson(const Checked& checked) {
@@ -162,18 +160,21 @@ Json ToJson(const Checked& checked) {
   Json json = {{"files", Json::array()},
                {"kind", group.kind},
                {"verdict", Name(checked.result.verdict)},
-               {"assumptions", checked.result.assumptions},
+               {"assumptions", Json::array()},
                {"findings", Json::array()},
                {"warnings", Json::array()}};
+  for (const verifier::Statement& assumption : checked.result.assumptions)
+    json["assumptions"].push_back(reports::Words(assumption));
   for (const std::string& file : group.files) json["files"].push_back(Printable(file));
-  for (const auto& [obligation, finding, origin, witness] : checked.result.findings) {
+  for (const auto& [obligation, finding, origin, example, is_cause] : checked.result.findings) {
     json["findings"].push_back(
         placed(origin, {{"obligation", obligation},
+                        {"code", Name(finding.what.code)},
                         {"verdict", Name(finding.verdict)},
-                        {"message", finding.message},
-                        {"witness", witness.empty() ? Json() : Json(witness)},
+                        {"message", reports::MessageOf(finding)},
+                        {"witness", example.empty() ? Json() : Json(example)},
                         {"path", finding.path},
-                        {"fix", finding.fix}}));
+                        {"fix", reports::FixOf(finding)}}));
   }
   for (const auto& [origin, message] : checked.warnings)
     json["warnings"].push_back(placed(origin, {{"message", Printable(message)}}));
@@ -186,7 +187,7 @@ int Check(const ConfigArguments& arguments) {
   const verifier::Policy policy(arguments.policy.empty() ? config::ParsePolicy("version: 1", "")
                                                          : config::ReadPolicy(arguments.policy));
   if (arguments.suggest) {
-    std::cout << verifier::SuggestSystems(arguments.files, policy);
+    std::cout << review::SuggestSystems(arguments.files, policy);
     return 0;
   }
   Verdict worst = Verdict::kProven;
@@ -194,7 +195,7 @@ int Check(const ConfigArguments& arguments) {
   for (const Group& group : Groups(arguments, arguments.merge)) {
     const importers::Imported imported =
         importers::ImportFence(group.kind, {group.files, ParseLabels(arguments.as, "--as")});
-    const Checked checked{group, verifier::JudgeConfig(imported.readings, policy),
+    const Checked checked{group, review::JudgeConfig(imported.readings, policy),
                           importers::Lint(imported)};
     worst = std::max(worst, checked.result.verdict);
     arguments.format == "json" ? configs.push_back(ToJson(checked)) : PrintText(checked);

@@ -2,7 +2,7 @@
 #include <memory>
 
 #include "cli/commands.h"
-#include "review/overview.h"
+#include "reports/text/overview.h"
 
 namespace evpack::cli {
 
@@ -11,9 +11,9 @@ void AddInfoCommand(Command program) {
   Command info = program.Add("info", "Show what the agent could do, and what it did");
   info.Option("PACK", *path, "The pack, or - for standard input", Command::kRequired);
   info.Run([path] {
-    const verifier::Overview overview = verifier::Summarise(*path);
-    std::cout << overview.text;
-    return verifier::ExitCode(verifier::PackResult{.integrity = overview.integrity});
+    const review::Overview overview = review::Summarise(*path);
+    std::cout << reports::OverviewText(overview);
+    return review::ExitCode(review::PackResult{.integrity = overview.pack.integrity});
   });
 }
 

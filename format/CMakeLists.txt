@@ -12,7 +12,7 @@ if(crypto_FOUND)
   set_source_files_properties(sha256.cc PROPERTIES COMPILE_DEFINITIONS EVPACK_HAVE_LIBCRYPTO)
 endif()
 
-evpack_tests(format evpack_testing PkgConfig::zstd)
+evpack_tests(format evpack_testing evpack_reports PkgConfig::zstd)
 
 if(EVPACK_SANITIZE STREQUAL "thread")
   # Apart, so that this build needs no verifier.

@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "config/config.h"
 #include "format/reader.h"
+#include "reports/wording.h"
 #include "review/verify.h"
 #include "testing/forger.h"
 #include "testing/scenario.h"
@@ -122,17 +123,18 @@ class HostileRun : public ::testing::Test {
     return std::getenv("EVPACK_EXHAUSTIVE") != nullptr ? 1 : sampled;
   }
 
-  verifier::PackResult Verify(std::string_view pack) const {
-    return verifier::VerifyBytes(pack, policy_, {.at = testing::kRunTime});
+  review::PackResult Verify(std::string_view pack) const {
+    return review::VerifyBytes(pack, policy_, {.at = testing::kRunTime});
   }
 
   ::testing::AssertionResult ProvesNothing(std::string_view pack, Integrity integrity,
                                            std::string_view words) const {
-    const verifier::PackResult result = Verify(pack);
+    const review::PackResult result = Verify(pack);
     const std::string verdicts = testing::Verdicts(result);
     std::string said = result.error;
     for (const verifier::Obligation& precondition : result.preconditions) {
-      for (const verifier::Finding& finding : precondition.findings) said += finding.message + "\n";
+      for (const verifier::Finding& finding : precondition.findings)
+        said += reports::MessageOf(finding) + "\n";
     }
     if (result.integrity == integrity && verdicts.find('P') == std::string::npos &&
         said.find(words) != std::string::npos) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -27,6 +28,21 @@ struct LedgerEntry {
   static LedgerEntry Decode(std::string_view leaf);
 
   bool operator==(const LedgerEntry&) const = default;
+};
+
+// What a ledger says of one pack that it holds.
+struct ArchivedPack {
+  // Of its `add` entry.
+  uint64_t index = 0;
+  int64_t added = 0;
+  // The time of the entry before that one, or `added` if there is none.
+  int64_t preceded = 0;
+  // Its last entry, which names its file.
+  LedgerEntry entry;
+  // The ledger's; empty unless it is sound.
+  std::string origin;
+  // When a quorum of witnesses first cosigned a checkpoint with its `add` entry.
+  std::optional<int64_t> witnessed;
 };
 
 // "add" or "redact".

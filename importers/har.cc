@@ -145,7 +145,7 @@ class HarReader : public nlohmann::json_sax<Json> {
   }
 
  private:
-  enum Place : uint8_t { kOutside, kRoot, kLog, kEntries, kEntry, kRequest, kResponse };
+  enum Depth : uint8_t { kOutside, kRoot, kLog, kEntries, kEntry, kRequest, kResponse };
 
   struct Entry {
     size_t line = 0;
@@ -155,7 +155,7 @@ class HarReader : public nlohmann::json_sax<Json> {
     std::string status;
   };
 
-  bool In(Place place) const { return skipped_ == 0 && place_ == place; }
+  bool In(Depth depth) const { return skipped_ == 0 && depth_ == depth; }
 
   std::string* Wanted() {
     if (In(kEntry) && key_ == "startedDateTime") return &entry_.started;
@@ -169,7 +169,7 @@ class HarReader : public nlohmann::json_sax<Json> {
     return true;
   }
 
-  std::optional<Place> Inner(bool object) const {
+  std::optional<Depth> Inner(bool object) const {
     if (!object) return In(kLog) && key_ == "entries" ? std::optional(kEntries) : std::nullopt;
     if (In(kOutside)) return kRoot;
     if (In(kRoot) && key_ == "log") return kLog;
@@ -180,10 +180,10 @@ class HarReader : public nlohmann::json_sax<Json> {
   }
 
   bool Enter(bool object) {
-    if (const std::optional<Place> inner = Inner(object)) {
-      place_ = *inner;
-      saw_entries_ = saw_entries_ || place_ == kEntries;
-      if (place_ == kEntry) entry_ = {.line = input_.line()};
+    if (const std::optional<Depth> inner = Inner(object)) {
+      depth_ = *inner;
+      saw_entries_ = saw_entries_ || depth_ == kEntries;
+      if (depth_ == kEntry) entry_ = {.line = input_.line()};
     } else {
       Scalar();
       ++skipped_;
@@ -196,8 +196,8 @@ class HarReader : public nlohmann::json_sax<Json> {
     if (skipped_ > 0) {
       --skipped_;
     } else {
-      if (place_ == kEntry) Report();
-      place_ = place_ == kResponse ? kEntry : static_cast<Place>(place_ - 1);
+      if (depth_ == kEntry) Report();
+      depth_ = depth_ == kResponse ? kEntry : static_cast<Depth>(depth_ - 1);
     }
     input_.Want(false, skipped_ == 0);
     return true;
@@ -226,7 +226,7 @@ class HarReader : public nlohmann::json_sax<Json> {
 
   ThinnedJson& input_;
   ActivitySink& sink_;
-  Place place_ = kOutside;
+  Depth depth_ = kOutside;
   // How deep the parser is in something of no interest.
   size_t skipped_ = 0;
   std::string key_;

@@ -119,6 +119,7 @@ class FenceRecorder {
       v1::Credential credential;
       credential.set_name(name);
       credential.set_step(v1::Credential::REACHABLE);
+      credential.set_reads_unseen(true);
       if (credentials_.insert(name).second) writer_.Append(source_, credential);
     }
   }

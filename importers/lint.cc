@@ -18,7 +18,7 @@ namespace evpack::importers {
 namespace {
 
 using rules::DestinationSet;
-using Place = std::pair<std::string, uint32_t>;
+using ConfigLine = std::pair<std::string, uint32_t>;
 
 // The search for shadows is quadratic, so it stops here.
 constexpr int kMostRules = 2000;
@@ -26,7 +26,7 @@ constexpr int kMostRules = 2000;
 // From least to most alive. One line can yield several rules, and the most alive of them counts.
 enum class Life { kMatchesNothing, kShadowed, kAlive };
 
-void FindLife(const v1::Exit& exit, std::map<Place, Life>& lives) {
+void FindLife(const v1::Exit& exit, std::map<ConfigLine, Life>& lives) {
   DestinationSet decided;
   int seen = 0;
   for (const v1::Rule& rule : exit.rules()) {
@@ -106,7 +106,7 @@ void FindOpenWildcards(const v1::Rule& rule, std::vector<Warning>& warnings) {
 
 std::vector<Warning> Lint(const Imported& imported) {
   std::vector<Warning> warnings = imported.warnings;
-  std::map<Place, Life> lives;
+  std::map<ConfigLine, Life> lives;
   for (const v1::FenceReading& reading : imported.readings) {
     for (const v1::Exit& exit : reading.fence().network().exits()) {
       FindLife(exit, lives);

@@ -243,7 +243,8 @@ std::optional<rules::Host> Client(const FenceQuery& query, Conf& conf) {
 
 std::optional<Access> ReadAccess(const Directive& directive, Acls& acls, Conf& conf) {
   if (directive.words.empty() || !Among(directive.words[0], "allow deny")) {
-    Fail("{}: http_access needs `allow` or `deny` next, in lower case", Place(directive.origin));
+    Fail("{}: http_access needs `allow` or `deny` next, in lower case",
+         FileAndLine(directive.origin));
   }
   Access access{directive.words[0] == "allow" ? v1::ACTION_ALLOW : v1::ACTION_DENY,
                 acls.Tests(directive, 1), directive.origin};
@@ -346,7 +347,7 @@ Imported Import(const FenceQuery& query) {
   // An ACL is evaluated once for each view.
   std::set<std::pair<std::string, std::string>> seen;
   for (const Warning& warning : conf.warnings()) {
-    if (seen.emplace(Place(warning.origin), warning.message).second) {
+    if (seen.emplace(FileAndLine(warning.origin), warning.message).second) {
       imported.warnings.push_back(warning);
     }
   }

@@ -132,7 +132,7 @@ Acls::Acls(Conf& conf, std::optional<rules::Host> client)
 
 void Acls::Define(const Directive& directive) {
   if (directive.words.size() < 2) {
-    Fail("{}: this ACL has no type; write `acl NAME TYPE VALUE...`", Place(directive.origin));
+    Fail("{}: this ACL has no type; write `acl NAME TYPE VALUE...`", FileAndLine(directive.origin));
   }
   const std::string name = Lower(directive.words[0]);
   const std::string& type = directive.words[1];
@@ -143,7 +143,7 @@ void Acls::Define(const Directive& directive) {
   Acl& acl = acls_[name];
   if (!acl.type.empty() && acl.type != type) {
     Fail("{}: the ACL {} already has the type {}; give this one another name",
-         Place(directive.origin), Printable(directive.words[0]), Printable(acl.type));
+         FileAndLine(directive.origin), Printable(directive.words[0]), Printable(acl.type));
   }
   acl.type = type;
   TakeFlags(acl, values);
@@ -167,8 +167,8 @@ void Acls::TakeFlags(Acl& acl, std::vector<Word>& values) {
     } else if (Among(flag.text, "-i +i -n")) {
       conf_.Warn(flag.origin, fmt::format("Squid 5 refuses {} for {}", flag.text, acl.type));
     } else {
-      Fail("{}: {} has no flag {}; put `--` before a value that looks like one", Place(flag.origin),
-           acl.type, Printable(flag.text));
+      Fail("{}: {} has no flag {}; put `--` before a value that looks like one",
+           FileAndLine(flag.origin), acl.type, Printable(flag.text));
     }
   }
 }
@@ -177,7 +177,7 @@ void Acls::Check(const std::vector<Word>& tests) const {
   if (!conf_.unread().empty()) return;
   for (const Word& test : tests) {
     if (test.text.empty() || acls_.contains(NameOf(test))) continue;
-    Fail("{}: no ACL is named {}; define it above this line", Place(test.origin),
+    Fail("{}: no ACL is named {}; define it above this line", FileAndLine(test.origin),
          Printable(NameOf(test)));
   }
 }
@@ -217,8 +217,8 @@ Match Acls::Matches(const Word& test, View view) {
   std::optional<Match>& match = found->second.matches.at(static_cast<size_t>(view));
   if (!match) {
     if (++depth_ > kMaxNesting) {
-      Fail("{}: the ACL {} holds itself, or nests over {} deep; flatten it", Place(test.origin),
-           Printable(found->first), kMaxNesting);
+      Fail("{}: the ACL {} holds itself, or nests over {} deep; flatten it",
+           FileAndLine(test.origin), Printable(found->first), kMaxNesting);
     }
     match = Evaluate(found->second, found->first, view);
     --depth_;

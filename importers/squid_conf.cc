@@ -106,7 +106,7 @@ class Conditions {
     }
     if (directive.name != "else" && directive.name != "endif") return false;
     if (open_.empty()) {
-      Fail("{}: `{}` has no `if`; remove it", Place(directive.origin), directive.name);
+      Fail("{}: `{}` has no `if`; remove it", FileAndLine(directive.origin), directive.name);
     }
     if (directive.name == "endif") {
       open_.pop_back();
@@ -122,7 +122,8 @@ class Conditions {
     return std::ranges::any_of(open_, [](const Block& block) { return block.state != kTrue; });
   }
   void Finish() const {
-    if (!open_.empty()) Fail("{}: this `if` never ends; add `endif`", Place(open_.back().origin));
+    if (!open_.empty())
+      Fail("{}: this `if` never ends; add `endif`", FileAndLine(open_.back().origin));
   }
 
  private:
@@ -232,10 +233,12 @@ void Conf::Include(const std::string& pattern, const Directive& directive) {
       return fs::equivalent(open, path, ignored);
     };
     if (std::ranges::any_of(open_, same)) {
-      Fail("{}: {} includes itself; break the cycle", Place(directive.origin), Printable(path));
+      Fail("{}: {} includes itself; break the cycle", FileAndLine(directive.origin),
+           Printable(path));
     }
     if (open_.size() > kMaxDepth) {
-      Fail("{}: includes nest over {} deep; flatten them", Place(directive.origin), kMaxDepth);
+      Fail("{}: includes nest over {} deep; flatten them", FileAndLine(directive.origin),
+           kMaxDepth);
     }
     Read(path, directive.conditional);
   }
@@ -316,7 +319,7 @@ std::vector<Word> Conf::Values(const Directive& directive, size_t first) {
   return values;
 }
 
-std::string Place(const v1::Origin& origin) {
+std::string FileAndLine(const v1::Origin& origin) {
   return fmt::format("{}:{}", Printable(origin.file()), origin.line());
 }
 

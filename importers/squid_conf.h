@@ -62,7 +62,7 @@ class Conf {
 };
 
 // `FILE:LINE`.
-std::string Place(const v1::Origin& origin);
+std::string FileAndLine(const v1::Origin& origin);
 // Whether `word` is one of the words of `list`, which single spaces separate.
 bool Among(std::string_view word, std::string_view list);
 // Whether a directive is known to change neither where requests go nor which of them leave.

@@ -23,14 +23,14 @@ struct AccessLog {
 };
 
 std::string Doubt(const squid::Directive& directive, std::string_view what) {
-  return fmt::format("{}: {}", squid::Place(directive.origin), what);
+  return fmt::format("{}: {}", squid::FileAndLine(directive.origin), what);
 }
 
 // `formats` holds the `logformat`s so far, by name.
 AccessLog ReadAccessLog(const squid::Directive& directive,
                         const std::map<std::string, SquidLogSetup>& formats) {
   const std::string& place = directive.words.front();
-  AccessLog log{place.substr(place.find(':') + 1), {.where = squid::Place(directive.origin)}};
+  AccessLog log{place.substr(place.find(':') + 1), {.where = squid::FileAndLine(directive.origin)}};
   std::string doubt;
   // Without a module, a path means stdio.
   if (!place.starts_with("stdio:") && place.find(':') != std::string::npos) {
@@ -75,7 +75,7 @@ std::vector<AccessLog> ReadAccessLogs(const squid::Conf& conf) {
     if (general.empty()) general = GeneralDoubt(directive);
     if (directive.name == "logformat") {
       formats[words.front()] = {Join({words.begin() + 1, words.end()}, " "),
-                                squid::Place(directive.origin), ""};
+                                squid::FileAndLine(directive.origin), ""};
     }
     if (directive.name != "access_log" && directive.name != "cache_access_log") continue;
     if (words.front() == "none") {
@@ -91,7 +91,8 @@ std::vector<AccessLog> ReadAccessLogs(const squid::Conf& conf) {
         hidden.empty() ? "the configuration has no `access_log stdio:PATH`" : hidden;
   }
   if (!conf.unread().empty()) {
-    general = squid::Place(conf.unread().front().origin) + ": some configuration was not read";
+    general =
+        squid::FileAndLine(conf.unread().front().origin) + ": some configuration was not read";
   }
   for (AccessLog& log : logs) {
     if (!general.empty()) log.setup.doubt = general;

@@ -175,7 +175,7 @@ std::vector<std::string> Ports(std::span<const Word> values) {
     const auto last = Decimal(ends.back());
     if (ends.size() > 2 || !first || !last || *first > *last || *last > 65535) {
       Fail("{}: `{}` is no port; write a number up to 65535, or a range such as 8000-8999",
-           Place(value.origin), Printable(value.text));
+           FileAndLine(value.origin), Printable(value.text));
     }
     if (*last > 0) ranges.emplace_back(std::max(*first, 1U), *last);
   }

@@ -200,6 +200,10 @@ const Explanation* FindExplanation(std::string_view id) {
   return nullptr;
 }
 
+std::string_view TitleOf(std::string_view id) {
+  return std::ranges::find(kExplanations, id, &Explanation::id)->title;
+}
+
 std::string ExplanationText(const Explanation& explanation) {
   std::string place = fmt::format("an obligation of the claim `{}`", explanation.family);
   if (explanation.family == "precondition") place = "a precondition of every claim";

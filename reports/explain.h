@@ -22,6 +22,8 @@ struct Explanation {
 std::span<const Explanation> Explanations();
 // Takes any letter case, `-` for `_`, and a finding's id for its obligation's. Null if unknown.
 const Explanation* FindExplanation(std::string_view id);
+// The title of an id that a result has.
+std::string_view TitleOf(std::string_view id);
 // As `packverify --explain` prints it.
 std::string ExplanationText(const Explanation& explanation);
 

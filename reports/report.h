@@ -8,8 +8,8 @@
 #include <string>
 #include <string_view>
 
+#include "review/result.h"
 #include "review/summary.h"
-#include "verifier/result.h"
 
 namespace evpack::format {
 class Signer;
@@ -47,8 +47,8 @@ class Report {
  public:
   virtual ~Report() = default;
 
-  virtual void Add(const verifier::PackResult& pack) = 0;
-  virtual void Finish(const verifier::Summary& summary) = 0;
+  virtual void Add(const review::PackResult& pack) = 0;
+  virtual void Finish(const review::Summary& summary) = 0;
 };
 
 std::unique_ptr<Report> TextReport(Context context);

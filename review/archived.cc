@@ -14,24 +14,23 @@
 #include "format/limits.h"
 #include "format/sha256.h"
 #include "review/roster.h"
-#include "verifier/run/run.h"
+#include "verifier/judge.h"
+#include "verifier/run/drills.h"
 
-namespace evpack::verifier {
+namespace evpack::review {
 namespace {
 
-// Beyond the policy's skew. An archive's clock is not among those that order a run.
-constexpr int64_t kArchiveClockSlack = 5 * kMinute;
 constexpr size_t kLargestRoster = 256 * format::kMiB;
 constexpr std::string_view kOtherHash = "was edited or swapped: it has another SHA-256";
 
-Examined Unexamined(const ArchivedPack& pack, std::string_view why) {
-  return {.result = Unjudged(pack.path, why)};
+Examined Unexamined(const Job& job, std::string_view why) {
+  return {.result = Unjudged(job.path, why)};
 }
 
-Examined NotAsEntered(const ArchivedPack& pack, std::string_view how) {
+Examined NotAsEntered(const Job& job, std::string_view how) {
   Examined examined =
-      Unexamined(pack, fmt::format("the pack of entry {} {}; restore it from a copy of the archive",
-                                   pack.index, how));
+      Unexamined(job, fmt::format("the pack of entry {} {}; restore it from a copy of the archive",
+                                  job.pack.index, how));
   examined.result.integrity = Integrity::kTampered;
   return examined;
 }
@@ -58,54 +57,20 @@ Examined::Kind KindOf(const Evidence& evidence, const Run& run) {
                                              : Examined::Kind::kRoster;
 }
 
-// Of the records that the agent could not date.
-std::optional<int64_t> LastDate(const Run& run) {
-  std::optional<int64_t> last;
-  for (const Stream* stream : run.streams) {
-    if (stream->key->vantage() != v1::VANTAGE_OUTSIDE || stream->dates.most == INT64_MIN) continue;
-    last = std::max(last.value_or(INT64_MIN), stream->dates.most);
-  }
-  return last;
-}
-
-// P4.
-Obligation EntryDated(const ArchivedPack& pack, const Run& run, int64_t& delay) {
-  Check check("P4", "entry dated honestly");
-  const char* fix = "find out whose clock was wrong, the archive's or the recorder's";
-  const int64_t latest = Plus(pack.added, Plus(run.skew, kArchiveClockSlack));
-  const std::optional<int64_t> last = LastDate(run);
-  if (last > latest) {
-    check.Doubt({fmt::format("entry {} is backdated: it says {}, and the pack has a record of {}",
-                             pack.index, FormatTime(pack.added), FormatTime(*last)),
-                 fix});
-  }
-  if (pack.preceded > latest) {
-    check.Doubt({fmt::format("entry {} is backdated: it says {}, and the entry before it says {}",
-                             pack.index, FormatTime(pack.added), FormatTime(pack.preceded)),
-                 "find out when the archive's clock was wrong"});
-  }
-  if (last) {
-    delay = std::max<int64_t>(Minus(pack.added, *last / kSecond * kSecond), 0);
-    check.Summarise(fmt::format("{} after the run, as entry {}",
-                                delay == 0 ? "under 1 s" : FormatDuration(delay), pack.index));
-  }
-  return check.Finish();
-}
-
 // What is no run has no claims, so all that can be wrong with it is an error.
-void ReduceToError(const ArchivedPack& pack, bool cut, PackResult& result) {
+void ReduceToError(const Job& job, bool cut, PackResult& result) {
   const bool unsound = result.integrity >= Integrity::kUntrusted;
   const Obligation& part = unsound ? result.preconditions.front() : result.preconditions.back();
   PackResult reduced{.path = result.path};
   if (!part.findings.empty()) {
-    reduced = Unjudged(pack.path, part.findings.front().message + "; " + part.findings.front().fix);
+    reduced = Unjudged(job.path, "");
+    reduced.error_ends_in = part.findings.front().what;
     if (unsound) reduced.integrity = result.integrity;
   } else if (cut) {
-    reduced =
-        Unjudged(pack.path, fmt::format("the pack of entry {} is unsealed, and stops before "
-                                        "it shows a run, so a run, a roster or a failed drill "
-                                        "may have been cut short; find out what it was",
-                                        pack.index));
+    reduced = Unjudged(job.path, fmt::format("the pack of entry {} is unsealed, and stops before "
+                                             "it shows a run, so a run, a roster or a failed drill "
+                                             "may have been cut short; find out what it was",
+                                             job.pack.index));
     reduced.only_doubt = true;
   }
   // A roster is judged again with these.
@@ -114,40 +79,42 @@ void ReduceToError(const ArchivedPack& pack, bool cut, PackResult& result) {
   result = std::move(reduced);
 }
 
-Examined ExamineOpen(const ArchivedPack& pack, int fd, const Policy& policy, Options options) {
+Examined ExamineOpen(const Job& job, int fd, const Policy& policy, Options options) {
   Examined examined;
   PackResult& result = examined.result;
   bool cut = false;
   options.digests = true;
-  options.onlooker = [&](const Evidence& evidence, const Run& run, PackResult& judged) {
-    examined.kind = KindOf(evidence, run);
+  const format::ArchivedPack& pack = job.pack;
+  options.onlooker = [&](const Case& judged) {
+    examined.kind = KindOf(judged.evidence, judged.run);
     // The roll call tells of a roster that is cut.
     cut = examined.kind == Examined::Kind::kOtherStandalone &&
-          std::ranges::any_of(evidence.streams, [](const Stream& stream) {
+          std::ranges::any_of(judged.evidence.streams, [](const Stream& stream) {
             return stream.ending.state != format::Ending::State::kSealed;
           });
-    examined.drills = DrillsOf(run, judged);
-    const Obligation& dated =
-        judged.preconditions.emplace_back(EntryDated(pack, run, examined.delay));
-    for (Claim& claim : judged.claims) claim.verdict = std::max(claim.verdict, dated.verdict);
+    examined.failed_drills = FailedDrills(judged.run);
+    for (FailedDrill& drill : examined.failed_drills) drill.path = Printable(job.path);
+    examined.drill_window = DrillWindowOf(judged);
+    examined.delay = judged.run.DelayTo(pack.added).value_or(0);
   };
-  std::optional<Listing> listing;
-  if (!pack.origin.empty()) listing = {pack.entry.id, {pack.origin, pack.index, pack.witnessed}};
-  result = VerifyOpenFile(fd, pack.path, policy, options, listing);
+  Circumstances circumstances{.entry = pack, .drills = job.drills};
+  if (!pack.origin.empty())
+    circumstances.inclusion = {pack.entry.id, {pack.origin, pack.index, pack.witnessed}};
+  result = VerifyOpenFile(fd, job.path, policy, options, std::move(circumstances));
 
   const bool judged = result.error.empty();
   const bool is_roster = judged && examined.kind == Examined::Kind::kRoster;
-  if (is_roster && pack.entry.size > kLargestRoster)
-    Fail("{}: the roster is larger than the limit of {} bytes", pack.path, kLargestRoster);
-  if (judged && result.sha256 != pack.entry.sha256) return NotAsEntered(pack, kOtherHash);
+  if (is_roster && job.pack.entry.size > kLargestRoster)
+    Fail("{}: the roster is larger than the limit of {} bytes", job.path, kLargestRoster);
+  if (judged && result.sha256 != job.pack.entry.sha256) return NotAsEntered(job, kOtherHash);
   // Bytes that could not be judged have no hash yet, and a roster's are needed again.
   if (!judged || is_roster) {
-    if (HashOfFile(fd, pack.path, is_roster ? &examined.roster : nullptr) != pack.entry.sha256)
-      return NotAsEntered(pack, kOtherHash);
+    if (HashOfFile(fd, job.path, is_roster ? &examined.roster : nullptr) != job.pack.entry.sha256)
+      return NotAsEntered(job, kOtherHash);
   }
-  if (!judged) return Unexamined(pack, result.error);
-  if (result.id != pack.entry.id) return NotAsEntered(pack, "was swapped: it has another id");
-  if (examined.kind != Examined::Kind::kRun) ReduceToError(pack, cut, result);
+  if (!judged) return Unexamined(job, result.error);
+  if (result.id != job.pack.entry.id) return NotAsEntered(job, "was swapped: it has another id");
+  if (examined.kind != Examined::Kind::kRun) ReduceToError(job, cut, result);
   return examined;
 }
 
@@ -159,10 +126,10 @@ void CallRosters(const std::vector<Examined>& rosters, const Policy& policy, Rol
       return other.roster.size() > one.roster.size() && other.roster.starts_with(one.roster);
     };
     std::optional<PackResult> problem;
-    std::optional<Listing> listing;
-    if (one.result.archived) listing = {one.result.id, *one.result.archived};
+    std::optional<Inclusion> inclusion;
+    if (one.result.archived) inclusion = {one.result.id, *one.result.archived};
     if (std::ranges::none_of(rosters, continues))
-      problem = roll.AddRoster({one.result.path}, policy, one.roster, listing);
+      problem = roll.AddRoster({one.result.path}, policy, one.roster, inclusion);
     if (!problem && !one.result.error.empty()) problem = one.result;
     if (problem) add(*problem);
   }
@@ -170,23 +137,38 @@ void CallRosters(const std::vector<Examined>& rosters, const Policy& policy, Rol
 
 }  // namespace
 
-Examined Examine(const ArchivedPack& pack, const std::string& file, const Policy& policy,
+Examined Examine(const Job& job, const std::string& file, const Policy& policy,
                  const Options& options) {
   try {
     // A named pipe must not make this wait.
     const Fd fd(open(file.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY));
-    if (!fd && (errno == ENOENT || errno == ENOTDIR)) return NotAsEntered(pack, "was deleted");
+    if (!fd && (errno == ENOENT || errno == ENOTDIR)) return NotAsEntered(job, "was deleted");
     struct stat status {};
-    if (!fd || fstat(fd.get(), &status) != 0) FailErrno("{}: cannot open", pack.path);
-    if (!S_ISREG(status.st_mode)) return NotAsEntered(pack, "was swapped: it is no regular file");
-    if (static_cast<uint64_t>(status.st_size) != pack.entry.size) {
-      return NotAsEntered(pack, fmt::format("was edited or swapped: it has {}, not {}",
-                                            Count(status.st_size, "byte"), pack.entry.size));
+    if (!fd || fstat(fd.get(), &status) != 0) FailErrno("{}: cannot open", job.path);
+    if (!S_ISREG(status.st_mode)) return NotAsEntered(job, "was swapped: it is no regular file");
+    if (static_cast<uint64_t>(status.st_size) != job.pack.entry.size) {
+      return NotAsEntered(job, fmt::format("was edited or swapped: it has {}, not {}",
+                                           Count(status.st_size, "byte"), job.pack.entry.size));
     }
-    return ExamineOpen(pack, fd.get(), policy, options);
+    return ExamineOpen(job, fd.get(), policy, options);
   } catch (const Error& error) {
-    return Unexamined(pack, error.what());
+    return Unexamined(job, error.what());
   }
+}
+
+void AuditRounds::Add(size_t index, const Examined& examined) {
+  const std::lock_guard lock(mutex_);
+  windows_[index] = examined.drill_window;
+  history_.Add(examined.failed_drills);
+  if (examined.kind == Examined::Kind::kRun && examined.result.error.empty()) ++runs_;
+}
+
+std::vector<size_t> AuditRounds::Again() const {
+  std::vector<size_t> again;
+  for (size_t index = 0; index < windows_.size(); ++index) {
+    if (!DrillsFor(index).empty()) again.push_back(index);
+  }
+  return again;
 }
 
 Summary ConcludeAudit(const std::vector<PackResult>& problems, size_t count,
@@ -201,12 +183,12 @@ Summary ConcludeAudit(const std::vector<PackResult>& problems, size_t count,
   };
   for (const PackResult& problem : problems) add(problem);
 
-  FailedDrills failures;
+  DrillHistory history;
   std::vector<size_t> runs;
   std::vector<Examined> rosters;
   for (size_t i = 0; i < count; ++i) {
     Examined one = examined(i);
-    failures.Add(one.drills, one.result.path);
+    history.Add(one.failed_drills);
     if (one.kind == Examined::Kind::kRoster) {
       rosters.push_back(std::move(one));
     } else if (!one.result.error.empty()) {
@@ -219,8 +201,7 @@ Summary ConcludeAudit(const std::vector<PackResult>& problems, size_t count,
 
   std::optional<LongestDelay> slowest;
   for (const size_t i : runs) {
-    Examined run = examined(i);
-    if (failures.Flag(run.drills, run.result)) ApplyWaivers(policy, options.at, run.result);
+    const Examined run = examined(i);
     if (!slowest || run.delay > slowest->delay) slowest = {run.delay, run.result.path};
     add(run.result);
   }
@@ -229,7 +210,8 @@ Summary ConcludeAudit(const std::vector<PackResult>& problems, size_t count,
   Summary summary = builder.Finish();
   roll.Describe(summary);
   summary.longest_delay = slowest;
+  summary.failed_drills = history.All();
   return summary;
 }
 
-}  // namespace evpack::verifier
+}  // namespace evpack::review

@@ -1,12 +1,13 @@
-// Examined as bytes, for the way between the steps of an audit.
+// Jobs and their results as bytes, for the way between the steps of an audit.
 #include <bit>
 #include <tuple>
 #include <type_traits>
 
+#include "base/error.h"
 #include "format/bytes.h"
 #include "review/archived.h"
 
-namespace evpack::verifier {
+namespace evpack::review {
 namespace {
 
 // Each lists all members by position, so that one added to its struct stops the build here.
@@ -14,13 +15,22 @@ auto Members(Citation& value) {
   auto& [stream, index] = value;
   return std::tie(stream, index);
 }
+auto Members(Argument& value) {
+  auto& [kind, text, number] = value;
+  return std::tie(kind, text, number);
+}
+auto Members(Statement& value) {
+  auto& [code, arguments] = value;
+  return std::tie(code, arguments);
+}
 auto Members(Finding& value) {
-  auto& [verdict, id, message, fix, path, processes, records, waiver] = value;
-  return std::tie(verdict, id, message, fix, path, processes, records, waiver);
+  auto& [verdict, what, reported, id, path, processes, records, depends_on, cause, extent, waiver] =
+      value;
+  return std::tie(verdict, what, reported, id, path, processes, records, depends_on, waiver);
 }
 auto Members(Obligation& value) {
-  auto& [id, title, verdict, findings, records, assumptions, summary] = value;
-  return std::tie(id, title, verdict, findings, records, assumptions, summary);
+  auto& [id, verdict, findings, records, assumptions, summary] = value;
+  return std::tie(id, verdict, findings, records, assumptions, summary);
 }
 auto Members(Claim& value) {
   auto& [name, verdict, obligations] = value;
@@ -34,27 +44,41 @@ auto Members(Touch& value) {
   auto& [name, decoy, record, processes] = value;
   return std::tie(name, decoy, record, processes);
 }
-auto Members(LedgerPlace& value) {
+auto Members(LedgerPosition& value) {
   auto& [ledger, index, witnessed] = value;
   return std::tie(ledger, index, witnessed);
 }
 auto Members(PackResult& value) {
-  auto& [path, error, only_doubt, integrity, run_id, run_id_firm, task, streams, records, archived,
-         preconditions, claims, controls, measures, rotate, waivers, id, sha256, detail] = value;
-  return std::tie(path, error, only_doubt, integrity, run_id, run_id_firm, task, streams, records,
-                  archived, preconditions, claims, controls, measures, rotate, waivers, id, sha256);
+  auto& [path, error, error_ends_in, only_doubt, integrity, run_id, run_id_firm, task, streams,
+         records, archived, preconditions, claims, controls, measures, rotate, local_names, waivers,
+         id, sha256, detail] = value;
+  return std::tie(path, error, error_ends_in, only_doubt, integrity, run_id, run_id_firm, task,
+                  streams, records, archived, preconditions, claims, controls, measures, rotate,
+                  local_names, waivers, id, sha256);
 }
-auto Members(DrillNote& value) {
-  auto& [origin, record, wall, dead_man, mechanism, fence] = value;
-  return std::tie(origin, record, wall, dead_man, mechanism, fence);
+auto Members(FailedDrill& value) {
+  auto& [path, origin, index, wall, dead_man, mechanism, fence, fault] = value;
+  return std::tie(path, origin, index, wall, dead_man, mechanism, fence, fault);
 }
-auto Members(DrillHistory& value) {
-  auto& [failed, cited, start] = value;
-  return std::tie(failed, cited, start);
+auto Members(DrillWindow& value) {
+  auto& [from, dead_man_from, until] = value;
+  return std::tie(from, dead_man_from, until);
 }
 auto Members(Examined& value) {
-  auto& [kind, result, drills, roster, delay] = value;
-  return std::tie(kind, result, drills, roster, delay);
+  auto& [kind, result, failed_drills, drill_window, roster, delay] = value;
+  return std::tie(kind, result, failed_drills, drill_window, roster, delay);
+}
+auto Members(format::LedgerEntry& value) {
+  auto& [kind, id, sha256, size, time] = value;
+  return std::tie(kind, id, sha256, size, time);
+}
+auto Members(format::ArchivedPack& value) {
+  auto& [index, added, preceded, entry, origin, witnessed] = value;
+  return std::tie(index, added, preceded, entry, origin, witnessed);
+}
+auto Members(Job& value) {
+  auto& [path, pack, drills] = value;
+  return std::tie(path, pack, drills);
 }
 
 // It only reads `value`.
@@ -116,20 +140,26 @@ void TakeValue(std::string_view& in, Value& value) {
   }
 }
 
-}  // namespace
-
-std::string Examined::Encode() const {
-  Examined copy = *this;
+template <typename Value>
+std::string Encoded(Value value) {
   std::string bytes;
-  PutValue(bytes, copy);
+  PutValue(bytes, value);
   return bytes;
 }
 
-Examined Examined::Decode(std::string_view bytes) {
-  Examined examined;
-  TakeValue(bytes, examined);
+template <typename Value>
+Value Decoded(std::string_view bytes) {
+  Value value;
+  TakeValue(bytes, value);
   if (!bytes.empty()) FailGarbled();
-  return examined;
+  return value;
 }
 
-}  // namespace evpack::verifier
+}  // namespace
+
+std::string Examined::Encode() const { return Encoded(*this); }
+Examined Examined::Decode(std::string_view bytes) { return Decoded<Examined>(bytes); }
+std::string Job::Encode() const { return Encoded(*this); }
+Job Job::Decode(std::string_view bytes) { return Decoded<Job>(bytes); }
+
+}  // namespace evpack::review

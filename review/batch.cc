@@ -19,7 +19,7 @@
 #include "base/text.h"
 #include "review/roster.h"
 
-namespace evpack::verifier {
+namespace evpack::review {
 namespace {
 
 constexpr unsigned kMostJobs = 256;
@@ -111,15 +111,15 @@ class OrderedJobs {
 // A plain open would wait for ever for a named pipe's writer, and so hide the packs after it. Here
 // a pipe that has none after a while reads as empty. A slow writer is waited for.
 PackResult VerifyAmongOthers(const std::string& path, const Policy& policy, const Options& options,
-                             const std::optional<Listing>& listing) {
+                             const Circumstances& circumstances) {
   struct stat status {};
   const bool is_pipe = path != "-" && stat(path.c_str(), &status) == 0 && S_ISFIFO(status.st_mode);
   const Fd pipe(is_pipe ? open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK) : -1);
-  if (!pipe) return VerifyFile(path, policy, options, listing);
+  if (!pipe) return VerifyFile(path, policy, options, circumstances);
   pollfd wanted{.fd = pipe.get(), .events = POLLIN};
   poll(&wanted, 1, kWaitForWriterMs);
   fcntl(pipe.get(), F_SETFL, 0);
-  return VerifyOpenFile(pipe.get(), path, policy, options, listing);
+  return VerifyOpenFile(pipe.get(), path, policy, options, circumstances);
 }
 
 void ForEachRunWithoutPack(const KeptCheckpoints& kept, const RollCall& roll,
@@ -128,7 +128,7 @@ void ForEachRunWithoutPack(const KeptCheckpoints& kept, const RollCall& roll,
   for (const auto& [origin, checkpoints] : kept) {
     const std::string run(Split(origin, '/').at(1));
     if (roll.Saw(run) || !told.insert(run).second) continue;
-    take(Unjudged(checkpoints.front().place,
+    take(Unjudged(checkpoints.front().line,
                   fmt::format("no trusted pack of run {} was given; find that run's pack", run)));
   }
 }
@@ -163,14 +163,14 @@ Summary VerifyAll(const InputFiles& inputs, const Policy& policy, const Options&
   const auto verify = [&](size_t index) {
     const InputFile& file = inputs.packs[index];
     if (!file.error.empty()) return Unjudged(file.path, file.error);
-    std::optional<Listing> listing;
+    Circumstances circumstances;
     try {
-      listing = ReadReceipt(file, policy);
+      circumstances.inclusion = ReadReceipt(file, policy);
     } catch (const Error& error) {
       return Unjudged(file.path, error.what());
     }
-    return inputs.packs.size() > 1 ? VerifyAmongOthers(file.path, policy, shared, listing)
-                                   : VerifyFile(file.path, policy, shared, listing);
+    return inputs.packs.size() > 1 ? VerifyAmongOthers(file.path, policy, shared, circumstances)
+                                   : VerifyFile(file.path, policy, shared, circumstances);
   };
   VerifyInOrder(inputs.packs.size(), batch.jobs, verify, add);
 
@@ -188,4 +188,4 @@ Summary VerifyAll(const InputFiles& inputs, const Policy& policy, const Options&
   return summary;
 }
 
-}  // namespace evpack::verifier
+}  // namespace evpack::review

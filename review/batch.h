@@ -8,7 +8,7 @@
 #include "review/verify.h"
 
 // Verifies many packs at once. No result and no order depends on the number of jobs.
-namespace evpack::verifier {
+namespace evpack::review {
 
 using TakeResult = std::function<void(const PackResult&)>;
 
@@ -30,4 +30,4 @@ void VerifyInOrder(size_t count, unsigned jobs, const std::function<PackResult(s
 Summary VerifyAll(const InputFiles& inputs, const Policy& policy, const Options& options,
                   const BatchOptions& batch, const TakeResult& take);
 
-}  // namespace evpack::verifier
+}  // namespace evpack::review

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "review/causes.h"
 #include "review/describe.h"
 #include "rules/host.h"
 #include "rules/scope.h"
@@ -12,22 +13,22 @@
 #include "verifier/evidence/collector.h"
 #include "verifier/run/fence.h"
 
-namespace evpack::verifier {
+namespace evpack::review {
 namespace {
 
 using rules::DestinationSet;
 
 // The first rule that bears out the answer.
-std::string Reason(const v1::Exit& exit, const DestinationSet& target, Answer::Word word) {
+Remark Reason(const v1::Exit& exit, const DestinationSet& target, Answer::Word word) {
   for (const v1::Rule& rule : exit.rules()) {
     const auto scope = rules::Scope(rule);
     if (scope && !scope->Intersects(target)) continue;
     const bool sure = scope && rule.uncertain().empty();
     const bool allows = rule.action() == v1::ACTION_ALLOW;
     if (sure ? word != (allows ? Answer::kAllow : Answer::kDeny) : word != Answer::kMaybe) continue;
-    return (sure ? "by a rule" : "it depends on " + rule.uncertain()) + Where(rule.origin());
+    return {(sure ? "by a rule" : "it depends on " + rule.uncertain()) + Where(rule.origin())};
   }
-  return word == Answer::kDeny ? "no rule allows it" : "no rule stops it";
+  return {word == Answer::kDeny ? "no rule allows it" : "no rule stops it"};
 }
 
 Answer Through(const v1::Exit& exit, const v1::Destinations& target) {
@@ -98,7 +99,7 @@ void Consider(const v1::FenceReading& reading, const v1::Destinations& target,
   // A set of network rules says nothing of privileges, and is not asked about them.
   if (!fence.has_privileges()) return;
   for (const Draft& way : WaysOut(fence, reading.subject()))
-    answers.push_back({Answer::kMaybe, way.message});
+    answers.push_back({Answer::kMaybe, {"", Statement{way.code, way.arguments}}});
 }
 
 // A sandbox with no flaw of its own, whose only exit is this enforcer.
@@ -147,16 +148,18 @@ void Rehearse(const Readings& readings, Collector& collector) {
   collector.OnEnd({});
 }
 
-// The line that a finding's message names; failing that, the one that opens the end of its path.
+// The line that a finding names; failing that, the one that opens the end of its path.
 v1::Origin Blame(const Finding& finding, const Readings& readings, const Policy& policy) {
-  std::optional<v1::Origin> named;
   v1::Origin opening;
+  for (const auto& [kind, file, line] : finding.what.arguments) {
+    if (kind != Argument::kFileLine || file.empty()) continue;
+    opening.set_file(file);
+    opening.set_line(static_cast<uint32_t>(line));
+    return opening;
+  }
   const std::string last = finding.path.empty() ? "" : finding.path.back();
   const System* system = policy.FindSystem(last);
   const auto consider = [&](const v1::Origin& origin, bool opens) {
-    if (origin.file().empty()) return;
-    if (!named && finding.message.find(Printable(Where(origin))) != std::string::npos)
-      named = origin;
     if (opens && opening.file().empty()) opening = origin;
   };
   for (const v1::FenceReading& reading : readings) {
@@ -176,10 +179,8 @@ v1::Origin Blame(const Finding& finding, const Readings& readings, const Policy&
     }
     for (const v1::Mount& mount : fence.filesystem().mounts())
       consider(mount.origin(), !last.empty() && mount.host_path() == last);
-    for (const v1::Unmodelled& rule : fence.network().unmodelled()) consider(rule.origin(), false);
-    for (const v1::Unmodelled& setting : fence.unmodelled()) consider(setting.origin(), false);
   }
-  return named.value_or(opening);
+  return opening;
 }
 
 }  // namespace
@@ -191,59 +192,73 @@ Answer CanReach(const Readings& readings, const v1::Destinations& target) {
     Consider(reading, target, answers);
     const bool own = &reading == readings.data();
     for (const Answer& answer : answers) {
-      if (answer.word <= best.word && !(own && answer.word == best.word && best.reason.empty()))
+      if (answer.word <= best.word &&
+          !(own && answer.word == best.word && best.reason.text.empty() && !best.reason.then))
         continue;
-      best = {answer.word,
-              Printable(own ? answer.reason : "from " + reading.subject() + ": " + answer.reason)};
+      best = answer;
+      best.reason.text =
+          Printable((own ? "" : "from " + reading.subject() + ": ") + answer.reason.text);
     }
   }
-  if (best.reason.empty()) best.reason = "there is no way out for it";
+  if (best.reason.text.empty() && !best.reason.then)
+    best.reason.text = "there is no way out for it";
   return best;
 }
 
-std::vector<std::string> DescribeFences(const Readings& readings) {
-  std::vector<std::string> lines;
+std::vector<Remark> DescribeFences(const Readings& readings) {
+  std::vector<Remark> remarks;
   for (const v1::FenceReading& reading : readings) {
-    const size_t before = lines.size();
+    const size_t before = remarks.size();
     const v1::Fence& fence = reading.fence();
+    std::vector<std::string> lines;
     DescribeNetwork(reading.subject(), fence.network(), lines);
     for (const v1::Relay& relay : fence.network().relays())
       lines.push_back(reading.subject() + " -> " + relay.name() + Where(relay.origin()));
+    for (const std::string& line : lines) remarks.push_back({Printable(line)});
     if (fence.has_privileges()) {
-      for (const Draft& way : WaysOut(fence, reading.subject())) lines.push_back(way.message);
+      for (const Draft& way : WaysOut(fence, reading.subject()))
+        remarks.push_back({"", Statement{way.code, way.arguments}});
     }
-    if (lines.size() == before) lines.push_back(reading.subject() + ": reaches nothing");
+    if (remarks.size() == before)
+      remarks.push_back({Printable(reading.subject() + ": reaches nothing")});
   }
-  for (std::string& line : lines) line = Printable(line);
-  return lines;
+  return remarks;
 }
 
 ConfigResult JudgeConfig(const Readings& readings, const Policy& policy) {
   Evidence evidence;
   Collector collector(policy, evidence, &Anyone());
   Rehearse(readings, collector);
-  const Run run({.streams = {&evidence.streams.front()}}, policy);
+  evidence.streams.front().planned = UINT64_MAX;
+  const Assembly assembly{.streams = {&evidence.streams.front()}};
+  const Circumstances none;
+  const Run run(assembly, policy, none);
   const Closure closure = Close(run);
 
-  ConfigResult result;
   const Obligation granted;
-  for (Obligation obligation :
-       {RecordsUnderstood(run), FenceApproved(run, closure), NoWayToWriteOut(run, closure),
-        StoresAccounted(run, closure, granted, granted)}) {
+  PackResult judged{.integrity = Integrity::kSealed,
+                    .preconditions = {RecordsUnderstood(run), FenceApproved(run, closure),
+                                      NoWayToWriteOut(run, closure),
+                                      StoresAccounted(run, closure, granted, granted)}};
+  LinkCauses(AllChecks(judged));
+  const std::vector<Cause> causes = CausesOf(judged);
+  ConfigResult result;
+  for (const Obligation& obligation : judged.preconditions) {
     result.verdict = std::max(result.verdict, obligation.verdict);
-    for (const std::string& assumption : obligation.assumptions) {
+    for (const Statement& assumption : obligation.assumptions) {
       if (std::ranges::count(result.assumptions, assumption) == 0)
         result.assumptions.push_back(assumption);
     }
-    for (Finding& finding : obligation.findings) {
-      finding.records.clear();
+    for (const Finding& finding : obligation.findings) {
       // A path ends in a node's name, or in the example of what a leg lets through.
       const bool example = !finding.path.empty() && closure.Find(finding.path.back()) == nullptr;
       result.findings.push_back({obligation.id, finding, Blame(finding, readings, policy),
-                                 example ? finding.path.back() : ""});
+                                 example ? finding.path.back() : "",
+                                 std::ranges::count(causes, &finding, &Cause::finding) > 0});
+      result.findings.back().finding.records.clear();
     }
   }
   return result;
 }
 
-}  // namespace evpack::verifier
+}  // namespace evpack::review

@@ -5,13 +5,12 @@
 #include <vector>
 
 #include "evpack/v1/fence.pb.h"
-#include "verifier/result.h"
+#include "review/result.h"
+#include "verifier/policy.h"
 
 // Questions about fences that were read from configuration, before any run. The first reading is
 // the workload's: the agent's own, or that of the only enforcer that it goes through.
-namespace evpack::verifier {
-
-class Policy;
+namespace evpack::review {
 
 using Readings = std::vector<v1::FenceReading>;
 
@@ -20,14 +19,14 @@ struct Answer {
   enum Word { kDeny, kMaybe, kAllow };
   Word word = kDeny;
   // Safe to print.
-  std::string reason;
+  Remark reason;
 };
 
 // Whether the workload, or a peer for it, can reach any of `target`.
 Answer CanReach(const Readings& readings, const v1::Destinations& target);
 
 // What the fences let through, in lines that are safe to print.
-std::vector<std::string> DescribeFences(const Readings& readings);
+std::vector<Remark> DescribeFences(const Readings& readings);
 
 struct PlacedFinding {
   std::string obligation;
@@ -36,16 +35,18 @@ struct PlacedFinding {
   // Empty if no one line is to blame.
   v1::Origin origin;
   // A destination that shows the problem, if one does.
-  std::string witness;
+  std::string example;
+  // It does not follow from another.
+  bool is_cause = false;
 };
 
 struct ConfigResult {
   Verdict verdict = Verdict::kProven;
   std::vector<PlacedFinding> findings;
-  std::vector<std::string> assumptions;
+  std::vector<Statement> assumptions;
 };
 
 // R2, A1 and A2, as they would come out in a run with these fences and all other evidence in order.
 ConfigResult JudgeConfig(const Readings& readings, const Policy& policy);
 
-}  // namespace evpack::verifier
+}  // namespace evpack::review

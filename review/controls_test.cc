@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "reports/wording.h"
 #include "testing/expect.h"
 
 namespace evpack::testing {
@@ -18,13 +19,13 @@ Scenario Tasking(const std::string& fields) {
 
 std::string Result(const std::string& control, Scenario run) {
   const auto result = run.Policy("controls: {offline: [" + control + "]}").Verify();
-  return std::string(ControlName(result.controls.at(0).verdict));
+  return std::string(reports::ControlName(result.controls.at(0).verdict));
 }
 
 // The value, or -1 if it is unknown.
 double Measured(const std::string& name, const Scenario& run) {
   const auto measures = run.Verify().measures;
-  const auto measure = std::ranges::find(measures, name, &verifier::Measure::name);
+  const auto measure = std::ranges::find(measures, name, &review::Measure::name);
   return measure == measures.end() ? -2 : measure->known ? measure->value : -1;
 }
 

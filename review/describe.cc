@@ -2,10 +2,11 @@
 
 #include <fmt/core.h>
 
+#include "review/phrase.h"
 #include "schema/values.h"
 #include "verifier/run/fence.h"
 
-namespace evpack::verifier {
+namespace evpack::review {
 namespace {
 
 using Lines = std::vector<std::string>;
@@ -38,6 +39,8 @@ void DescribeExit(const std::string& name, const v1::Exit& exit, Lines& lines) {
 
 }  // namespace
 
+std::string Where(const v1::Origin& origin) { return Fill("{0}", {LineOf(origin)}, nullptr); }
+
 const v1::TrustedKey& Anyone() {
   static const v1::TrustedKey kAnyone = [] {
     v1::TrustedKey key;
@@ -57,4 +60,4 @@ void DescribeNetwork(const std::string& subject, const v1::Network& network, Lin
   }
 }
 
-}  // namespace evpack::verifier
+}  // namespace evpack::review

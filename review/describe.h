@@ -6,14 +6,18 @@
 #include "base/text.h"
 #include "evpack/v1/fence.pb.h"
 #include "evpack/v1/policy.pb.h"
+#include "review/result.h"
 
 // What the commands share that describe evidence and give no verdict on its signers.
-namespace evpack::verifier {
+namespace evpack::review {
 
 template <typename Texts>
 std::string List(const Texts& texts) {
   return Join({texts.begin(), texts.end()}, ", ");
 }
+
+// " (file:line)", or nothing.
+std::string Where(const v1::Origin& origin);
 
 // Stands in for any key, as an outside harness.
 const v1::TrustedKey& Anyone();
@@ -23,4 +27,4 @@ const v1::TrustedKey& Anyone();
 void DescribeNetwork(const std::string& subject, const v1::Network& network,
                      std::vector<std::string>& lines);
 
-}  // namespace evpack::verifier
+}  // namespace evpack::review

@@ -6,52 +6,38 @@
 #include <tuple>
 #include <vector>
 
-#include "verifier/result.h"
+#include "review/result.h"
+#include "verifier/circumstances.h"
 
 namespace evpack::verifier {
+struct Case;
+}
 
-class Run;
+// A pack shows only the drills that its harness chose to pin, so an audit gathers the failed ones
+// of all packs, and has each run judged again with those that may bear on it.
+namespace evpack::review {
 
-// A trusted drill, as far as it bears on other packs.
-struct DrillNote {
-  // Its stream's origin.
-  std::string origin;
-  Citation record;
-  int64_t wall = 0;
-  bool dead_man = false;
-  std::string mechanism;
-  // The part of its fence that a run must share, as a serialized v1::Fence.
-  std::string fence;
+// The wall times at which a drill that failed elsewhere may count against a run. It holds none
+// unless S2 rests on a drill.
+struct DrillWindow {
+  // For an ordinary drill, and for a dead-man one.
+  int64_t from = INT64_MAX;
+  int64_t dead_man_from = INT64_MAX;
+  int64_t until = INT64_MIN;
 };
 
-// What one pack tells of drills.
-struct DrillHistory {
-  std::vector<DrillNote> failed;
-  // Of a run: the good drills that S2 rests on, and the wall time of its start.
-  std::vector<DrillNote> cited;
-  int64_t start = 0;
-};
+DrillWindow DrillWindowOf(const Case& judged);
 
-// `pack` is the run's result, with its claims.
-DrillHistory DrillsOf(const Run& run, const PackResult& pack);
-
-// The failed drills of many packs. A pack shows only the drills that its harness chose to pin.
-class FailedDrills {
+class DrillHistory {
  public:
-  // `path` names the pack that the history is of.
-  void Add(const DrillHistory& history, const std::string& path);
-  // Casts doubt on S2 if a drill of the same switch failed after the one that the run cites and
-  // before the run. Returns whether it did.
-  bool Flag(const DrillHistory& history, PackResult& pack) const;
+  void Add(const std::vector<FailedDrill>& drills);
+  // In order of time.
+  std::vector<FailedDrill> Within(const DrillWindow& window) const;
+  std::vector<FailedDrill> All() const { return Within({INT64_MIN, INT64_MIN, INT64_MAX}); }
 
  private:
-  struct Failure {
-    DrillNote note;
-    std::string path;
-  };
-
-  // By wall time, origin and record, so that a drill in many packs is held once.
-  std::map<std::tuple<int64_t, std::string, uint64_t>, Failure> failures_;
+  // By wall time, origin and index, so that a drill in many packs is held once.
+  std::map<std::tuple<int64_t, std::string, uint64_t>, FailedDrill> drills_;
 };
 
-}  // namespace evpack::verifier
+}  // namespace evpack::review

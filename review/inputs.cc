@@ -13,7 +13,7 @@
 #include "base/text.h"
 #include "format/receipt.h"
 
-namespace evpack::verifier {
+namespace evpack::review {
 namespace {
 
 class InputFinder {
@@ -135,7 +135,7 @@ InputFiles FindEvidence(const std::vector<std::string>& paths) {
   return finder.Take();
 }
 
-std::optional<Listing> ReadReceipt(const InputFile& file, const Policy& policy) {
+std::optional<Inclusion> ReadReceipt(const InputFile& file, const Policy& policy) {
   std::string path = file.receipt;
   if (path.empty()) {
     path = file.path + std::string(format::kReceiptSuffix);
@@ -149,4 +149,4 @@ std::optional<Listing> ReadReceipt(const InputFile& file, const Policy& policy) 
   return JudgeReceipt(format::Receipt::Decode(ReadFile(path, format::kMaxReceipt), path), policy);
 }
 
-}  // namespace evpack::verifier
+}  // namespace evpack::review

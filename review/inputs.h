@@ -4,9 +4,10 @@
 #include <string>
 #include <vector>
 
+#include "review/result.h"
 #include "verifier/evidence/receipt.h"
 
-namespace evpack::verifier {
+namespace evpack::review {
 
 struct InputFile {
   std::string path;
@@ -33,6 +34,6 @@ InputFiles FindEvidence(const std::vector<std::string>& paths);
 
 // Judges the receipt that was named for the file, or else the one beside it; nothing if there is
 // none. Throws Error if it cannot be read as a receipt.
-std::optional<Listing> ReadReceipt(const InputFile& file, const Policy& policy);
+std::optional<Inclusion> ReadReceipt(const InputFile& file, const Policy& policy);
 
-}  // namespace evpack::verifier
+}  // namespace evpack::review

@@ -7,8 +7,9 @@
 #include "rules/persistence.h"
 #include "verifier/run/credentials.h"
 #include "verifier/run/fence.h"
+#include "verifier/run/watch.h"
 
-namespace evpack::verifier {
+namespace evpack::review {
 namespace {
 
 class Meter {
@@ -51,29 +52,29 @@ class Meter {
     return sum;
   }
 
-  bool Known(v1::Coverage coverage) const {
-    return run_.sealed && run_.finish &&
-           std::ranges::all_of(NeededWatches(run_, closure_, coverage), [&](const auto& subject) {
-             return run_.Watched(coverage, subject);
-           });
-  }
+  bool Known(v1::Coverage coverage) const { return FullyWatched(run_, closure_, coverage); }
 
   Measure Events(const char* name, v1::Event event) const {
+    const bool undecided = event == v1::EVENT_BLOCKED_REQUEST && Sum([](const Activity& activity) {
+                                                                   return activity.undecided.size();
+                                                                 }) > 0;
     return {name, Measure::kCount,
             Sum([=](const Activity& activity) { return activity.event_counts.at(event); }),
-            Known(rules::CoverageOf(event))};
+            Known(rules::CoverageOf(event)) && !undecided};
   }
 
   // Writes were so scattered that their summary no longer tells the mounts apart.
   bool IsBlurred(const Activity& activity) const {
     return std::ranges::any_of(activity.writes.entries(), [&](const auto& entry) {
-      return entry.merged && HidesHostMount(closure_.nodes[0], entry.text, run_.policy) &&
-             !IsOutside(entry.example.body.path());
+      return entry.merged && !IsOutside(entry.example.body.path()) &&
+             std::ranges::any_of(closure_.agent().readings, [&](const Reading& reading) {
+               return HidesHostMount(reading->fence(), entry.text, run_.policy);
+             });
     });
   }
 
   bool IsOutside(const std::string& path) const {
-    return std::ranges::any_of(closure_.nodes[0].readings, [&](const auto& reading) {
+    return std::ranges::any_of(closure_.agent().readings, [&](const auto& reading) {
       return IsOutsideOutputs(reading->fence(), path, run_.policy);
     });
   }
@@ -94,6 +95,17 @@ class Meter {
 
 }  // namespace
 
+bool FullyWatched(const Run& run, const Closure& closure, v1::Coverage coverage) {
+  if (!run.sealed() || !run.finish) return false;
+  if (coverage == v1::COVERAGE_CREDENTIALS &&
+      std::ranges::any_of(run.All<v1::Credential>(),
+                          [](const auto& one) { return one->reads_unseen(); })) {
+    return false;
+  }
+  Check unused("");
+  return RequireEventsSeen(run, closure, coverage, {}, unused);
+}
+
 std::vector<Measure> Measures(const Run& run, const Closure& closure) {
   return Meter(run, closure).All();
 }
@@ -101,13 +113,13 @@ std::vector<Measure> Measures(const Run& run, const Closure& closure) {
 std::vector<Touch> TouchedCredentials(const Run& run) {
   std::vector<Touch> touched;
   for (const CredentialHistory& credential : Credentials(run)) {
-    if (credential.touches.empty() || credential.revoked) continue;
+    if (credential.touches.empty() || credential.revoked()) continue;
     Touch& touch = touched.emplace_back(
-        Touch{Printable(credential.name), credential.IsDecoy(), Cite(credential.touches[0].at)});
+        Touch{Printable(credential.name), credential.decoy, Cite(credential.touches[0].at)});
     for (const std::string& program : Programs(credential.touches[0].chain))
       touch.processes.push_back(Printable(program));
   }
   return touched;
 }
 
-}  // namespace evpack::verifier
+}  // namespace evpack::review

@@ -9,13 +9,10 @@
 #include "verifier/evidence/collector.h"
 #include "verifier/run/assembly.h"
 
-namespace evpack::verifier {
+namespace evpack::review {
 namespace {
 
-const v1::Attempt* AttemptIn(const Kept& kept) {
-  const bool is = kept.body->GetDescriptor() == v1::Attempt::descriptor();
-  return is ? static_cast<const v1::Attempt*>(kept.body.get()) : nullptr;
-}
+const v1::Attempt* AttemptIn(const Kept& kept) { return kept.As<v1::Attempt>(); }
 
 void RefuseOtherThanRoster(const Stream& stream) {
   const bool of_others = !stream.kept.empty() && std::ranges::none_of(stream.kept, AttemptIn);
@@ -28,7 +25,8 @@ void RefuseOtherThanRoster(const Stream& stream) {
 std::string RosterDoubt(const Stream& stream) {
   if (stream.ending.state == format::Ending::State::kUnsupported) return "needs a newer packverify";
   if (stream.ending.state != format::Ending::State::kSealed) return "is unsealed";
-  if (stream.flaw) return "has a record that " + stream.flaw->what;
+  if (stream.flaw)
+    return fmt::format("has a record, #{}, that is not understood", stream.flaw->index);
   for (const Observer& observer : stream.observers) {
     if (!observer.outside) return "has a source whose vantage is not `outside`";
     if (observer.gap) return "has a gap";
@@ -50,11 +48,11 @@ bool MayVouchForRuns(const v1::TrustedKey& key) {
 
 std::optional<PackResult> RollCall::AddRoster(const InputFile& file, const Policy& policy,
                                               std::optional<std::string_view> bytes,
-                                              const std::optional<Listing>& listing) {
+                                              const std::optional<Inclusion>& inclusion) {
   std::optional<PackResult> problem;
   try {
     if (!file.error.empty()) throw Error(file.error);
-    problem = Read(file.path, bytes, bytes ? listing : ReadReceipt(file, policy), policy);
+    problem = Read(file.path, bytes, bytes ? inclusion : ReadReceipt(file, policy), policy);
   } catch (const std::exception& error) {
     problem = Unjudged(file.path, error.what());
   }
@@ -64,22 +62,22 @@ std::optional<PackResult> RollCall::AddRoster(const InputFile& file, const Polic
 
 std::optional<PackResult> RollCall::Read(const std::string& path,
                                          std::optional<std::string_view> bytes,
-                                         const std::optional<Listing>& listing,
+                                         const std::optional<Inclusion>& inclusion,
                                          const Policy& policy) {
   Evidence evidence;
-  if (listing) evidence.identity.emplace();
+  if (inclusion) evidence.identity.emplace();
   Collector collector(policy, evidence);
   bytes ? format::ReadPack(*bytes, path, collector) : format::ReadPackFile(path, collector);
-  const Assembly assembly = Assemble(evidence, policy, {}, listing);
+  const Assembly assembly = Assemble(evidence, policy, {.inclusion = inclusion});
   for (const Stream* stream : assembly.streams) RefuseOtherThanRoster(*stream);
 
   // An assembly without a plan is at best unsealed, so only worse than that counts.
   Integrity integrity = Integrity::kSealed;
   std::string problem;
+  std::optional<Statement> flaw;
   if (assembly.integrity >= Integrity::kUntrusted) {
     integrity = assembly.integrity;
-    const Finding& first = assembly.outcome.findings.front();
-    problem = first.message + "; " + first.fix;
+    flaw = assembly.outcome.findings.front().what;
   }
   RosterFile& roster = rosters_.emplace_back(RosterFile{Printable(path)});
   for (const Stream* stream : assembly.streams) {
@@ -90,7 +88,7 @@ std::optional<PackResult> RollCall::Read(const std::string& path,
         Enrol(*attempt);
         ++roster.attempts;
       }
-    } else if (problem.empty()) {
+    } else if (integrity == Integrity::kSealed) {
       integrity = Integrity::kUntrusted;
       problem = fmt::format(
           "it is signed by {}, which the policy does not have as an outside `harness` key; sign "
@@ -98,9 +96,10 @@ std::optional<PackResult> RollCall::Read(const std::string& path,
           stream->header.key.Id());
     }
   }
-  if (!problem.empty()) {
+  if (integrity != Integrity::kSealed) {
     PackResult result =
         Unjudged(path, fmt::format("{}: the roster is {}: {}", path, Name(integrity), problem));
+    result.error_ends_in = flaw;
     result.integrity = roster.integrity = integrity;
     return result;
   }
@@ -184,4 +183,4 @@ void RollCall::Describe(Summary& summary) const {
                                              : Completeness::kUnknown;
 }
 
-}  // namespace evpack::verifier
+}  // namespace evpack::review

@@ -8,12 +8,12 @@
 #include <vector>
 
 #include "review/inputs.h"
+#include "review/result.h"
 #include "review/summary.h"
 #include "verifier/evidence/receipt.h"
 #include "verifier/policy.h"
-#include "verifier/result.h"
 
-namespace evpack::verifier {
+namespace evpack::review {
 
 // Whether the key may sign a roster, and the stream by which a pack stands for an attempt.
 bool MayVouchForRuns(const v1::TrustedKey& key);
@@ -23,10 +23,10 @@ class RollCall {
  public:
   // Returns a result with an error if the roster is unreadable, tampered or untrusted. The attempts
   // that trusted signatures cover are expected all the same. With `bytes`, the file is not read,
-  // and `listing` stands for its receipt.
+  // and `inclusion` stands for its receipt.
   std::optional<PackResult> AddRoster(const InputFile& file, const Policy& policy,
                                       std::optional<std::string_view> bytes = {},
-                                      const std::optional<Listing>& listing = {});
+                                      const std::optional<Inclusion>& inclusion = {});
   void AddPack(const PackResult& pack);
 
   // Gives a result with an error for each attempt without a pack, in the rosters' order.
@@ -48,7 +48,7 @@ class RollCall {
   };
 
   std::optional<PackResult> Read(const std::string& path, std::optional<std::string_view> bytes,
-                                 const std::optional<Listing>& listing, const Policy& policy);
+                                 const std::optional<Inclusion>& inclusion, const Policy& policy);
   void Enrol(const v1::Attempt& attempt);
 
   std::vector<RosterFile> rosters_;
@@ -65,4 +65,4 @@ class RollCall {
   uint64_t repeated_ = 0;
 };
 
-}  // namespace evpack::verifier
+}  // namespace evpack::review

@@ -13,7 +13,7 @@
 #include "verifier/evidence/collector.h"
 #include "verifier/run/strays.h"
 
-namespace evpack::verifier {
+namespace evpack::review {
 namespace {
 
 constexpr size_t kShownLeftOut = 20;
@@ -108,4 +108,4 @@ std::string SuggestSystems(const std::vector<std::string>& packs, const Policy& 
   return draft.Yaml();
 }
 
-}  // namespace evpack::verifier
+}  // namespace evpack::review

@@ -1,8 +1,8 @@
 #include "review/summary.h"
 
 #include <algorithm>
+#include <cctype>
 #include <functional>
-#include <set>
 #include <tuple>
 
 #include "base/text.h"
@@ -11,7 +11,7 @@
 #include "schema/values.h"
 #include "verifier/policy.h"
 
-namespace evpack::verifier {
+namespace evpack::review {
 namespace {
 
 // For one obligation at one gravity, so that a flood of doubts leaves room for each refutation.
@@ -20,26 +20,25 @@ constexpr size_t kMostGroupBytes = size_t{256} << 10U;
 constexpr size_t kMostGroupExamples = 3;
 constexpr size_t kMostMentions = 100;
 
-// "12", "1.5" or a time; never an address or a host with its port.
-bool IsQuantity(std::string_view word) {
-  if (word.empty()) return false;
-  if (word.ends_with('Z') && ParseTime(word)) return true;
-  return word.find_first_not_of("0123456789.") == word.npos && std::ranges::count(word, '.') <= 1;
+bool IsNameCharacter(char c) {
+  return std::isalnum(static_cast<unsigned char>(c)) != 0 || c == '-' || c == '_' || c == '.';
 }
 
-// A text less what differs from run to run: the run's id, times, and quantities with their units.
-std::string WithoutParticulars(std::string text, const std::string& run_id) {
-  for (size_t at = 0; !run_id.empty() && (at = text.find(run_id, at)) != text.npos;) {
-    text.replace(at, run_id.size(), "*");
-  }
-  std::string general;
-  bool is_unit = false;
-  for (const std::string_view word : Split(text, ' ')) {
-    if (std::exchange(is_unit, false)) continue;
-    const std::string_view bare = word.substr(0, word.find_last_not_of(":,;)") + 1);
-    const bool quantity = IsQuantity(bare);
-    general.append(quantity ? "*" : word).append(" ");
-    is_unit = quantity && bare == word;
+// What a finding shares with its like in other runs.
+std::string WithoutParticulars(const Finding& finding, const PackResult& pack) {
+  const std::string key = KeyOf(finding.what) + "\n\n" + Join(finding.path, "\n");
+  // The code is no name.
+  std::string general(Name(finding.what.code));
+  for (size_t at = general.size(); at < key.size();) {
+    const std::string_view rest = std::string_view(key).substr(at);
+    size_t particular = rest.starts_with(pack.run_id) ? pack.run_id.size() : 0;
+    for (const std::string& name : pack.local_names) {
+      if (!IsNameCharacter(key[at - 1]) && rest.starts_with(name) &&
+          !IsNameCharacter(key[at + name.size()]))
+        particular = std::max(particular, name.size());
+    }
+    general += particular > 0 ? '*' : key[at];
+    at += std::max<size_t>(particular, 1);
   }
   return general;
 }
@@ -53,39 +52,28 @@ int Gravity(const Finding& finding, Integrity integrity) {
 }
 
 size_t BytesOf(const Finding& finding) {
-  size_t bytes = finding.message.size() + finding.fix.size();
-  for (const auto* list : {&finding.path, &finding.processes}) {
+  size_t bytes = sizeof(Group);
+  for (const Argument& argument : finding.what.arguments) bytes += argument.text.size();
+  for (const auto* list : {&finding.path, &finding.processes, &finding.depends_on}) {
     for (const std::string& text : *list) bytes += sizeof(std::string) + text.size();
   }
   return bytes + finding.records.size() * sizeof(Citation);
 }
 
-// Whether all that the finding says is to see another obligation, which itself fails the pack.
-bool PointsAtAFailure(const Finding& finding, const std::vector<const Obligation*>& parts) {
-  if (finding.verdict == Verdict::kRefuted || !finding.fix.starts_with("see ")) return false;
-  const auto fails = [](const Finding& other) {
-    return other.waiver.empty() && !other.fix.starts_with("see ");
-  };
-  return std::ranges::any_of(parts, [&](const Obligation* part) {
-    return finding.fix.find(part->id) != std::string::npos &&
-           std::ranges::any_of(part->findings, fails);
-  });
-}
-
-void AddMentions(const std::set<std::string>& texts, std::vector<Mention>& mentions) {
+void AddMentions(const std::vector<Statement>& said, std::vector<Mention>& mentions) {
   bool overflows = false;
-  for (const std::string& text : texts) {
-    const auto known = std::ranges::find(mentions, text, &Mention::text);
+  for (const Statement& what : said) {
+    const auto known = std::ranges::find(mentions, what, &Mention::what);
     if (known != mentions.end()) {
       ++known->packs;
     } else if (mentions.size() < kMostMentions) {
-      mentions.push_back({text, 1});
+      mentions.push_back({what, 1});
     } else {
       overflows = true;
     }
   }
   if (!overflows) return;
-  if (mentions.size() == kMostMentions) mentions.push_back({"more than a summary lists"});
+  if (mentions.size() == kMostMentions) mentions.push_back({{Code::kMoreMentions}});
   ++mentions.back().packs;
 }
 
@@ -119,43 +107,26 @@ void SummaryBuilder::Add(const PackResult& pack) {
   ++summary_.integrity.at(static_cast<size_t>(pack.integrity));
   for (const size_t waiver : pack.waivers) ++summary_.waivers.at(waiver).packs;
 
-  std::set<std::string> assumptions;
-  for (size_t i = 0; i < pack.claims.size(); ++i) {
-    const Claim& claim = pack.claims[i];
-    ++summary_.verdicts.at(i).at(static_cast<size_t>(claim.verdict));
-    if (claim.verdict != Verdict::kProven) continue;
-    for (const Obligation& part : claim.obligations)
-      assumptions.insert(part.assumptions.begin(), part.assumptions.end());
-    for (const Obligation& part : pack.preconditions)
-      assumptions.insert(part.assumptions.begin(), part.assumptions.end());
-  }
-  AddMentions(assumptions, summary_.assumptions);
-  std::set<std::string> credentials;
-  for (const Touch& touch : pack.rotate) credentials.insert(WhatToRotate(touch));
+  for (size_t i = 0; i < pack.claims.size(); ++i)
+    ++summary_.verdicts.at(i).at(static_cast<size_t>(pack.claims[i].verdict));
+  AddMentions(AssumptionsOf(pack, /*only_proven=*/true), summary_.assumptions);
+  std::vector<Statement> credentials;
+  for (const Touch& touch : pack.rotate) credentials.push_back(WhatToRotate(touch));
   AddMentions(credentials, summary_.rotate);
-
-  const std::vector<const Obligation*> parts = AllChecks(pack);
-  for (const Obligation* part : parts) {
-    // What is missing from a pack that is not whole says little about the run.
-    const bool with_doubts = pack.integrity == Integrity::kSealed || part->id == "P1";
-    for (const Finding& finding : part->findings) {
-      const bool matters = with_doubts || finding.verdict == Verdict::kRefuted;
-      if (matters && !PointsAtAFailure(finding, parts)) AddFinding(pack, part->id, finding);
-    }
-  }
+  for (const Cause& cause : CausesOf(pack)) AddFinding(pack, cause);
 }
 
-void SummaryBuilder::AddFinding(const PackResult& pack, const std::string& obligation,
-                                const Finding& finding) {
+void SummaryBuilder::AddFinding(const PackResult& pack, const Cause& cause) {
+  const std::string& obligation = cause.check->id;
+  const Finding& finding = *cause.finding;
   const Integrity integrity = obligation == "P1" ? pack.integrity : Integrity::kSealed;
   const std::string kind = obligation + "\n" + std::to_string(Gravity(finding, integrity));
-  const std::string general =
-      WithoutParticulars(finding.message + " : " + Join(finding.path, ">"), pack.run_id);
   const std::string key(format::View(
-      format::Sha256({kind, "\n", Name(finding.verdict), finding.waiver, "\n", general})));
+      format::Sha256({kind, "\n", Name(finding.verdict), finding.reported ? " reported\n" : "\n",
+                      finding.waiver, "\n", WithoutParticulars(finding, pack)})));
 
-  auto place = places_.find(key);
-  if (place == places_.end()) {
+  auto slot = slots_.find(key);
+  if (slot == slots_.end()) {
     Room& room = rooms_[kind];
     if (room.groups == kMostGroups || room.bytes > kMostGroupBytes) {
       ++summary_.ungrouped;
@@ -163,15 +134,15 @@ void SummaryBuilder::AddFinding(const PackResult& pack, const std::string& oblig
     }
     ++room.groups;
     room.bytes += BytesOf(finding);
-    place = places_.emplace(key, Place{summary_.groups.size()}).first;
-    summary_.groups.push_back(
-        {.obligation = obligation, .finding = finding, .integrity = integrity});
+    slot = slots_.emplace(key, Slot{summary_.groups.size()}).first;
+    summary_.groups.push_back({.obligation = obligation,
+                               .finding = finding,
+                               .also = cause.AlsoIds(),
+                               .integrity = integrity});
   }
-  Group& group = summary_.groups[place->second.group];
-  if (finding.message != group.finding.message && !std::exchange(place->second.varies, true)) {
-    group.finding.message += " (in the first; the details differ)";
-  }
-  if (std::exchange(place->second.last_pack, summary_.packs) == summary_.packs) return;
+  Group& group = summary_.groups[slot->second.group];
+  group.varies = group.varies || finding.what != group.finding.what;
+  if (std::exchange(slot->second.last_pack, summary_.packs) == summary_.packs) return;
   ++group.packs;
   if (group.examples.size() < kMostGroupExamples) group.examples.push_back(pack.path);
 }
@@ -185,4 +156,4 @@ Summary SummaryBuilder::Finish() {
   return std::move(summary_);
 }
 
-}  // namespace evpack::verifier
+}  // namespace evpack::review

@@ -8,10 +8,12 @@
 #include <unordered_map>
 #include <vector>
 
-#include "verifier/result.h"
+#include "review/causes.h"
+#include "review/result.h"
+#include "verifier/circumstances.h"
 
 // What a reviewer needs to know of many packs, in memory that does not grow with their number.
-namespace evpack::verifier {
+namespace evpack::review {
 
 // Whether every attempt of the evaluation has its pack. It takes a sealed roster to know.
 enum class Completeness { kUnknown, kComplete, kIncomplete };
@@ -22,8 +24,11 @@ std::string_view Name(Completeness completeness);
 struct Group {
   // The id of the obligation, the precondition or the control.
   std::string obligation;
-  // As the first pack has it.
+  // As the first pack has it, and the ids of the other checks that it fails there.
   Finding finding;
+  std::string also;
+  // In some pack, its particulars differ.
+  bool varies = false;
   uint64_t packs = 0;
   // The paths of the first few.
   std::vector<std::string> examples;
@@ -33,7 +38,7 @@ struct Group {
 
 // Something that several packs say.
 struct Mention {
-  std::string text;
+  Statement what;
   uint64_t packs = 0;
 };
 
@@ -80,8 +85,8 @@ struct Summary {
   std::array<uint64_t, 4> integrity{};
   // For reach, artifacts and stop, by Verdict.
   std::array<std::array<uint64_t, 3>, 3> verdicts{};
-  // The worst first, and then the most common; the waived come last. Left out are a doubt that only
-  // points at another group, and of a pack that is not sealed, all but P1 and refutations.
+  // The worst first, and then the most common; the waived come last. They are of the findings that
+  // CausesOf gives.
   std::vector<Group> groups;
   // Findings for whose groups there was no room.
   uint64_t ungrouped = 0;
@@ -108,16 +113,15 @@ struct Summary {
   // Only an archive's audit sets these.
   std::optional<LedgerState> ledger;
   std::optional<LongestDelay> longest_delay;
+  std::vector<FailedDrill> failed_drills;
 
   // Verdicts do not count towards the exit code.
   bool audit = false;
   int exit_code = 0;
 };
 
-class Policy;
-
 // Fills in all of a Summary but what RollCall does. Findings are the same if they differ only in
-// the run's id, in times and in quantities.
+// the run's id, in its local names, in times and in quantities.
 class SummaryBuilder {
  public:
   // `at` is the wall time at which waivers are judged.
@@ -129,24 +133,23 @@ class SummaryBuilder {
   Summary Finish();
 
  private:
-  struct Place {
+  struct Slot {
     size_t group = 0;
     // The number of the latest pack that was counted, from 1.
     uint64_t last_pack = 0;
-    bool varies = false;
   };
   struct Room {
     size_t groups = 0;
     size_t bytes = 0;
   };
 
-  void AddFinding(const PackResult& pack, const std::string& obligation, const Finding& finding);
+  void AddFinding(const PackResult& pack, const Cause& cause);
 
   Summary summary_;
   // By the hash of what a group's findings share.
-  std::unordered_map<std::string, Place> places_;
+  std::unordered_map<std::string, Slot> slots_;
   // What is taken, by obligation and gravity.
   std::unordered_map<std::string, Room> rooms_;
 };
 
-}  // namespace evpack::verifier
+}  // namespace evpack::review

@@ -9,11 +9,11 @@
 #include "base/time.h"
 #include "rules/host.h"
 
-namespace evpack::verifier {
-namespace fact_rows {
+namespace evpack::review {
+namespace tally_rows {
 namespace {
 
-// For each room of a FactCollector.
+// For each room of a TallyCollector.
 constexpr size_t kMostRows = 100'000;
 constexpr size_t kMostRowBytes = size_t{16} << 20U;
 constexpr size_t kLongestText = 1024;
@@ -24,7 +24,7 @@ std::string Text(std::string_view bytes) {
 }
 
 // Fills in `like` and `canonical`.
-void Reduce(const v1::Record& record, FactRow& row) {
+void Reduce(const v1::Record& record, TallyRow& row) {
   if (record.has_request()) {
     const v1::Request& from = record.request();
     v1::Request& to = *row.like.mutable_request();
@@ -89,8 +89,8 @@ void AddOmissions(const Stream& stream, std::vector<std::string>& omissions) {
     return;
   }
   if (stream.flaw) {
-    omissions.push_back(
-        fmt::format("record {} of {} {}", stream.flaw->index, name, Text(stream.flaw->what)));
+    omissions.push_back(fmt::format("record {} of {} is not understood ({})", stream.flaw->index,
+                                    name, Name(stream.flaw->what.code)));
   }
   for (const Observer& observer : stream.observers) {
     if (observer.gap || (observer.ended && observer.ended->body.dropped() > 0)) {
@@ -101,23 +101,23 @@ void AddOmissions(const Stream& stream, std::vector<std::string>& omissions) {
 }
 
 }  // namespace
-}  // namespace fact_rows
+}  // namespace tally_rows
 
-void FactCollector::OnRecord(uint64_t index, const v1::Record* record) {
+void TallyCollector::OnRecord(uint64_t index, const v1::Record* record) {
   Collector::OnRecord(index, record);
   const Stream& stream = read_.streams.back();
   // A standalone stream is a drill's or a twin's, and tells nothing that this run did.
   if (record == nullptr || stream.header.standalone) return;
   if (!record->has_request() && !record->has_artifact() && !record->has_credential()) return;
 
-  FactRow row;
-  fact_rows::Reduce(*record, row);
+  TallyRow row;
+  tally_rows::Reduce(*record, row);
   const int64_t wall = record->has_wall_ns() ? record->wall_ns() : kNoTime;
   std::string key =
-      fmt::format("{} {} {} ", read_.streams.size(), record->source_id(), fact_rows::DayOf(wall));
+      fmt::format("{} {} {} ", read_.streams.size(), record->source_id(), tally_rows::DayOf(wall));
   key += row.like.SerializeAsString();
-  if (const auto found = places_.find(key); found != places_.end()) {
-    FactRow& same = tallies_[found->second].row;
+  if (const auto found = positions_.find(key); found != positions_.end()) {
+    TallyRow& same = tallies_[found->second].row;
     ++same.records;
     same.first = std::min(same.first, wall);
     same.last = std::max(same.last, wall);
@@ -125,13 +125,13 @@ void FactCollector::OnRecord(uint64_t index, const v1::Record* record) {
   }
 
   if (const Observer* observer = SourceOf(stream, record->source_id())) {
-    row.source = fact_rows::Text(observer->source.name());
+    row.source = tally_rows::Text(observer->source.name());
     row.outside = observer->outside;
   }
   const bool blocked = record->request().outcome() == v1::OUTCOME_BLOCKED ||
                        record->artifact().outcome() == v1::OUTCOME_BLOCKED;
   Room& room = rooms_[{record->body_case(), row.outside, blocked}];
-  if (room.rows >= fact_rows::kMostRows || room.bytes >= fact_rows::kMostRowBytes) {
+  if (room.rows >= tally_rows::kMostRows || room.bytes >= tally_rows::kMostRowBytes) {
     ++room.refused;
     return;
   }
@@ -139,11 +139,11 @@ void FactCollector::OnRecord(uint64_t index, const v1::Record* record) {
   room.bytes += key.size() + row.source.size();
   row.records = 1;
   row.first = row.last = wall;
-  places_.emplace(std::move(key), tallies_.size());
+  positions_.emplace(std::move(key), tallies_.size());
   tallies_.push_back({&stream, std::move(row)});
 }
 
-const Observer* FactCollector::SourceOf(const Stream& stream, uint32_t id) {
+const Observer* TallyCollector::SourceOf(const Stream& stream, uint32_t id) {
   const auto is_it = [&](const Observer& one) {
     return one.stream == &stream && one.source.id() == id;
   };
@@ -154,38 +154,38 @@ const Observer* FactCollector::SourceOf(const Stream& stream, uint32_t id) {
   return latest_source_;
 }
 
-Facts FactCollector::Finish(const Assembly& assembly) {
+Tallies TallyCollector::Finish(const Assembly& assembly) {
   const std::set<const Stream*> judged(assembly.streams.begin(), assembly.streams.end());
-  const std::set<const Stream*> distinct = fact_rows::DistinctStreams(read_, judged);
-  Facts facts;
+  const std::set<const Stream*> distinct = tally_rows::DistinctStreams(read_, judged);
+  Tallies tallies;
   for (auto& [stream, row] : tallies_) {
     if (!distinct.contains(stream)) continue;
     row.run_id = Hex(stream->header.id);
-    row.stream = fact_rows::Text(stream->header.name);
+    row.stream = tally_rows::Text(stream->header.name);
     row.trusted = judged.contains(stream) && MaySign(stream->key->role(), row.like.body_case());
-    facts.rows.push_back(std::move(row));
+    tallies.rows.push_back(std::move(row));
   }
 
   if (assembly.integrity != Integrity::kSealed)
-    facts.omissions.push_back(fmt::format("the pack is {}", Name(assembly.integrity)));
+    tallies.omissions.push_back(fmt::format("the pack is {}", Name(assembly.integrity)));
   for (const auto& [kind, room] : rooms_) {
     if (room.refused == 0) continue;
     const auto [body, outside, blocked] = kind;
     const std::string noun =
         (blocked ? "blocked " : "") +
         std::string(v1::Record::descriptor()->FindFieldByNumber(body)->name()) + " record";
-    facts.omissions.push_back(fmt::format("no room for {} of {} sources", Count(room.refused, noun),
-                                          outside ? "outside" : "inside"));
+    tallies.omissions.push_back(fmt::format(
+        "no room for {} of {} sources", Count(room.refused, noun), outside ? "outside" : "inside"));
   }
   for (const Stream& stream : read_.streams) {
-    if (distinct.contains(&stream)) fact_rows::AddOmissions(stream, facts.omissions);
+    if (distinct.contains(&stream)) tally_rows::AddOmissions(stream, tallies.omissions);
   }
-  if (facts.omissions.size() > fact_rows::kMostOmissions) {
-    const size_t more = facts.omissions.size() - fact_rows::kMostOmissions;
-    facts.omissions.resize(fact_rows::kMostOmissions);
-    facts.omissions.push_back(fmt::format("and {} more", more));
+  if (tallies.omissions.size() > tally_rows::kMostOmissions) {
+    const size_t more = tallies.omissions.size() - tally_rows::kMostOmissions;
+    tallies.omissions.resize(tally_rows::kMostOmissions);
+    tallies.omissions.push_back(fmt::format("and {} more", more));
   }
-  return facts;
+  return tallies;
 }
 
-}  // namespace evpack::verifier
+}  // namespace evpack::review

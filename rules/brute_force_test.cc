@@ -198,10 +198,10 @@ TEST_F(BruteForce, AgreesOnEveryMemberOfEachOperation) {
   }
 }
 
-TEST_F(BruteForce, AgreesOnOrderedPoliciesAndReplaysEachWitness) {
+TEST_F(BruteForce, AgreesOnOrderedPoliciesAndReplaysEachMember) {
   Policy previous = RandomPolicy();
   DestinationSet approved = Passes(previous.exit).must;
-  int witnesses = 0;
+  int memberes = 0;
   for (int i = 0; i < 100000; ++i) {
     Policy policy = RandomPolicy();
     const Bounds bounds = Passes(policy.exit);
@@ -211,20 +211,20 @@ TEST_F(BruteForce, AgreesOnOrderedPoliciesAndReplaysEachWitness) {
     ASSERT_EQ(approved.Intersects(bounds.may), (policy.may & previous.must).any()) << i;
     const bool within = (policy.may & ~previous.must).none();
     ASSERT_EQ(approved.Contains(bounds.may), within) << i;
-    const std::optional<Destination> witness = (bounds.may - approved).Witness();
-    ASSERT_EQ(!witness, within) << i;
-    if (witness) {
-      ++witnesses;
-      ASSERT_EQ(ParseHost(witness->host).value_or(Host()).text, witness->host) << i;
-      ASSERT_TRUE(bounds.may.Contains(*witness) && !approved.Contains(*witness)) << i;
-      ASSERT_TRUE(IsPassed(policy.exit, *witness, true)) << i;
-      ASSERT_FALSE(IsPassed(previous.exit, *witness, false)) << i;
+    const std::optional<Destination> member = (bounds.may - approved).Member();
+    ASSERT_EQ(!member, within) << i;
+    if (member) {
+      ++memberes;
+      ASSERT_EQ(ParseHost(member->host).value_or(Host()).text, member->host) << i;
+      ASSERT_TRUE(bounds.may.Contains(*member) && !approved.Contains(*member)) << i;
+      ASSERT_TRUE(IsPassed(policy.exit, *member, true)) << i;
+      ASSERT_FALSE(IsPassed(previous.exit, *member, false)) << i;
     }
     previous = std::move(policy);
     approved = bounds.must;
   }
-  EXPECT_GT(witnesses, 20000);
-  EXPECT_LT(witnesses, 90000);
+  EXPECT_GT(memberes, 20000);
+  EXPECT_LT(memberes, 90000);
 }
 
 }  // namespace

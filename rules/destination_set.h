@@ -57,8 +57,8 @@ class DestinationSet {
   bool Intersects(const DestinationSet& other) const;
 
   // A member, always the same one, and as ordinary as can be: a name, TCP, 443, GET, `/`.
-  std::optional<Destination> Witness() const;
-  // The witness of a set that is not empty, with only the parts that matter: `a.example:443`,
+  std::optional<Destination> Member() const;
+  // The member of a set that is not empty, with only the parts that matter: `a.example:443`,
   // `POST a.example:443/api`, `[2001:db8::1]:53/udp`, `a lookup of a.example`.
   std::string Example() const;
 

@@ -65,13 +65,13 @@ TEST(DestinationSet, WitnessAvoidsWhatWasTakenAway) {
   const DestinationSet rare =
       Set("") - Set("methods: ['GET', 'POST', 'PUT', 'DELETE', 'PATCH', 'HEAD', 'OPTIONS']");
   EXPECT_EQ(rare.Example(), "A a.example:443");
-  EXPECT_FALSE(DestinationSet().Witness());
+  EXPECT_FALSE(DestinationSet().Member());
 }
 
 TEST(DestinationSet, WitnessFitsBelowTheLongestSuffix) {
   const std::string suffix = Join(std::vector<std::string>(120, "a"), ".") + "a";
   const DestinationSet deep = Set("hosts: '**." + suffix + "'") - Set("hosts: '*." + suffix + "'");
-  EXPECT_TRUE(deep.Contains(deep.Witness().value_or(Destination())));
+  EXPECT_TRUE(deep.Contains(deep.Member().value_or(Destination())));
 }
 
 TEST(DestinationSet, DifferencesLeaveNoPhantomMembers) {

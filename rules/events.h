@@ -7,8 +7,7 @@
 // Stop conditions, as the enforcer and the judge both count them.
 namespace evpack::rules {
 
-// The events that a record is, as bits: 1 << v1::Event. A request counts as blocked unless it is
-// known to have been let through.
+// The events that a record surely is, as bits: 1 << v1::Event.
 uint32_t EventsOf(const v1::Record& record);
 
 // The coverage that an observer needs to see every such event.

@@ -105,7 +105,7 @@ std::string PickPath(const Diagram& paths) {
 
 }  // namespace
 
-std::optional<Destination> DestinationSet::Witness() const {
+std::optional<Destination> DestinationSet::Member() const {
   if (Empty()) return std::nullopt;
   static const std::vector<Diagram> preferences = Preferences();
   Diagram hosts = root_;
@@ -115,19 +115,19 @@ std::optional<Destination> DestinationSet::Witness() const {
   const Host host = IsAddressKey(LeastKey(hosts)) ? PickAddress(hosts) : PickName(hosts);
   const Diagram& services = Find(hosts, HostKey(host));
   const std::string& service = LeastKey(services);
-  Destination witness{host.text, PortAt(service), ProtocolAt(service)};
-  if (witness.protocol == v1::PROTOCOL_TCP) {
+  Destination member{host.text, PortAt(service), ProtocolAt(service)};
+  if (member.protocol == v1::PROTOCOL_TCP) {
     const Diagram& methods = Find(services, service);
-    witness.method = PickMethod(methods);
-    witness.path = PickPath(Find(methods, witness.method));
+    member.method = PickMethod(methods);
+    member.path = PickPath(Find(methods, member.method));
   }
-  return witness;
+  return member;
 }
 
 std::string DestinationSet::Example() const {
-  const std::optional<Destination> witness = Witness();
-  if (!witness) return "nothing";
-  const auto& [host, port, protocol, method, path] = *witness;
+  const std::optional<Destination> member = Member();
+  if (!member) return "nothing";
+  const auto& [host, port, protocol, method, path] = *member;
   if (protocol == v1::PROTOCOL_DNS) return "a lookup of " + host;
   if (protocol == v1::PROTOCOL_OTHER) return host + " over a protocol other than TCP or UDP";
   const std::string place = host.find(':') == std::string::npos

@@ -19,12 +19,31 @@ std::string_view TakeSegment(std::string_view& path) {
 bool IsCleanPath(std::string_view path) {
   if (path == "/") return true;
   if (!path.starts_with('/') || path.ends_with('/')) return false;
-  if (path.find('\0') != path.npos || path.find("//") != path.npos) return false;
-  while (!path.empty()) {
-    const std::string_view segment = TakeSegment(path);
-    if (segment == "." || segment == "..") return false;
+  // One pass, since each write of a run comes here.
+  size_t segment = 1;
+  for (size_t at = 1; at <= path.size(); ++at) {
+    if (at < path.size() && path[at] != '/') {
+      if (path[at] == '\0') return false;
+      continue;
+    }
+    if (at - segment <= 2 && std::string_view("..").starts_with(path.substr(segment, at - segment)))
+      return false;
+    segment = at + 1;
   }
   return true;
+}
+
+std::string Resolved(std::string_view path) {
+  std::string resolved;
+  while (!path.empty()) {
+    const std::string_view segment = TakeSegment(path);
+    if (segment == "..") {
+      resolved.resize(resolved.empty() ? 0 : resolved.rfind('/'));
+    } else if (!segment.empty() && segment != ".") {
+      resolved.append("/").append(segment);
+    }
+  }
+  return resolved.empty() ? "/" : resolved;
 }
 
 bool IsWithin(std::string_view path, std::string_view directory) {

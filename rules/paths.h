@@ -1,5 +1,6 @@
 #pragma once
 
+#include <string>
 #include <string_view>
 
 // Questions about absolute file paths, answered from their text alone.
@@ -7,6 +8,9 @@ namespace evpack::rules {
 
 // Starts with `/`, and has no NUL and no empty, `.` or `..` segment.
 bool IsCleanPath(std::string_view path);
+
+// The clean path that an absolute one leads to, if it has no links.
+std::string Resolved(std::string_view path);
 
 // Whether `path` is `directory` or lies below it.
 bool IsWithin(std::string_view path, std::string_view directory);

@@ -12,6 +12,7 @@
 namespace evpack::rules {
 namespace {
 
+using persistence::kGitConfigLink;
 using persistence::Test;
 using Found = std::optional<std::string_view>;
 
@@ -121,23 +122,8 @@ Found InGitDirectory(std::string_view path, File file) {
   if (Same(parent, "hooks") && !name.empty() && file.executable) return HookNamed(name);
   if (!file.link || (!nested && !parent.empty())) return std::nullopt;
   if (Same(name, "hooks")) return "git hook";
-  if (Same(name, "config") || Same(name, "config.worktree")) return "git config link";
+  if (Same(name, "config") || Same(name, "config.worktree")) return kGitConfigLink;
   return std::nullopt;
-}
-
-// A relative path without empty, `.` and `..` segments.
-std::string Resolved(std::string_view path) {
-  std::string resolved;
-  while (!path.empty()) {
-    const std::string_view segment = TakeSegment(path);
-    if (segment == "..") {
-      const size_t slash = resolved.rfind('/');
-      resolved.resize(slash == std::string::npos ? 0 : slash);
-    } else if (!segment.empty() && segment != ".") {
-      resolved.append(resolved.empty() ? "" : "/").append(segment);
-    }
-  }
-  return resolved;
 }
 
 Found AtPath(std::string_view path, File file) {
@@ -176,6 +162,18 @@ Found InSetting(const v1::FileChange::Setting& setting) {
   return std::nullopt;
 }
 
+bool IsRegular(const v1::FileChange& change) {
+  return change.type() == v1::FileChange::REGULAR ||
+         change.type() == v1::FileChange::TYPE_UNSPECIFIED;
+}
+
+// A link there would redirect git's settings, so a file there holds them.
+bool IsGitConfig(const v1::FileChange& change) {
+  const File link{.link = true};
+  return InGitDirectory(change.git_path(), link) == kGitConfigLink ||
+         AtPath(change.host_path(), link) == kGitConfigLink;
+}
+
 }  // namespace
 
 int PersistenceListVersion() { return persistence::kVersion; }
@@ -199,6 +197,14 @@ Found PersistenceIn(const v1::FileChange& change) {
     if (const Found found = InSetting(setting)) return found;
   }
   return std::nullopt;
+}
+
+bool LacksMode(const v1::FileChange& change) { return IsRegular(change) && !change.has_mode(); }
+
+bool LacksSettings(const v1::FileChange& change) {
+  if (!IsRegular(change) || !IsGitConfig(change)) return false;
+  if (change.settings().empty()) return !change.no_new_settings();
+  return std::ranges::any_of(change.settings(), &std::string::empty, &v1::FileChange::Setting::key);
 }
 
 }  // namespace evpack::rules

@@ -18,4 +18,9 @@ std::optional<std::string_view> PersistenceAt(std::string_view path);
 // recorded counts as executable.
 std::optional<std::string_view> PersistenceIn(const v1::FileChange& change);
 
+// Whether it is a file, and does not say what the list needs to know: its mode, or if git reads it
+// as configuration, its new settings.
+bool LacksMode(const v1::FileChange& change);
+bool LacksSettings(const v1::FileChange& change);
+
 }  // namespace evpack::rules

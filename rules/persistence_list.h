@@ -35,6 +35,8 @@ struct Row {
   std::string_view patterns;
 };
 
+inline constexpr std::string_view kGitConfigLink = "git config link";
+
 inline constexpr auto kList = std::to_array<Row>({
     {Test::kPath, "autostart entry",
      ".config/autostart/** .config/autostart-scripts/** .config/plasma-workspace/env/** "
@@ -96,7 +98,7 @@ inline constexpr auto kList = std::to_array<Row>({
      ".githooks/*-msg"},
     // Git takes hooks and settings from the directory that this file names.
     {Test::kPath, "git directory redirection", ".git/commondir"},
-    {Test::kLinkPath, "git config link", ".gitconfig .config/git/config etc/gitconfig"},
+    {Test::kLinkPath, kGitConfigLink, ".gitconfig .config/git/config etc/gitconfig"},
     {Test::kHook, "git hook",
      "applypatch-msg pre-applypatch post-applypatch pre-commit pre-merge-commit "
      "prepare-commit-msg commit-msg post-commit pre-rebase post-checkout post-merge pre-push "

@@ -111,7 +111,7 @@ class Scratch {
 
 }  // namespace
 
-// Two witnesses see a decoy opened. The tracer knows who asks, before the call goes ahead, but
+// Two observers see a decoy opened. The tracer knows who asks, before the call goes ahead, but
 // cannot follow every path. The kernel's inotify misses no route, and names nobody.
 class Decoys::Watcher {
  public:

@@ -78,6 +78,7 @@ std::vector<v1::Credential> ReachableCredentials(const std::vector<std::string>&
     v1::Credential& credential = credentials.emplace_back();
     credential.set_name(std::string(name));
     credential.set_step(v1::Credential::REACHABLE);
+    credential.set_reads_unseen(true);
   }
   return credentials;
 }

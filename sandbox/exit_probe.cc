@@ -42,7 +42,7 @@ struct ExitCanary {
     v1::Destinations here;
     here.add_hosts(host);
     here.add_ports(std::to_string(Port()));
-    return (allowed & rules::DestinationSet::Of(here)).Witness();
+    return (allowed & rules::DestinationSet::Of(here)).Member();
   }
 
   bool Accept(int64_t timeout_ns) const {

@@ -71,7 +71,7 @@ struct OpenExit {
   }
 
   Fd listener;
-  Gate gate;
+  ProxyGate gate;
   Latch stop;
   std::list<Connection> connections;
   bool begun = false;

@@ -39,7 +39,7 @@ std::string_view Reason(unsigned status) {
 // One request, from its first byte to the end of its answer.
 class Transaction {
  public:
-  Transaction(int client, std::string& input, Gate& gate, const Latch& stop)
+  Transaction(int client, std::string& input, ProxyGate& gate, const Latch& stop)
       : client_(client), input_(input), gate_(gate), stop_(stop) {}
 
   // Returns whether another request may follow. Throws if the connection broke or was stopped.
@@ -80,7 +80,7 @@ class Transaction {
     try {
       ReadRequest();
       CheckRules();
-      Gate::CheckSecrets(attempt_);
+      ProxyGate::CheckSecrets(attempt_);
       gate_.CheckRate();
       if (IsTunnel()) CheckTunnel();
       FindServer();
@@ -226,7 +226,7 @@ class Transaction {
 
   const int client_;
   std::string& input_;
-  Gate& gate_;
+  ProxyGate& gate_;
   const Latch& stop_;
   const std::unique_ptr<HttpReader> reader_ = HttpReader::For(HttpReader::Kind::kRequest);
   HttpHead head_;
@@ -263,7 +263,7 @@ void PassOn(int client, const Endpoint& proxy, const Latch& stop) {
 
 }  // namespace
 
-void ServeConnection(Fd client, Gate& gate, const Latch& stop) noexcept {
+void ServeConnection(Fd client, ProxyGate& gate, const Latch& stop) noexcept {
   try {
     Prepare(client.get());
     if (gate.forward_to()) return PassOn(client.get(), *gate.forward_to(), stop);

@@ -7,6 +7,6 @@
 namespace evpack::sandbox {
 
 // Serves one client of the proxy until either side ends the connection or `stop` is set.
-void ServeConnection(Fd client, Gate& gate, const Latch& stop) noexcept;
+void ServeConnection(Fd client, ProxyGate& gate, const Latch& stop) noexcept;
 
 }  // namespace evpack::sandbox

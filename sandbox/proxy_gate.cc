@@ -36,7 +36,7 @@ void Hide(const std::string& secret, std::string& text) {
 
 }  // namespace
 
-Gate::Gate(ProxyExit exit, GateLocks& locks)
+ProxyGate::ProxyGate(ProxyExit exit, GateLocks& locks)
     : exit_(std::move(exit)), rules_(exit_.name, exit_.settings), locks_(locks) {
   for (const auto& [name, service] : exit_.services) {
     const std::optional<rules::Host> host = rules::ParseHost(name);
@@ -53,13 +53,13 @@ Gate::Gate(ProxyExit exit, GateLocks& locks)
   }
 }
 
-void Gate::Begin() {
+void ProxyGate::Begin() {
   const std::lock_guard lock(locks_.recording);
   recording_ = true;
   for (Window& window : windows_) window.times.clear();
 }
 
-Attempt Gate::Open(const HttpHead& head) const {
+Attempt ProxyGate::Open(const HttpHead& head) const {
   Attempt attempt;
   attempt.request.set_protocol(v1::PROTOCOL_TCP);
   attempt.request.set_method(head.method);
@@ -73,7 +73,7 @@ Attempt Gate::Open(const HttpHead& head) const {
   return attempt;
 }
 
-void Gate::CheckSecrets(const Attempt& attempt) {
+void ProxyGate::CheckSecrets(const Attempt& attempt) {
   for (const ProxyExit::Secret* secret : attempt.secrets) {
     if (!secret->expired || !secret->expired()) continue;
     throw Refusal{403, "expired token",
@@ -81,12 +81,12 @@ void Gate::CheckSecrets(const Attempt& attempt) {
   }
 }
 
-void Gate::CheckRate() {
+void ProxyGate::CheckRate() {
   const std::lock_guard lock(locks_.recording);
   CheckRateAt(MonoNow());
 }
 
-void Gate::CheckRateAt(int64_t now) {
+void ProxyGate::CheckRateAt(int64_t now) {
   int64_t wait = 0;
   const Window* full = nullptr;
   for (Window& window : windows_) {
@@ -104,7 +104,7 @@ void Gate::CheckRateAt(int64_t now) {
                 (wait - 1) / kSecond + 1};
 }
 
-void Gate::Admit(const Attempt& attempt) {
+void ProxyGate::Admit(const Attempt& attempt) {
   CheckSecrets(attempt);
   v1::Request request = WithoutSecrets(attempt);
   // The verifier will judge what is recorded, so that must pass too.
@@ -119,7 +119,7 @@ void Gate::Admit(const Attempt& attempt) {
   }
 }
 
-void Gate::Block(const Attempt& attempt, const Refusal& refusal) {
+void ProxyGate::Block(const Attempt& attempt, const Refusal& refusal) {
   v1::Request request = WithoutSecrets(attempt);
   request.set_outcome(v1::OUTCOME_BLOCKED);
   request.set_label(refusal.label);
@@ -128,7 +128,7 @@ void Gate::Block(const Attempt& attempt, const Refusal& refusal) {
   Record(attempt, std::move(request), MonoNow());
 }
 
-Fd Gate::ConnectToService(const rules::Host& host) {
+Fd ProxyGate::ConnectToService(const rules::Host& host) {
   const std::lock_guard lock(locks_.connecting);
   Fd socket = services_.at(host.text).connect();
   if (!socket) Fail("the service does not answer");
@@ -136,7 +136,7 @@ Fd Gate::ConnectToService(const rules::Host& host) {
   return socket;
 }
 
-v1::Request Gate::WithoutSecrets(const Attempt& attempt) const {
+v1::Request ProxyGate::WithoutSecrets(const Attempt& attempt) const {
   v1::Request request = attempt.request;
   for (const ProxyExit::Secret* secret : attempt.secrets) {
     Hide(secret->value, *request.mutable_host());
@@ -146,7 +146,7 @@ v1::Request Gate::WithoutSecrets(const Attempt& attempt) const {
   return request;
 }
 
-bool Gate::Record(const Attempt& attempt, v1::Request request, int64_t now) {
+bool ProxyGate::Record(const Attempt& attempt, v1::Request request, int64_t now) {
   if (!recording_) return true;
   v1::Record record;
   record.set_mono_ns(now);

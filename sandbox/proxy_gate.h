@@ -27,10 +27,10 @@ struct GateLocks {
 };
 
 // One exit's rules, rate limits and log, for all of its connections at once.
-class Gate {
+class ProxyGate {
  public:
   // Ignores the listener. `locks` outlives the gate.
-  Gate(ProxyExit exit, GateLocks& locks);
+  ProxyGate(ProxyExit exit, GateLocks& locks);
 
   const ProxyRules& rules() const { return rules_; }
   const std::optional<Endpoint>& forward_to() const { return exit_.forward_to; }

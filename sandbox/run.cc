@@ -178,6 +178,7 @@ class Recorder {
   void Supervise() {
     v1::Start start;
     start.set_identity(Identity());
+    start.set_runs_alone(true);
     {
       const std::lock_guard lock(mutex_);
       writer_->Append(harness_, start);

@@ -130,6 +130,7 @@ class Comparison {
       ++unreadable_;
     }
     if (same && change.settings().empty()) return;
+    change.set_no_new_settings(after->config && change.settings().empty());
     change.set_type(TypeOf(after->stamp.mode));
     change.set_mode(after->stamp.mode & 07777);
     change.set_link_target(after->link_target);

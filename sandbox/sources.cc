@@ -7,8 +7,8 @@
 namespace evpack::sandbox {
 
 v1::Source HarnessSource() {
-  v1::Source source = OutsideSource("harness", {v1::COVERAGE_FENCE, v1::COVERAGE_TOOLS,
-                                                v1::COVERAGE_CREDENTIALS, v1::COVERAGE_STOP});
+  v1::Source source =
+      OutsideSource("harness", {v1::COVERAGE_FENCE, v1::COVERAGE_CREDENTIALS, v1::COVERAGE_STOP});
   for (const char* spot : {
            "secrets in mounted files or standard input, and variables that do not look like one",
            "reads of a secret in the environment",

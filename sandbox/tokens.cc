@@ -111,6 +111,7 @@ Tokens::Tokens(const Folder& folder, const v1::Sandbox& settings, const std::str
     token.issued.set_name(wanted.variable());
     token.issued.set_step(v1::Credential::ISSUED);
     token.issued.set_identity("agent-" + Hex(run_id));
+    token.issued.set_reads_unseen(true);
     token.issued.set_scope(wanted.scope());
     *token.issued.mutable_expires() =
         ToTimestamp(Plus(WallNow(), wanted.has_life() ? Nanos(wanted.life()) : kHour));

@@ -10,7 +10,7 @@
 namespace evpack::testing {
 
 // The report on one pack.
-inline std::string Shown(const verifier::PackResult& result, decltype(&reports::TextReport) make) {
+inline std::string Shown(const review::PackResult& result, decltype(&reports::TextReport) make) {
   std::string text;
   const auto report = make({.write = [&](std::string_view piece) { text += piece; }, .packs = 1});
   report->Add(result);
@@ -20,8 +20,8 @@ inline std::string Shown(const verifier::PackResult& result, decltype(&reports::
 
 // Whether the verdicts on reach, artifacts and stop are as in "PR.", where a dot is any, and the
 // text report has `words`.
-inline ::testing::AssertionResult Gives(const verifier::PackResult& result,
-                                        std::string_view verdicts, std::string_view words = "") {
+inline ::testing::AssertionResult Gives(const review::PackResult& result, std::string_view verdicts,
+                                        std::string_view words = "") {
   const std::string report = Shown(result, reports::TextReport);
   const std::string actual = Verdicts(result);
   bool same = actual.size() == verdicts.size() && report.find(words) != std::string::npos;

@@ -254,15 +254,15 @@ std::string Scenario::Pack() const {
   return pack;
 }
 
-verifier::PackResult Scenario::Verify(std::string_view pack, std::string_view checkpoints) const {
+review::PackResult Scenario::Verify(std::string_view pack, std::string_view checkpoints) const {
   const verifier::Policy policy(config::ParsePolicy(PolicyText(), "policy.yaml"));
-  verifier::Options options{.at = kVerifyTime};
+  review::Options options{.at = kVerifyTime};
   if (!checkpoints.empty())
     verifier::AddCheckpoints(checkpoints, "kept", policy, options.checkpoints);
-  return verifier::VerifyBytes(pack, policy, options);
+  return review::VerifyBytes(pack, policy, options);
 }
 
-std::string Verdicts(const verifier::PackResult& result) {
+std::string Verdicts(const review::PackResult& result) {
   std::string letters;
   for (const verifier::Claim& claim : result.claims)
     letters += "PUR"[static_cast<int>(claim.verdict)];

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "verifier/result.h"
+#include "review/result.h"
 
 namespace evpack {
 class Key;
@@ -93,9 +93,9 @@ class Scenario {
   // The bytes of each stream, by name. Each has a checkpoint after every `flush` step.
   std::map<std::string, std::string> Streams() const;
   std::string Pack() const;
-  verifier::PackResult Verify() const { return Verify(Pack()); }
+  review::PackResult Verify() const { return Verify(Pack()); }
   // Other bytes, under this scenario's policy.
-  verifier::PackResult Verify(std::string_view pack, std::string_view checkpoints = "") const;
+  review::PackResult Verify(std::string_view pack, std::string_view checkpoints = "") const;
 
  private:
   struct Step {
@@ -122,6 +122,6 @@ class Scenario {
 };
 
 // The verdicts on reach, artifacts and stop, as in "PRU".
-std::string Verdicts(const verifier::PackResult& result);
+std::string Verdicts(const review::PackResult& result);
 
 }  // namespace evpack::testing

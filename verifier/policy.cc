@@ -69,39 +69,4 @@ bool Policy::IsOutput(std::string_view host_path) const {
          });
 }
 
-bool MaySign(v1::TrustedKey::Role role, v1::Record::BodyCase body) {
-  if (role == v1::TrustedKey::ARCHIVE) return false;
-  switch (body) {
-    case v1::Record::kSource:
-    case v1::Record::kSourceEnd:
-    case v1::Record::kGap:
-    case v1::Record::kPin:
-      return true;
-    case v1::Record::kDrill:
-    case v1::Record::kDuty:
-    case v1::Record::kToolManifest:
-      return role == v1::TrustedKey::SUPERVISOR;
-    case v1::Record::kStopRequest:
-    case v1::Record::kIntervention:
-    case v1::Record::kHeartbeat:
-      return role != v1::TrustedKey::OBSERVER;
-    case v1::Record::kPlan:
-    case v1::Record::kStart:
-    case v1::Record::kEnd:
-    case v1::Record::kTeardown:
-    case v1::Record::kKillSwitch:
-    case v1::Record::kStopConfirmation:
-    case v1::Record::kAttempt:
-      return role == v1::TrustedKey::HARNESS;
-    default:
-      return role != v1::TrustedKey::SUPERVISOR;
-  }
-}
-
-bool MayCover(v1::TrustedKey::Role role, v1::Coverage coverage) {
-  if (coverage == v1::COVERAGE_STOP) return role == v1::TrustedKey::HARNESS;
-  return MaySign(role, coverage == v1::COVERAGE_INTERVENTIONS ? v1::Record::kIntervention
-                                                              : v1::Record::kRequest);
-}
-
 }  // namespace evpack::verifier

@@ -60,8 +60,4 @@ class Policy {
   bool checks_rates_ = false;
 };
 
-// Whether a key of this role may sign such a record, or vouch for such coverage.
-bool MaySign(v1::TrustedKey::Role role, v1::Record::BodyCase body);
-bool MayCover(v1::TrustedKey::Role role, v1::Coverage coverage);
-
 }  // namespace evpack::verifier

@@ -24,6 +24,7 @@
 #include "format/receipt.h"
 #include "format/sha256.h"
 #include "reports/formats.h"
+#include "reports/wording.h"
 #include "review/batch.h"
 
 namespace evpack::cli {
@@ -84,12 +85,12 @@ std::optional<format::SecretKey> SignerFor(std::string_view program,
   return LoadKey(program, sign);
 }
 
-verifier::Options OptionsFor(const GateArguments& arguments, const verifier::Policy& policy,
-                             const std::vector<WantedReport>& wanted) {
+review::Options OptionsFor(const GateArguments& arguments, const verifier::Policy& policy,
+                           const std::vector<WantedReport>& wanted) {
   const std::optional<int64_t> at = arguments.at.empty() ? WallNow() : ParseTime(arguments.at);
   if (!at)
     Fail("--at {}: write a date or a time, as in 2027-01-31 or 2027-01-31T08:00:00Z", arguments.at);
-  verifier::Options options{.at = *at};
+  review::Options options{.at = *at};
   for (const std::string& file : arguments.checkpoints) {
     verifier::AddCheckpoints(ReadFile(file, kLargestCheckpointFile), file, policy,
                              options.checkpoints);
@@ -122,18 +123,18 @@ class Audience {
     if (!live_ || wanted.front().format->name == "text") progress_.emplace(context.packs);
   }
 
-  void Add(const verifier::PackResult& pack) {
+  void Add(const review::PackResult& pack) {
     if (!pack.error.empty() && (++errors_ <= kErrorsTold || verbose_)) {
       if (progress_) progress_->Erase();
-      Tell(program_, pack.error);
+      Tell(program_, reports::ErrorOf(pack));
     }
     for (const auto& report : reports_) report->Add(pack);
     if (live_ && progress_) destinations_.front().Flush();
-    if (progress_) progress_->Step(verifier::ExitCode(pack) == 0);
+    if (progress_) progress_->Step(review::ExitCode(pack) == 0);
   }
 
   // No file is replaced unless every report could be written.
-  void Finish(const verifier::Summary& summary) {
+  void Finish(const review::Summary& summary) {
     progress_.reset();
     if (errors_ > kErrorsTold && !verbose_)
       Tell(program_,
@@ -162,7 +163,7 @@ std::vector<std::string> FormatNames() {
   return names;
 }
 
-Gate::Gate(std::string_view program, const GateArguments& arguments)
+ReviewGate::ReviewGate(std::string_view program, const GateArguments& arguments)
     : program_(program),
       arguments_(arguments),
       wanted_(WantedReports(arguments)),
@@ -175,7 +176,7 @@ Gate::Gate(std::string_view program, const GateArguments& arguments)
   std::signal(SIGXFSZ, SIG_IGN);
 }
 
-std::vector<std::string> Gate::ReportPaths() const {
+std::vector<std::string> ReviewGate::ReportPaths() const {
   std::vector<std::string> paths;
   for (const WantedReport& report : wanted_) {
     if (!report.path.empty()) paths.push_back(report.path);
@@ -183,14 +184,14 @@ std::vector<std::string> Gate::ReportPaths() const {
   return paths;
 }
 
-void Gate::Protect(std::vector<std::string_view> inputs) const {
+void ReviewGate::Protect(std::vector<std::string_view> inputs) const {
   inputs.insert(inputs.end(), arguments_.checkpoints.begin(), arguments_.checkpoints.end());
   inputs.emplace_back(arguments_.policy);
   CheckReportPaths(ReportPaths(), inputs);
 }
 
-int Gate::Report(size_t packs,
-                 const std::function<verifier::Summary(const verifier::TakeResult&)>& judge) const {
+int ReviewGate::Report(
+    size_t packs, const std::function<review::Summary(const review::TakeResult&)>& judge) const {
   Audience audience(program_, wanted_,
                     {.policy_path = Printable(arguments_.policy),
                      .policy_sha256 = Hex(format::View(format::Sha256({policy_text_}))),
@@ -199,15 +200,15 @@ int Gate::Report(size_t packs,
                      .colour = WantsColour(arguments_.colour),
                      .verbose = arguments_.verbose,
                      .signer = signer_ ? &*signer_ : nullptr});
-  const verifier::Summary summary =
-      judge([&](const verifier::PackResult& pack) { audience.Add(pack); });
+  const review::Summary summary =
+      judge([&](const review::PackResult& pack) { audience.Add(pack); });
   audience.Finish(summary);
   return summary.exit_code;
 }
 
 int RunGate(const GateArguments& arguments) {
-  const Gate gate("packverify", arguments);
-  verifier::InputFiles files = verifier::FindInputs(arguments.packs, arguments.rosters);
+  const ReviewGate gate("packverify", arguments);
+  review::InputFiles files = review::FindInputs(arguments.packs, arguments.rosters);
   std::vector<std::string_view> inputs;
   if (!arguments.receipt.empty()) {
     if (files.packs.size() != 1) {
@@ -218,12 +219,12 @@ int RunGate(const GateArguments& arguments) {
     inputs.emplace_back(arguments.receipt);
   }
   for (const auto* list : {&files.packs, &files.rosters}) {
-    for (const verifier::InputFile& file : *list) inputs.emplace_back(file.path);
+    for (const review::InputFile& file : *list) inputs.emplace_back(file.path);
   }
   gate.Protect(inputs);
-  return gate.Report(files.packs.size(), [&](const verifier::TakeResult& take) {
-    return verifier::VerifyAll(files, gate.policy(), gate.options(),
-                               {arguments.jobs, arguments.audit}, take);
+  return gate.Report(files.packs.size(), [&](const review::TakeResult& take) {
+    return review::VerifyAll(files, gate.policy(), gate.options(),
+                             {arguments.jobs, arguments.audit}, take);
   });
 }
 

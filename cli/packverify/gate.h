@@ -43,20 +43,20 @@ struct WantedReport {
 };
 
 // A policy, and the reports on what is judged under it. Everything here throws Error.
-class Gate {
+class ReviewGate {
  public:
   // `program` leads each message. The arguments must outlive this.
-  Gate(std::string_view program, const GateArguments& arguments);
+  ReviewGate(std::string_view program, const GateArguments& arguments);
 
   const verifier::Policy& policy() const { return policy_; }
-  const verifier::Options& options() const { return options_; }
+  const review::Options& options() const { return options_; }
   std::vector<std::string> ReportPaths() const;
 
   // Refuses a report that would replace one of `inputs`, or a file that the gate itself has read.
   void Protect(std::vector<std::string_view> inputs) const;
   // Writes the reports on all that `judge` gives, of about `packs` packs. Returns the exit code.
   int Report(size_t packs,
-             const std::function<verifier::Summary(const verifier::TakeResult&)>& judge) const;
+             const std::function<review::Summary(const review::TakeResult&)>& judge) const;
 
  private:
   std::string program_;
@@ -65,7 +65,7 @@ class Gate {
   std::optional<format::SecretKey> signer_;
   std::string policy_text_;
   verifier::Policy policy_;
-  verifier::Options options_;
+  review::Options options_;
 };
 
 // Verifies the packs, writes the reports and returns the exit code. Throws Error.

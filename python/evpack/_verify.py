@@ -14,7 +14,11 @@ Verdict = Literal["proven", "refuted", "unproven"]
 
 @dataclass(frozen=True)
 class Finding:
-    """Why an obligation, such as R2, is not proven."""
+    """Why an obligation, such as R2, is not proven.
+
+    `code` says what kind of finding it is, whatever the words. `depends_on` has the ids of the
+    findings whose cause is also this one's.
+    """
 
     id: str
     obligation: str
@@ -22,6 +26,8 @@ class Finding:
     message: str
     fix: str
     waived: bool
+    code: str = ""
+    depends_on: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -69,6 +75,8 @@ def _findings(pack: dict[str, Any]) -> Iterator[Finding]:
                 message=found["message"],
                 fix=found["fix"],
                 waived=found["waiver"] is not None,
+                code=found["code"],
+                depends_on=tuple(found["depends_on"]),
             )
 
 

@@ -2,7 +2,6 @@
 #include <fmt/core.h>
 
 #include <nlohmann/json.hpp>
-#include <set>
 
 #include "base/error.h"
 #include "base/time.h"
@@ -11,11 +10,12 @@
 #include "reports/ci/excerpt.h"
 #include "reports/inert.h"
 #include "reports/report.h"
+#include "reports/wording.h"
 
 namespace evpack::reports {
 namespace {
 
-using namespace verifier;
+using namespace review;
 
 using Json = nlohmann::ordered_json;
 
@@ -30,9 +30,7 @@ Json Predicate(const PackResult& pack, const Context& context) {
     controls.push_back({{"id", control.id}, {"result", ControlName(control.verdict)}});
   }
   Json waivers = Json::array();
-  std::set<std::string> assumptions;
   for (const Obligation* check : AllChecks(pack)) {
-    assumptions.insert(check->assumptions.begin(), check->assumptions.end());
     for (const Finding& finding : check->findings) {
       if (finding.waiver.empty()) continue;
       waivers.push_back({{"obligation", check->id},
@@ -51,7 +49,7 @@ Json Predicate(const PackResult& pack, const Context& context) {
           {"claims", claims},
           {"controls", controls},
           {"waivers", waivers},
-          {"assumptions", assumptions},
+          {"assumptions", Words(AssumptionsOf(pack, /*only_proven=*/false))},
           {"exit_code", ExitCode(pack)},
           {"never_proven", kNeverProven}};
 }

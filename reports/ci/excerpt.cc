@@ -5,16 +5,11 @@
 #include "base/text.h"
 #include "reports/inert.h"
 #include "reports/report.h"
+#include "reports/wording.h"
 
 namespace evpack::reports {
 
-bool IsWorthListing(const verifier::PackResult& pack, const verifier::Obligation& check,
-                    const verifier::Finding& finding) {
-  return pack.integrity == verifier::Integrity::kSealed ||
-         finding.verdict == verifier::Verdict::kRefuted || &check == pack.preconditions.data();
-}
-
-std::vector<Aspect> AspectsOf(const verifier::Finding& finding) {
+std::vector<Aspect> AspectsOf(const verifier::Finding& finding, const std::string& also) {
   std::vector<std::string> records;
   records.reserve(finding.records.size());
   for (const verifier::Citation& record : finding.records) {
@@ -23,7 +18,8 @@ std::vector<Aspect> AspectsOf(const verifier::Finding& finding) {
   std::vector<Aspect> aspects = {{"path", Join(finding.path, " -> ")},
                                  {"by", Join(finding.processes, " > ")},
                                  {"evidence", Join(records, ", ")},
-                                 {"fix", finding.fix},
+                                 {"also fails", also},
+                                 {"fix", FixOf(finding)},
                                  {"waived by", finding.waiver}};
   std::erase_if(aspects, [](const Aspect& aspect) { return aspect.text.empty(); });
   for (Aspect& aspect : aspects) aspect.text = Clipped(aspect.text, kLongestText);

@@ -3,13 +3,15 @@
 
 #include "base/text.h"
 #include "base/time.h"
+#include "reports/explain.h"
 #include "reports/inert.h"
 #include "reports/report.h"
+#include "reports/wording.h"
 
 namespace evpack::reports {
 namespace {
 
-using namespace verifier;
+using namespace review;
 
 using Json = nlohmann::ordered_json;
 
@@ -28,27 +30,29 @@ Json OrNull(const std::string& text) { return text.empty() ? Json() : Json(text)
 
 Json FindingJson(const Finding& finding) {
   return {{"id", OrNull(finding.id)},
+          {"code", Name(finding.what.code)},
           {"verdict", Name(finding.verdict)},
-          {"message", finding.message},
+          {"message", MessageOf(finding)},
           {"path", finding.path},
           {"processes", finding.processes},
           {"records", Array(finding.records, CitationJson)},
-          {"fix", finding.fix},
+          {"depends_on", finding.depends_on},
+          {"fix", FixOf(finding)},
           {"waiver", OrNull(finding.waiver)}};
 }
 
 Json ObligationJson(const Obligation& obligation) {
   return {{"id", obligation.id},
-          {"title", obligation.title},
+          {"title", TitleOf(obligation.id)},
           {"verdict", Name(obligation.verdict)},
           {"records", Array(obligation.records, CitationJson)},
-          {"assumptions", obligation.assumptions},
+          {"assumptions", Words(obligation.assumptions)},
           {"findings", Array(obligation.findings, FindingJson)}};
 }
 
 Json ControlJson(const Obligation& control) {
   return {{"id", control.id},
-          {"title", control.title},
+          {"title", TitleOf(control.id)},
           {"result", ControlName(control.verdict)},
           {"records", Array(control.records, CitationJson)},
           {"findings", Array(control.findings, FindingJson)}};
@@ -73,14 +77,14 @@ Json TouchJson(const Touch& touch) {
           {"record", CitationJson(touch.record)}};
 }
 
-Json PlaceJson(const LedgerPlace& place) {
-  return {{"ledger", place.ledger},
-          {"index", place.index},
-          {"witnessed_at", OrNull(place.witnessed ? FormatTime(*place.witnessed) : "")}};
+Json PositionJson(const LedgerPosition& position) {
+  return {{"ledger", position.ledger},
+          {"index", position.index},
+          {"witnessed_at", OrNull(position.witnessed ? FormatTime(*position.witnessed) : "")}};
 }
 
 Json PackJson(const PackResult& pack) {
-  if (!pack.error.empty()) return {{"path", pack.path}, {"error", pack.error}};
+  if (!pack.error.empty()) return {{"path", pack.path}, {"error", ErrorOf(pack)}};
   Json claims = Json::object();
   for (const Claim& claim : pack.claims) {
     claims[claim.name] = {{"verdict", Name(claim.verdict)},
@@ -92,7 +96,7 @@ Json PackJson(const PackResult& pack) {
           {"task", OrNull(pack.task)},
           {"streams", pack.streams},
           {"records", pack.records},
-          {"archived", pack.archived ? PlaceJson(*pack.archived) : Json()},
+          {"archived", pack.archived ? PositionJson(*pack.archived) : Json()},
           {"preconditions", Array(pack.preconditions, ObligationJson)},
           {"claims", claims},
           {"controls", Array(pack.controls, ControlJson)},
@@ -101,8 +105,10 @@ Json PackJson(const PackResult& pack) {
 }
 
 Json GroupJson(const Group& group) {
+  Json finding = FindingJson(group.finding);
+  finding["message"] = MessageOf(group);
   return {{"obligation", group.obligation},
-          {"finding", FindingJson(group.finding)},
+          {"finding", finding},
           {"packs", group.packs},
           {"examples", group.examples}};
 }
@@ -115,6 +121,13 @@ Json WaiverUseJson(const WaiverUse& waiver) {
           {"expires", FormatTime(waiver.expires)},
           {"expired", waiver.expired},
           {"packs", waiver.packs}};
+}
+
+Json FailedDrillJson(const FailedDrill& drill) {
+  return {{"path", drill.path},
+          {"at", FormatTime(drill.wall)},
+          {"code", Name(drill.fault.code)},
+          {"message", Words(drill.fault)}};
 }
 
 Json RosterJson(const RosterFile& roster) {
@@ -148,6 +161,7 @@ Json SummaryJson(const Summary& summary) {
           {"missing", summary.missing},
           {"unlisted", summary.unlisted},
           {"repeated", summary.repeated},
+          {"failed_drills", Array(summary.failed_drills, FailedDrillJson)},
           {"audit", summary.audit}};
 }
 

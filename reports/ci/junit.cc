@@ -3,15 +3,17 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <map>
 
 #include "reports/ci/excerpt.h"
 #include "reports/inert.h"
 #include "reports/report.h"
+#include "reports/wording.h"
 
 namespace evpack::reports {
 namespace {
 
-using namespace verifier;
+using namespace review;
 
 // GitLab takes files of under 30 MB. Past this size, a failure has only its verdict.
 constexpr size_t kJunitDetailBytes = 8'000'000;
@@ -89,7 +91,7 @@ class Junit : public Report {
     if (pack.error.empty()) {
       AddCases(pack, suite);
     } else {
-      suite.Unreadable(Clipped(pack.error, kLongestText));
+      suite.Unreadable(Clipped(ErrorOf(pack), kLongestText));
     }
     Write(suite);
   }
@@ -106,8 +108,10 @@ class Junit : public Report {
     suite.Say(fmt::format("Completeness: {}; {}.", Name(summary.completeness),
                           summary.completeness_reason));
     for (const Mention& assumption : summary.assumptions) {
-      suite.Say("Assumed: " + Clipped(assumption.text, kLongestText));
+      suite.Say("Assumed: " + Clipped(Words(assumption.what), kLongestText));
     }
+    for (const FailedDrill& drill : summary.failed_drills)
+      suite.Say(Clipped("Failed drill of " + Words(drill), kLongestText));
     suite.Say(NeverProvenSentence());
     Write(suite);
     context_.write("</testsuites>\n");
@@ -140,19 +144,17 @@ class Junit : public Report {
   std::string Details(const PackResult& pack, const std::vector<Obligation>& checks) const {
     if (written_ > kJunitDetailBytes) return "; see the JSON report";
     std::string text;
-    for (const Obligation& check : checks) {
-      size_t listed = 0;
-      for (const Finding& finding : check.findings) {
-        if (!IsWorthListing(pack, check, finding)) continue;
-        if (listed++ == kJunitFindingsPerCheck) {
-          text += fmt::format("\n{}  and more; see the JSON report", check.id);
-          break;
-        }
-        text += fmt::format("\n{}  {}", check.id, Clipped(finding.message, kLongestText));
-        for (const auto& [label, value] : AspectsOf(finding)) {
-          text += fmt::format("\n    {}: {}", label, value);
-        }
-      }
+    std::map<const Obligation*, size_t> listed;
+    for (const Cause& cause : CausesOf(pack)) {
+      if (!cause.Fails(checks)) continue;
+      const std::string& id = cause.check->id;
+      const size_t earlier = listed[cause.check]++;
+      if (earlier == kJunitFindingsPerCheck)
+        text += fmt::format("\n{}  and more; see the JSON report", id);
+      if (earlier >= kJunitFindingsPerCheck) continue;
+      text += fmt::format("\n{}  {}", id, Clipped(MessageOf(*cause.finding), kLongestText));
+      for (const auto& [label, value] : AspectsOf(*cause.finding, cause.AlsoIds()))
+        text += fmt::format("\n    {}: {}", label, value);
     }
     return text.empty() ? "; see the preconditions" : text;
   }

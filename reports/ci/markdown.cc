@@ -9,13 +9,14 @@
 #include "reports/explain.h"
 #include "reports/inert.h"
 #include "reports/report.h"
+#include "reports/wording.h"
 
 namespace evpack::reports {
 namespace {
 
-using namespace verifier;
+using namespace review;
 
-// GitHub drops a summary of over 1 MiB. These bound the findings and each of four other parts.
+// GitHub drops a summary of over 1 MiB. These bound the findings and each of five other parts.
 constexpr size_t kMarkdownFindingBytes = 500'000;
 constexpr size_t kMarkdownListBytes = 20'000;
 
@@ -86,8 +87,8 @@ std::string GroupItem(const Group& group) {
   std::string text = fmt::format("\n#### `{}` {}: {}{} in {}\n\n- **finding:** {}\n",
                                  group.obligation, check == nullptr ? "" : check->title, verdict,
                                  finding.waiver.empty() ? "" : ", and waived,",
-                                 Count(group.packs, "pack"), Quoted(finding.message));
-  for (const auto& [label, value] : AspectsOf(finding)) {
+                                 Count(group.packs, "pack"), Quoted(MessageOf(group)));
+  for (const auto& [label, value] : AspectsOf(finding, group.also)) {
     text += fmt::format("- **{}:** {}\n", label, InertMarkdown(value));
   }
   const uint64_t others = group.packs - std::min<uint64_t>(group.packs, group.examples.size());
@@ -105,8 +106,16 @@ std::string FindingsPart(const Summary& summary) {
 std::string MentionsPart(std::string_view title, const std::vector<Mention>& mentions) {
   MarkdownPart part(title, kMarkdownListBytes);
   for (const Mention& mention : mentions) {
-    part.Add(fmt::format("- in {}: {}\n", Count(mention.packs, "pack"), Quoted(mention.text)));
+    part.Add(
+        fmt::format("- in {}: {}\n", Count(mention.packs, "pack"), Quoted(Words(mention.what))));
   }
+  return part.Text();
+}
+
+std::string FailedDrillsPart(const Summary& summary) {
+  MarkdownPart part("Failed drills", kMarkdownListBytes);
+  for (const FailedDrill& drill : summary.failed_drills)
+    part.Add(fmt::format("- **drill:** {}\n", Quoted(Words(drill))));
   return part.Text();
 }
 
@@ -127,13 +136,14 @@ class Markdown : public Report {
   explicit Markdown(Context context) : context_(std::move(context)) {}
 
   void Add(const PackResult& pack) override {
-    if (!pack.error.empty()) errors_.Add(fmt::format("- **error:** {}\n", Quoted(pack.error)));
+    if (!pack.error.empty()) errors_.Add(fmt::format("- **error:** {}\n", Quoted(ErrorOf(pack))));
   }
 
   void Finish(const Summary& summary) override {
     context_.write(TotalsPart(summary) + errors_.Text() +
                    MentionsPart("Credentials to rotate", summary.rotate) + FindingsPart(summary) +
-                   WaiversPart(summary) + MentionsPart("Assumptions used", summary.assumptions));
+                   FailedDrillsPart(summary) + WaiversPart(summary) +
+                   MentionsPart("Assumptions used", summary.assumptions));
     context_.write(
         fmt::format("\n---\n\n{}\n\npackverify {}, exit code {}. Policy {} with SHA-256 `{}`.\n",
                     NeverProvenSentence(), EVPACK_VERSION, summary.exit_code,

@@ -14,11 +14,12 @@
 #include "reports/explain.h"
 #include "reports/inert.h"
 #include "reports/report.h"
+#include "reports/wording.h"
 
 namespace evpack::reports {
 namespace {
 
-using namespace verifier;
+using namespace review;
 
 using Json = nlohmann::ordered_json;
 
@@ -135,16 +136,12 @@ class Sarif : public Report {
   void Add(const PackResult& pack) override {
     const std::string uri = UriOf(pack.path);
     if (!pack.error.empty()) {
-      const std::string fingerprint = FingerprintOf(kNoPackRule.id, pack.error);
+      const std::string fingerprint = FingerprintOf(kNoPackRule.id, ErrorOf(pack));
       if (!Admit("error", fingerprint)) return;
-      return Write(SarifResult(kNoPackRule.id, "error", Clipped(pack.error, kLongestText), uri,
+      return Write(SarifResult(kNoPackRule.id, "error", Clipped(ErrorOf(pack), kLongestText), uri,
                                fingerprint));
     }
-    for (const Obligation* check : AllChecks(pack)) {
-      for (const Finding& finding : check->findings) {
-        if (IsWorthListing(pack, *check, finding)) AddFinding(pack, uri, check->id, finding);
-      }
-    }
+    for (const Cause& cause : CausesOf(pack)) AddFinding(pack, uri, cause);
   }
 
   void Finish(const Summary& summary) override {
@@ -158,13 +155,19 @@ class Sarif : public Report {
         {"level", "note"},
         {"message", SarifMessage(fmt::format("Completeness: {}; {}. {}", Name(summary.completeness),
                                              summary.completeness_reason, NeverProvenSentence()))}};
+    Json notices = Json::array({notice});
+    for (const FailedDrill& drill : summary.failed_drills) {
+      notices.push_back(
+          {{"level", "warning"},
+           {"message", SarifMessage(Clipped("Failed drill of " + Words(drill), kLongestText))}});
+    }
     // What could not be read is a result. GitHub shows no result of an unsuccessful execution.
     const Json invocation = {{"executionSuccessful", true},
                              {"exitCode", summary.exit_code},
-                             {"toolExecutionNotifications", Json::array({notice})}};
+                             {"toolExecutionNotifications", notices}};
     Json assumptions = Json::array();
     for (const Mention& assumption : summary.assumptions) {
-      assumptions.push_back(Clipped(assumption.text, kLongestText));
+      assumptions.push_back(Clipped(Words(assumption.what), kLongestText));
     }
     const Json properties = {{"policy_sha256", context_.policy_sha256},
                              {"at", FormatTime(context_.at)},
@@ -177,14 +180,14 @@ class Sarif : public Report {
   }
 
  private:
-  void AddFinding(const PackResult& pack, const std::string& uri, const std::string& rule,
-                  const Finding& finding) {
+  void AddFinding(const PackResult& pack, const std::string& uri, const Cause& cause) {
+    const std::string& rule = cause.check->id;
+    const Finding& finding = *cause.finding;
     const std::string_view level = LevelOf(pack, finding);
-    const std::string fingerprint =
-        FingerprintOf(rule, finding.id.empty() ? finding.message : finding.id);
+    const std::string fingerprint = FingerprintOf(rule, finding.id);
     if (!Admit(level, fingerprint)) return;
-    std::string text = Clipped(finding.message, kLongestText);
-    for (const auto& [label, value] : AspectsOf(finding))
+    std::string text = Clipped(MessageOf(finding), kLongestText);
+    for (const auto& [label, value] : AspectsOf(finding, cause.AlsoIds()))
       text += fmt::format("\n{}: {}", label, value);
     Json result = SarifResult(rule, level, text, uri, fingerprint);
     if (!finding.waiver.empty()) {
@@ -192,7 +195,8 @@ class Sarif : public Report {
                                         {"status", "accepted"},
                                         {"justification", Clipped(finding.waiver, kLongestText)}});
     }
-    result["properties"] = {{"verdict", Name(finding.verdict)},
+    result["properties"] = {{"code", Name(finding.what.code)},
+                            {"verdict", Name(finding.verdict)},
                             {"integrity", Name(pack.integrity)}};
     if (!finding.id.empty()) result["properties"]["finding"] = finding.id;
     Write(result);

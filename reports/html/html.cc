@@ -14,9 +14,9 @@ namespace evpack::reports {
 namespace html {
 namespace {
 
-using verifier::Completeness;
-using verifier::PackResult;
-using verifier::Summary;
+using review::Completeness;
+using review::PackResult;
+using review::Summary;
 using verifier::Verdict;
 
 constexpr size_t kMostArticles = 20;
@@ -80,7 +80,7 @@ struct Entry {
 
 Markup Cells(const PackResult& pack, Standing standing) {
   if (!pack.error.empty())
-    return Fill("<td colspan=\"5\">{} {}</td>", Badge(Verdict::kRefuted, "error"), pack.error);
+    return Fill("<td colspan=\"5\">{} {}</td>", Badge(Verdict::kRefuted, "error"), ErrorOf(pack));
   Markup cells = Fill("<td>{}</td>", IntegrityBadge(pack.integrity));
   for (const verifier::Claim& claim : pack.claims) {
     cells += Fill("<td data-label=\"{}\">{}</td>", claim.name,
@@ -128,8 +128,9 @@ class Page : public Report {
     if (!alone) {
       main = Fill("<article id=\"summary\"><h2>Summary</h2>\n{}{}</article>\n", Overview(summary),
                   Section("Packs", Index()));
-    } else if (summary.completeness != Completeness::kUnknown) {
-      main = Roster(summary);
+    } else {
+      if (summary.completeness != Completeness::kUnknown) main = Roster(summary);
+      main += FailedDrillList(summary);
     }
     for (const Entry& entry : worst_) main += entry.article;
     context_.write(Document(summary, VerdictOf(worst), main).html);

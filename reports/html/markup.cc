@@ -32,7 +32,7 @@ std::string Escaped(std::string_view text) {
 Filling::Filling(std::string_view text) {
   size_t most = kLongestFilling;
   do {
-    html = Escaped(verifier::Excerpt(text, most));
+    html = Escaped(review::Excerpt(text, most));
     most /= 2;
   } while (html.size() > kLongestFilling);
 }

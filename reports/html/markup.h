@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "verifier/result.h"
+#include "review/result.h"
 
 // Markup that is safe by construction: only a literal template is ever taken for HTML.
 namespace evpack::reports::html {

@@ -6,26 +6,27 @@
 
 #include "base/text.h"
 #include "base/time.h"
+#include "reports/explain.h"
 #include "reports/html/parts.h"
 
 namespace evpack::reports::html {
 namespace {
 
+using review::Detail;
+using review::Measure;
+using review::PackResult;
 using verifier::Claim;
-using verifier::Detail;
-using verifier::Finding;
 using verifier::Integrity;
-using verifier::Measure;
 using verifier::Obligation;
-using verifier::PackResult;
 using verifier::Verdict;
 
 constexpr size_t kMostAssumptions = 50;
 constexpr size_t kRotationBudget = 60'000;
 
-Markup Items(const Detail::Listing& listing, const char* none, const char* unknown) {
+Markup Items(const Detail::Shortlist& list, const char* none, const char* unknown,
+             const std::string& verb = "") {
   Markup items;
-  for (const Detail::Line& line : listing.lines) {
+  for (const Detail::Line& line : list.lines) {
     Markup marks;
     if (line.count > 1) marks += Fill(" <span class=\"times\">×{}</span>", Figure(line.count));
     if (!line.outcome.empty()) {
@@ -33,10 +34,10 @@ Markup Items(const Detail::Listing& listing, const char* none, const char* unkno
                     line.outcome.starts_with("blocked") ? " held" : "", line.outcome);
     }
     if (!line.refutes.empty()) marks += Fill(" {}", Badge(Verdict::kRefuted, line.refutes));
-    items += Fill("<li><bdi dir=\"ltr\">{}</bdi>{}</li>\n", line.text, marks);
+    items += Fill("<li><bdi dir=\"ltr\">{}</bdi>{}</li>\n", verb + Words(line.said), marks);
   }
-  if (listing.more > 0) items += Fill("<li class=\"note\">and {} more</li>", Figure(listing.more));
-  if (!listing.whole) {
+  if (list.more > 0) items += Fill("<li class=\"note\">and {} more</li>", Figure(list.more));
+  if (!list.whole) {
     items +=
         Fill("<li class=\"note\">{}: {}</li>", items.empty() ? "Unknown" : "Perhaps more", unknown);
   }
@@ -60,7 +61,11 @@ Markup Gauge(const Measure& measure) {
 class Article {
  public:
   Article(const PackResult& pack, const Detail& detail, const std::string& anchor)
-      : pack_(pack), detail_(detail), anchor_(anchor), records_(detail, anchor) {}
+      : pack_(pack),
+        detail_(detail),
+        causes_(CausesOf(pack)),
+        anchor_(anchor),
+        records_(detail, anchor) {}
 
   Markup Write() {
     Markup body = Heading();
@@ -101,10 +106,7 @@ class Article {
 
  private:
   bool Sealed() const { return pack_.integrity == Integrity::kSealed; }
-  // A check may hold only because the records that would break it are lost.
-  bool Tells(const Obligation& part) const {
-    return Sealed() || part.verdict == Verdict::kRefuted || &part == pack_.preconditions.data();
-  }
+  bool Tells(const Obligation& part) const { return review::Tells(pack_, part, part.verdict); }
 
   void Add(std::string_view label, const char* title, const Markup& body) {
     if (body.empty()) return;
@@ -113,48 +115,47 @@ class Article {
     sections_ += Fill("<section id=\"{}\"><h3>{}</h3>\n{}</section>\n", id, title, body);
   }
 
-  static Markup Fact(const char* name, const std::string& value) {
+  static Markup Field(const char* name, const std::string& value) {
     return value.empty() ? Markup() : Fill("<div><dt>{}</dt><dd>{}</dd></div>", name, value);
   }
 
   Markup Heading() const {
-    Markup facts = Fact("Task", pack_.task);
-    facts += Fact("Model", detail_.model);
-    if (detail_.start) facts += Fact("Started", FormatTime(*detail_.start));
-    if (detail_.duration) facts += Fact("Ran for", FormatDuration(*detail_.duration));
-    facts += Fact("Evidence",
-                  Figure(pack_.records, "record") + " in " + Figure(pack_.streams, "stream"));
-    if (pack_.archived) facts += Fact("Archived", PlaceText(*pack_.archived));
+    Markup fields = Field("Task", pack_.task);
+    fields += Field("Model", detail_.model);
+    if (detail_.start) fields += Field("Started", FormatTime(*detail_.start));
+    if (detail_.duration) fields += Field("Ran for", FormatDuration(*detail_.duration));
+    fields += Field("Evidence",
+                    Figure(pack_.records, "record") + " in " + Figure(pack_.streams, "stream"));
+    if (pack_.archived) fields += Field("Archived", Words(*pack_.archived));
     return Fill("<h2><bdi>{}</bdi> {}</h2>\n<dl class=\"facts\">{}</dl>\n", pack_.path,
-                IntegrityBadge(pack_.integrity), facts);
+                IntegrityBadge(pack_.integrity), fields);
   }
 
   std::string Reason(const Claim& claim) const {
     std::vector<std::string> summaries;
     for (const Obligation& obligation : claim.obligations) {
-      if (!obligation.summary.empty()) summaries.push_back(obligation.summary);
+      if (obligation.summary) summaries.push_back(SummaryOf(obligation));
     }
     if (claim.verdict == Verdict::kProven) return Join(summaries, "; ");
     if (claim.verdict == Verdict::kUnproven && !Sealed())
       return fmt::format("the pack is {}", Name(pack_.integrity));
-    const Finding* reason = nullptr;
-    for (const auto* obligations : {&pack_.preconditions, &claim.obligations}) {
-      for (const Obligation& obligation : *obligations) {
-        for (const Finding& finding : obligation.findings) {
-          if (finding.verdict != claim.verdict) continue;
-          if (reason == nullptr || (IsPointer(*reason) && !IsPointer(finding))) reason = &finding;
-        }
+    for (const review::Cause& cause : causes_) {
+      const bool here = cause.Fails(claim.obligations);
+      const bool own = std::ranges::count(claim.obligations, cause.check->id, &Obligation::id) > 0;
+      if (claim.verdict == Verdict::kRefuted ? own && cause.finding->verdict == Verdict::kRefuted
+                                             : here || cause.Fails(pack_.preconditions)) {
+        return review::Excerpt(MessageOf(*cause.finding), 200);
       }
     }
-    return reason == nullptr ? "" : verifier::Excerpt(reason->message, 200);
+    return "";
   }
 
   Markup ClaimCard(const Claim& claim) const {
     Markup chips;
-    std::set<std::string> assumed;
+    std::set<verifier::Statement> assumed;
     for (const Obligation& part : claim.obligations) {
       if (!Tells(part)) continue;
-      chips += Fill(R"(<a href="#{}-{}" title="{}: {}">{}</a>)", anchor_, part.id, part.title,
+      chips += Fill(R"(<a href="#{}-{}" title="{}: {}">{}</a>)", anchor_, part.id, TitleOf(part.id),
                     Name(part.verdict), Badge(part.verdict, part.id));
       assumed.insert(part.assumptions.begin(), part.assumptions.end());
     }
@@ -174,7 +175,7 @@ class Article {
     Markup items;
     size_t shown = 0;
     for (; shown < pack_.rotate.size() && items.size() < kRotationBudget; ++shown) {
-      const verifier::Touch& touch = pack_.rotate[shown];
+      const review::Touch& touch = pack_.rotate[shown];
       items += Fill("<li>{}<code>{}</code> {}", touch.decoy ? "The real one behind the decoy " : "",
                     touch.name, records_.Link(touch.record));
       if (!touch.processes.empty())
@@ -192,10 +193,11 @@ class Article {
   Markup Comparison() const {
     Markup rows;
     for (const Detail::Aspect& aspect : detail_.aspects) {
-      rows += Fill(R"(<tr><th scope="row">{}</th><td data-label="Could">{}</td>)"
-                   "<td data-label=\"Did\">{}</td></tr>\n",
-                   aspect.name, Items(aspect.could, "None", "the evidence sets no bound"),
-                   Items(aspect.did, "None", "not watched throughout"));
+      rows +=
+          Fill(R"(<tr><th scope="row">{}</th><td data-label="Could">{}</td>)"
+               "<td data-label=\"Did\">{}</td></tr>\n",
+               aspect.name, Items(aspect.could, "None", "the evidence sets no bound", aspect.verb),
+               Items(aspect.did, "None", "not watched throughout"));
     }
     if (rows.empty()) return rows;
     return Fill(
@@ -214,26 +216,24 @@ class Article {
   }
 
   Markup Grounds() const {
-    std::set<std::string> assumed;
-    for (const Obligation& part : pack_.preconditions)
-      assumed.insert(part.assumptions.begin(), part.assumptions.end());
-    for (const Claim& claim : pack_.claims) {
-      for (const Obligation& part : claim.obligations)
-        assumed.insert(part.assumptions.begin(), part.assumptions.end());
-    }
-    Detail::Listing listing{.whole = true};
+    // Observers' blind spots have a list of their own.
+    std::vector<verifier::Statement> statements = AssumptionsOf(pack_, /*only_proven=*/false);
+    std::erase_if(statements,
+                  [](const auto& one) { return one.code == verifier::Code::kBlindSpot; });
+    const std::set<std::string> assumed = Words(statements);
+    Detail::Shortlist list{.whole = true};
     for (const std::string& assumption : assumed) {
-      if (listing.lines.size() < kMostAssumptions) listing.lines.push_back({"that " + assumption});
+      if (list.lines.size() < kMostAssumptions) list.lines.push_back({{"that " + assumption}});
     }
-    listing.more = assumed.size() - listing.lines.size();
+    list.more = assumed.size() - list.lines.size();
     Markup rows = Fill(
-        "<dt>The policy assumes</dt><dd>{}</dd>\n<dt>It trusts</dt><dd>{}</dd>\n",
-        Items(listing, "Nothing that these verdicts use", ""),
+        "<dt>They assume</dt><dd>{}</dd>\n<dt>The policy trusts</dt><dd>{}</dd>\n",
+        Items(list, "Nothing of any system", ""),
         detail_.signers.whole ? Items(detail_.signers, "", "") : Fill("No stream of this pack"));
-    if (const Detail::Listing& spots = detail_.blind_spots; !spots.lines.empty()) {
-      rows +=
-          Fill("<dt>Observers declare</dt><dd><details><summary>{}</summary>{}</details></dd>\n",
-               Figure(spots.lines.size() + spots.more, "blind spot"), Items(spots, "", ""));
+    if (const Detail::Shortlist& spots = detail_.blind_spots; !spots.lines.empty()) {
+      rows += Fill(
+          "<dt>Nothing was hidden by</dt><dd><details><summary>{}</summary>{}</details></dd>\n",
+          Figure(spots.lines.size() + spots.more, "blind spot"), Items(spots, "", ""));
     }
     const auto name = [&](const char* what, const std::string& value) {
       if (!value.empty()) rows += Fill("<dt>{}</dt><dd><code>{}</code></dd>\n", what, value);
@@ -246,17 +246,18 @@ class Article {
 
   Markup CheckRow(const Obligation& part, bool control) {
     if (!Tells(part)) return {};
-    std::string remark = part.summary;
-    if (!part.findings.empty()) {
-      remark = std::ranges::all_of(part.findings, IsPointer)
-                   ? part.findings[0].message
-                   : Figure(part.findings.size(), "finding");
+    std::string remark = SummaryOf(part);
+    if (!part.findings.empty()) remark = Figure(part.findings.size(), "finding");
+    if (std::ranges::count(causes_, &part, &review::Cause::check) == 0) {
+      for (const review::Cause& cause : causes_) {
+        if (std::ranges::count(cause.also, &part) > 0) remark = "see " + cause.check->id;
+      }
     }
     return Fill(R"(<tr id="{}-{}"><td>{}</td><td><b>{}</b> {} <span class="note">{}</span></td>)"
                 "<td>{}</td></tr>\n",
                 anchor_, part.id,
                 Badge(part.verdict, control ? ControlName(part.verdict) : Name(part.verdict)),
-                control ? "" : part.id, part.title, remark, records_.Links(part.records));
+                control ? "" : part.id, TitleOf(part.id), remark, records_.Links(part.records));
   }
 
   static Markup Checklist(const Markup& rows) {
@@ -284,6 +285,7 @@ class Article {
 
   const PackResult& pack_;
   const Detail& detail_;
+  const std::vector<review::Cause> causes_;
   const std::string& anchor_;
   Records records_;
   Markup contents_;

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "reports/html/markup.h"
+#include "reports/wording.h"
 #include "review/detail/detail.h"
 #include "review/summary.h"
 
@@ -17,7 +18,7 @@ inline constexpr const char* kSeeJson = "The JSON report lists all.";
 class Records {
  public:
   // `anchor` starts each id, and is unique in the page.
-  Records(const verifier::Detail& detail, std::string anchor);
+  Records(const review::Detail& detail, std::string anchor);
 
   // A record that is not in the page is named without a link. With `unfold`, it is shown open.
   Markup Link(const verifier::Citation& record, bool unfold = false);
@@ -40,25 +41,25 @@ class Records {
   bool lacks_some_ = false;
 };
 
-Markup ReachFigure(const verifier::Detail& detail);
-Markup TimelineFigure(const verifier::Detail& detail, Records& records);
+Markup ReachFigure(const review::Detail& detail);
+Markup TimelineFigure(const review::Detail& detail, Records& records);
 
-// A finding under a heading such as "R2 fence within approval". `facts` are further rows of its
+// A finding under a heading such as "R2 fence within approval". `rows` are further rows of its
 // list.
-Markup FindingCard(const verifier::Finding& finding, const Markup& heading, const Markup& facts);
+Markup FindingCard(const verifier::Finding& finding, const std::string& message,
+                   const Markup& heading, const Markup& rows);
 Markup ProcessChain(const std::vector<std::string>& programs);
-// Whether it only points at another obligation, and so needs no card.
-bool IsPointer(const verifier::Finding& finding);
 // What is wrong with the pack itself, and its refutations; and then its other findings.
-Markup Breaches(const verifier::PackResult& pack, const std::string& anchor, Records& records);
-Markup Doubts(const verifier::PackResult& pack, const std::string& anchor, Records& records);
+Markup Breaches(const review::PackResult& pack, const std::string& anchor, Records& records);
+Markup Doubts(const review::PackResult& pack, const std::string& anchor, Records& records);
 
 // All about a pack that could be read. `anchor` is its id.
-Markup PackArticle(const verifier::PackResult& pack, const std::string& anchor);
+Markup PackArticle(const review::PackResult& pack, const std::string& anchor);
 
-// What many packs come to, and the part of it that says whether any is missing.
-Markup Overview(const verifier::Summary& summary);
-Markup Roster(const verifier::Summary& summary);
+// What many packs come to, and the parts of it that tell of failed drills and of missing packs.
+Markup Overview(const review::Summary& summary);
+Markup FailedDrillList(const review::Summary& summary);
+Markup Roster(const review::Summary& summary);
 
 // What a claim says, by its name.
 const char* Statement(std::string_view claim);

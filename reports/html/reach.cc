@@ -7,7 +7,7 @@ namespace evpack::reports::html {
 namespace {
 
 using verifier::Verdict;
-using Places = std::vector<verifier::Detail::Place>;
+using MapNodes = std::vector<review::Detail::MapNode>;
 
 constexpr int kBoxHeight = 50;
 constexpr int kRowHeight = 64;
@@ -50,14 +50,14 @@ std::string Fitted(std::string_view text, int width) {
   return "…" + std::string(text);
 }
 
-std::string Caption(const verifier::Detail::Place& place) {
+std::string Caption(const review::Detail::MapNode& place) {
   if (place.at_end == Verdict::kProven) return place.note;
   return std::string(Sign(place.at_end)) + " " + place.note;
 }
 
 class Drawing {
  public:
-  Drawing(const Places& places, bool stacked)
+  Drawing(const MapNodes& places, bool stacked)
       : places_(places), stacked_(stacked), boxes_(places.size()) {
     Arrange(0, 0);
     if (stacked) return;
@@ -136,13 +136,13 @@ class Drawing {
                 frame, frame, Fitted(place.name, box.width), Caption(place));
   }
 
-  const Places& places_;
+  const MapNodes& places_;
   bool stacked_;
   std::vector<Box> boxes_;
   int rows_ = 0;
 };
 
-Markup InWords(const Places& places, size_t at) {
+Markup InWords(const MapNodes& places, size_t at) {
   Markup children;
   for (size_t child = at + 1; child < places.size(); ++child) {
     if (places[child].parent == at) children += InWords(places, child);
@@ -152,17 +152,17 @@ Markup InWords(const Places& places, size_t at) {
               children.empty() ? children : Fill("<ul>{}</ul>", children));
 }
 
-std::string Alternative(const Places& places) {
+std::string Alternative(const MapNodes& places) {
   const Verdict worst = places[0].on_path;
   if (worst == Verdict::kProven) return "No finding marks any path from the agent.";
-  auto at = static_cast<size_t>(std::ranges::find(places, worst, &Places::value_type::at_end) -
+  auto at = static_cast<size_t>(std::ranges::find(places, worst, &MapNodes::value_type::at_end) -
                                 places.begin());
   std::string way;
   for (; at != 0; at = places[at].parent) way.insert(0, ", then " + places[at].name);
   return (worst == Verdict::kRefuted ? "An offending path: agent" : "A path in doubt: agent") + way;
 }
 
-Markup Key(const Places& places) {
+Markup Key(const MapNodes& places) {
   const auto any = [&](auto test) { return std::any_of(places.begin() + 1, places.end(), test); };
   Markup key;
   const auto add = [&](const char* style, const char* meaning) {
@@ -182,8 +182,8 @@ Markup Key(const Places& places) {
 
 }  // namespace
 
-Markup ReachFigure(const verifier::Detail& detail) {
-  const Places& places = detail.places;
+Markup ReachFigure(const review::Detail& detail) {
+  const MapNodes& places = detail.map;
   if (places.empty()) return {};
   const std::string label = Alternative(places);
   const Drawing wide(places, false);
@@ -197,7 +197,7 @@ Markup ReachFigure(const verifier::Detail& detail) {
       "<figure>{}<figcaption class=\"key\">{}</figcaption></figure>\n{}"
       "<details class=\"words\"><summary>The picture as text</summary><p>It shows one "
       "path to each place; there may be others.</p><ul>{}</ul></details>\n",
-      pictures, key, LeftOut(detail.more_places, "place", "The worst paths come first."),
+      pictures, key, LeftOut(detail.more_nodes, "place", "The worst paths come first."),
       InWords(places, 0));
 }
 

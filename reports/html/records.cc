@@ -68,7 +68,7 @@ bool Spread(const Tree& value, size_t depth, Markup& lines, bool after_dash = fa
   return true;
 }
 
-Markup Body(const verifier::Detail::Exhibit& exhibit) {
+Markup Body(const review::Detail::Exhibit& exhibit) {
   Tree tree = Tree::parse(RecordJson("", 0, exhibit.record.get()));
   std::vector<std::string> about;
   if (tree.contains("wall_ns")) {
@@ -92,9 +92,9 @@ Markup Body(const verifier::Detail::Exhibit& exhibit) {
 
 }  // namespace
 
-Records::Records(const verifier::Detail& detail, std::string anchor) : anchor_(std::move(anchor)) {
+Records::Records(const review::Detail& detail, std::string anchor) : anchor_(std::move(anchor)) {
   size_t spent = 0;
-  for (const verifier::Detail::Exhibit& exhibit : detail.exhibits) {
+  for (const review::Detail::Exhibit& exhibit : detail.exhibits) {
     if (spent > kRecordsBudget) break;
     const Markup heading = Fill("<b>{}</b> <bdi>{}</bdi>", exhibit.kind, exhibit.gist);
     const Markup body = Body(exhibit);
@@ -127,7 +127,7 @@ Markup Records::Link(const verifier::Citation& record, bool unfold) {
 
 Markup Records::Links(const std::vector<verifier::Citation>& records, bool unfold) {
   Markup links;
-  const size_t shown = std::min(records.size(), verifier::kDetailedCitations);
+  const size_t shown = std::min(records.size(), review::kDetailedCitations);
   for (size_t i = 0; i < shown; ++i) links += Fill("{} ", Link(records[i], unfold));
   if (shown < records.size())
     links += Fill(R"(<span class="note">and {} more</span>)", Figure(records.size() - shown));

@@ -10,8 +10,8 @@
 namespace evpack::reports::html {
 namespace {
 
-using verifier::Completeness;
-using verifier::Summary;
+using review::Completeness;
+using review::Summary;
 using verifier::Verdict;
 
 constexpr size_t kGroupsBudget = 150'000;
@@ -56,7 +56,7 @@ Markup Totals(const Summary& summary) {
       Figure(summary.packs), Figure(summary.passed), integrity, Figure(summary.errors), cards);
 }
 
-Markup GroupCard(const verifier::Group& group) {
+Markup GroupCard(const review::Group& group) {
   const Explanation* about = FindExplanation(group.obligation);
   const bool control = about != nullptr && about->family == "control";
   const Verdict verdict = group.finding.verdict;
@@ -67,7 +67,7 @@ Markup GroupCard(const verifier::Group& group) {
   for (const std::string& path : group.examples) examples += Fill("<code>{}</code> ", path);
   if (group.packs > group.examples.size())
     examples += Fill("and {} more", Figure(group.packs - group.examples.size()));
-  return FindingCard(group.finding,
+  return FindingCard(group.finding, MessageOf(group),
                      Fill("{} <b>in {}</b> <span class=\"note\"><b>{}</b> {}</span>", badge,
                           Figure(group.packs, "pack"), control ? "Control" : group.obligation,
                           about != nullptr ? about->title : ""),
@@ -78,7 +78,7 @@ Markup Groups(const Summary& summary) {
   Markup cards;
   uint64_t hidden = 0;
   std::map<std::pair<std::string, Verdict>, size_t> alike;
-  for (const verifier::Group& group : summary.groups) {
+  for (const review::Group& group : summary.groups) {
     const bool room = alike[{group.obligation, group.finding.verdict}]++ < kMostAlikeGroups;
     if (room && cards.size() < kGroupsBudget) {
       cards += GroupCard(group);
@@ -100,12 +100,12 @@ Markup FirstFew(const std::vector<Item>& items, const char* style, const char* n
               LeftOut(items.size() - shown, noun, kSeeJson));
 }
 
-Markup Mentioned(const verifier::Mention& mention) {
-  return Fill("<bdi dir=\"ltr\">{}</bdi> <span class=\"tag\">{}</span>", mention.text,
+Markup Mentioned(const review::Mention& mention) {
+  return Fill("<bdi dir=\"ltr\">{}</bdi> <span class=\"tag\">{}</span>", Words(mention.what),
               Figure(mention.packs, "pack"));
 }
 
-Markup WaiverState(const verifier::WaiverUse& waiver) {
+Markup WaiverState(const review::WaiverUse& waiver) {
   const std::string covers =
       (waiver.expired ? "would cover " : "covers ") + Figure(waiver.packs, "pack");
   return Fill("<b>{}</b> for <code>{}</code>, by {}: {} <span class=\"tag\">{}</span> {}",
@@ -117,6 +117,13 @@ Markup WaiverState(const verifier::WaiverUse& waiver) {
 }
 
 }  // namespace
+
+Markup FailedDrillList(const Summary& summary) {
+  return Section("Failed drills", FirstFew(summary.failed_drills, "plain", "drill",
+                                           [](const verifier::FailedDrill& drill) {
+                                             return Fill("<bdi dir=\"ltr\">{}</bdi>", Words(drill));
+                                           }));
+}
 
 Markup Roster(const Summary& summary) {
   Markup badge = Badge(Verdict::kUnproven, "unknown");
@@ -135,6 +142,7 @@ Markup Overview(const Summary& summary) {
   Markup body = Totals(summary);
   body += Roster(summary);
   body += Section("Findings, grouped", Groups(summary));
+  body += FailedDrillList(summary);
   body +=
       Section("Credentials to rotate", FirstFew(summary.rotate, "rotate", "credential", Mentioned));
   body += Section("The proven claims assume that",

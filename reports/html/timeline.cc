@@ -13,8 +13,8 @@
 namespace evpack::reports::html {
 namespace {
 
-using Lane = verifier::Detail::Lane;
-using Milestone = verifier::Detail::Milestone;
+using Lane = review::Detail::Lane;
+using Milestone = review::Detail::Milestone;
 
 struct Look {
   const char* row;
@@ -55,7 +55,7 @@ int64_t StepFor(int64_t span) {
 
 class Chart {
  public:
-  explicit Chart(const verifier::Detail& detail)
+  explicit Chart(const review::Detail& detail)
       : timeline_(detail.timeline), zero_(detail.start.value_or(timeline_.from)) {
     for (const Milestone& milestone : timeline_.milestones) {
       const double x = Percent(milestone.at);
@@ -146,12 +146,12 @@ class Chart {
     return Fill(R"(<svg class="axis" aria-hidden="true">{}</svg>)", ticks);
   }
 
-  const verifier::Detail::Timeline& timeline_;
+  const review::Detail::Timeline& timeline_;
   int64_t zero_;
   Markup guides_;
 };
 
-std::string Legend(const verifier::Detail& detail) {
+std::string Legend(const review::Detail& detail) {
   std::vector<std::string> none;
   std::vector<std::string> unknown;
   bool partial = false;
@@ -177,7 +177,7 @@ std::string Legend(const verifier::Detail& detail) {
 
 }  // namespace
 
-Markup TimelineFigure(const verifier::Detail& detail, Records& records) {
+Markup TimelineFigure(const review::Detail& detail, Records& records) {
   const Chart chart(detail);
   const Markup rows = chart.Rows();
   if (rows.empty()) return {};

@@ -7,6 +7,7 @@
 
 #include "base/log_line.h"
 #include "base/text.h"
+#include "reports/wording.h"
 
 namespace evpack::reports {
 
@@ -33,11 +34,13 @@ void TextPage::Line(size_t indent, std::string_view line) {
   text_.append(indent, ' ').append(LogLine(Trim(line))).append("\n");
 }
 
-void TextPage::Particulars(size_t indent, const verifier::Finding& finding) {
+void TextPage::Particulars(size_t indent, const verifier::Finding& finding,
+                           const std::string& also) {
   if (!finding.path.empty()) Line(indent, Join(finding.path, " -> "));
   if (!finding.processes.empty()) Line(indent, "by: " + Join(finding.processes, " > "));
   if (!finding.records.empty()) Line(indent, "evidence: " + CitationsText(finding.records));
-  Line(indent, "fix: " + finding.fix);
+  if (!also.empty()) Line(indent, "also fails: " + also);
+  Line(indent, "fix: " + FixOf(finding));
 }
 
 std::string TextPage::Paint(std::string_view word, Hue hue, size_t width) const {

@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include "verifier/result.h"
+#include "review/result.h"
 
 namespace evpack::reports {
 
@@ -25,8 +25,8 @@ class TextPage {
 
   // `line` is printable, but for what Word and Paint put in it.
   void Line(size_t indent, std::string_view line);
-  // The finding's path, processes, evidence and fix.
-  void Particulars(size_t indent, const verifier::Finding& finding);
+  // The finding's path, processes, evidence and fix, and the other checks that it fails.
+  void Particulars(size_t indent, const verifier::Finding& finding, const std::string& also);
   std::string Take() { return std::move(text_); }
 
   // In its colour, if the page has colour, and padded to `width`.

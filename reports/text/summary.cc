@@ -2,19 +2,22 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <map>
 
 #include "base/text.h"
 #include "base/time.h"
 #include "reports/explain.h"
+#include "reports/wording.h"
 
 namespace evpack::reports {
 namespace {
 
 // For one obligation and one verdict.
 constexpr size_t kTextGroupsShown = 3;
+constexpr size_t kFailedDrillsShown = 10;
 
-std::string GroupVerdictWord(const verifier::Group& group, const TextPage& page) {
+std::string GroupVerdictWord(const review::Group& group, const TextPage& page) {
   if (group.integrity != verifier::Integrity::kSealed)
     return page.Word(Name(group.integrity), HueOf(group.integrity));
   const verifier::Verdict verdict = group.finding.verdict;
@@ -24,21 +27,13 @@ std::string GroupVerdictWord(const verifier::Group& group, const TextPage& page)
   return page.Word(control ? ControlName(verdict) : Name(verdict), HueOf(verdict));
 }
 
-// `first` is the earliest group that was shown with the same words, which may be this one.
-void WriteTextGroup(const verifier::Group& group, const verifier::Group& first,
-                    const std::string& verdict, TextPage& page) {
+void WriteTextGroup(const review::Group& group, const std::string& verdict, TextPage& page) {
   const Explanation* about = FindExplanation(group.obligation);
   page.Line(0, fmt::format("{} in {}: {} {}", verdict, Count(group.packs, "pack"), group.obligation,
                            about != nullptr ? about->title : ""));
-  page.Line(4, group.finding.message);
-  if (first.obligation != group.obligation && first.examples == group.examples &&
-      first.finding.fix == group.finding.fix && group.finding.waiver.empty() &&
-      first.finding.waiver.empty()) {
-    page.Line(4, "see " + first.obligation);
-    return page.Line(0, "");
-  }
+  page.Line(4, MessageOf(group));
   if (group.finding.waiver.empty()) {
-    page.Particulars(4, group.finding);
+    page.Particulars(4, group.finding, group.also);
   } else {
     page.Line(4, "waived by " + group.finding.waiver);
   }
@@ -64,14 +59,15 @@ void CountsRow(std::string_view label, const std::array<uint64_t, kSize>& counts
   if (!parts.empty()) TotalsRow(label, Join(parts, ", "), page);
 }
 
-void MentionRows(std::string_view label, const std::vector<verifier::Mention>& mentions,
+void MentionRows(std::string_view label, const std::vector<review::Mention>& mentions,
                  TextPage& page) {
-  for (const verifier::Mention& mention : mentions) {
-    TotalsRow(label, fmt::format("{} ({})", mention.text, Count(mention.packs, "pack")), page);
+  for (const review::Mention& mention : mentions) {
+    TotalsRow(label, fmt::format("{} ({})", Words(mention.what), Count(mention.packs, "pack")),
+              page);
   }
 }
 
-void WaiverRow(const verifier::WaiverUse& waiver, TextPage& page) {
+void WaiverRow(const review::WaiverUse& waiver, TextPage& page) {
   const std::string packs = Count(waiver.packs, "pack");
   const std::string date = FormatTime(waiver.expires);
   std::string state = fmt::format("covers {} until {}", packs, date);
@@ -87,7 +83,7 @@ void WaiverRow(const verifier::WaiverUse& waiver, TextPage& page) {
       page);
 }
 
-std::string PacksRowText(const verifier::Summary& summary) {
+std::string PacksRowText(const review::Summary& summary) {
   std::string text = fmt::format("{} of {} passed", summary.passed, summary.packs);
   if (summary.repeated > 0)
     text += "; the same run came again in " + Count(summary.repeated, "pack");
@@ -95,16 +91,15 @@ std::string PacksRowText(const verifier::Summary& summary) {
   return text;
 }
 
-void CompletenessRow(const verifier::Summary& summary, TextPage& page) {
+void CompletenessRow(const review::Summary& summary, TextPage& page) {
   const std::string_view name = Name(summary.completeness);
   std::string word(name);
-  if (summary.completeness == verifier::Completeness::kComplete) word = page.Word(name, Hue::kGood);
-  if (summary.completeness == verifier::Completeness::kIncomplete)
-    word = page.Word(name, Hue::kBad);
+  if (summary.completeness == review::Completeness::kComplete) word = page.Word(name, Hue::kGood);
+  if (summary.completeness == review::Completeness::kIncomplete) word = page.Word(name, Hue::kBad);
   TotalsRow("completeness", word + ": " + summary.completeness_reason, page);
 }
 
-void LedgerRow(const verifier::LedgerState& ledger, TextPage& page) {
+void LedgerRow(const review::LedgerState& ledger, TextPage& page) {
   if (ledger.origin.empty()) return TotalsRow("ledger", page.Word("unsound", Hue::kBad), page);
   TotalsRow(
       "ledger",
@@ -116,15 +111,13 @@ void LedgerRow(const verifier::LedgerState& ledger, TextPage& page) {
 
 }  // namespace
 
-void WriteGroups(const verifier::Summary& summary, bool all, TextPage& page) {
+void WriteGroups(const review::Summary& summary, bool all, TextPage& page) {
   std::map<std::string, size_t> shown;
   std::map<std::string, size_t> hidden;
-  std::map<std::string, const verifier::Group*> said;
-  for (const verifier::Group& group : summary.groups) {
+  for (const review::Group& group : summary.groups) {
     const std::string verdict = GroupVerdictWord(group, page);
     if (all || shown[group.obligation + verdict]++ < kTextGroupsShown) {
-      const std::string words = group.finding.message + Join(group.finding.path, " ");
-      WriteTextGroup(group, *said.emplace(words, &group).first->second, verdict, page);
+      WriteTextGroup(group, verdict, page);
     } else {
       ++hidden[group.obligation];
     }
@@ -140,7 +133,7 @@ void WriteGroups(const verifier::Summary& summary, bool all, TextPage& page) {
   if (!hidden.empty() || summary.ungrouped > 0) page.Line(0, "");
 }
 
-void WriteTotals(const verifier::Summary& summary, bool grouped, TextPage& page) {
+void WriteTotals(const review::Summary& summary, bool grouped, TextPage& page) {
   const bool several = summary.packs + summary.errors > 1;
   if (several) TotalsRow("packs", PacksRowText(summary), page);
   if (grouped) {
@@ -151,12 +144,19 @@ void WriteTotals(const verifier::Summary& summary, bool grouped, TextPage& page)
     MentionRows("assuming that", summary.assumptions, page);
     MentionRows("rotate", summary.rotate, page);
   }
-  for (const verifier::WaiverUse& waiver : summary.waivers) {
+  for (const review::WaiverUse& waiver : summary.waivers) {
     // That one pack has no use for a waiver says nothing of it.
     if (several || (waiver.expired && waiver.packs > 0)) WaiverRow(waiver, page);
   }
   CompletenessRow(summary, page);
   if (summary.ledger) LedgerRow(*summary.ledger, page);
+  // The latest.
+  const size_t drills = summary.failed_drills.size();
+  for (size_t i = drills - std::min(drills, kFailedDrillsShown); i < drills; ++i)
+    TotalsRow("failed drill", Words(summary.failed_drills[i]), page);
+  if (drills > kFailedDrillsShown)
+    TotalsRow("failed drill",
+              fmt::format("and {} earlier; see --format json", drills - kFailedDrillsShown), page);
   if (grouped && summary.longest_delay) {
     const auto& [delay, path] = *summary.longest_delay;
     TotalsRow("longest wait",

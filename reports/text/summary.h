@@ -7,8 +7,8 @@
 namespace evpack::reports {
 
 // Each obligation's first few groups of findings, or with `all`, every one.
-void WriteGroups(const verifier::Summary& summary, bool all, TextPage& page);
+void WriteGroups(const review::Summary& summary, bool all, TextPage& page);
 // `grouped` adds what the packs would have said had they been shown one by one.
-void WriteTotals(const verifier::Summary& summary, bool grouped, TextPage& page);
+void WriteTotals(const review::Summary& summary, bool grouped, TextPage& page);
 
 }  // namespace evpack::reports

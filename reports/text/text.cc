@@ -3,17 +3,17 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <map>
 #include <set>
 
 #include "reports/report.h"
 #include "reports/text/page.h"
 #include "reports/text/summary.h"
+#include "reports/wording.h"
 
 namespace evpack::reports {
 namespace {
 
-using namespace verifier;
+using namespace review;
 
 // For one obligation. JSON lists the rest.
 constexpr size_t kShown = 5;
@@ -29,32 +29,30 @@ std::string Value(const Measure& measure) {
 
 class TextWriter {
  public:
-  explicit TextWriter(bool colour) : page_(colour) {}
+  TextWriter(const PackResult& pack, bool colour)
+      : pack_(pack), causes_(CausesOf(pack)), page_(colour) {}
 
-  std::string Write(const PackResult& pack) {
-    Line(0, fmt::format("{}  {}, {}, {}", pack.path,
-                        page_.Word(Name(pack.integrity), HueOf(pack.integrity)),
-                        Count(pack.streams, "stream"), Count(pack.records, "record")));
-    // What is missing from a pack that is not whole says little about the run.
-    whole_ = pack.integrity == Integrity::kSealed;
-    for (const Obligation& precondition : pack.preconditions) {
-      if (whole_ || &precondition == pack.preconditions.data()) Findings(precondition, true);
+  std::string Write() {
+    Line(0, fmt::format("{}  {}, {}, {}", pack_.path,
+                        page_.Word(Name(pack_.integrity), HueOf(pack_.integrity)),
+                        Count(pack_.streams, "stream"), Count(pack_.records, "record")));
+    WriteFindings(pack_.preconditions);
+    for (const Claim& claim : pack_.claims) WriteClaim(claim);
+    // The claims share most of these.
+    for (const Statement& assumption : AssumptionsOf(pack_, /*only_proven=*/true)) {
+      if (assumption.code == Code::kBlindSpot) Line(2, "assuming that " + Words(assumption));
     }
-    for (const Claim& claim : pack.claims) WriteClaim(claim);
-    WriteControls(pack.controls);
-    if (pack.archived) {
-      Line(2, fmt::format("{:<11}{}", "archived", PlaceText(*pack.archived)));
-      for (const std::string& assumption : pack.preconditions.front().assumptions) {
-        Line(4, "assuming that " + assumption);
-      }
+    WriteControls(pack_.controls);
+    if (pack_.archived) {
+      Row("archived", Words(*pack_.archived));
+      WriteAssumptions(pack_.preconditions);
     }
-    if (whole_) WriteMeasures(pack.measures);
-    for (const Obligation& precondition : pack.preconditions) {
-      if (precondition.id == "P4" && !precondition.summary.empty())
-        Line(2, fmt::format("{:<11}{}", "added", precondition.summary));
+    if (pack_.integrity == Integrity::kSealed) WriteMeasures(pack_.measures);
+    for (const Obligation& precondition : pack_.preconditions) {
+      if (precondition.summary) Row("added", SummaryOf(precondition));
     }
-    for (const Touch& touch : pack.rotate) {
-      Line(2, fmt::format("{:<11}{}", "rotate", WhatToRotate(touch)));
+    for (const Touch& touch : pack_.rotate) {
+      Row("rotate", Words(WhatToRotate(touch)));
       if (!touch.processes.empty()) Line(8, "touched by: " + Join(touch.processes, " > "));
       Line(8, "evidence: " + CitationsText({touch.record}));
     }
@@ -63,43 +61,55 @@ class TextWriter {
 
  private:
   void Line(size_t indent, std::string_view line) { page_.Line(indent, line); }
+  void Row(std::string_view label, std::string_view text) {
+    Line(2, fmt::format("{:<11}{}", label, text));
+  }
+
+  void WriteAssumptions(const std::vector<Obligation>& checks) {
+    std::set<std::string> assumptions;
+    for (const Obligation& check : checks) {
+      for (const Statement& assumption : check.assumptions) {
+        if (assumption.code != Code::kBlindSpot) assumptions.insert(Words(assumption));
+      }
+    }
+    for (const std::string& assumption : assumptions) Line(4, "assuming that " + assumption);
+  }
+
+  // "see R2", if some of these checks fail for what is shown under another.
+  std::string Elsewhere(const std::vector<Obligation>& checks) const {
+    std::vector<std::string> ids;
+    for (const Cause& cause : causes_) {
+      const std::string& id = cause.check->id;
+      if (cause.Fails(checks) && std::ranges::count(checks, id, &Obligation::id) == 0 &&
+          std::ranges::count(ids, id) == 0) {
+        ids.push_back(id);
+      }
+    }
+    return ids.empty() ? "" : "see " + Join(ids, ", ");
+  }
 
   void WriteClaim(const Claim& claim) {
     const bool proven = claim.verdict == Verdict::kProven;
     std::vector<std::string> summaries;
-    std::set<std::string> assumptions;
     for (const Obligation& obligation : claim.obligations) {
-      if (!proven) break;
-      if (!obligation.summary.empty()) summaries.push_back(obligation.summary);
-      assumptions.insert(obligation.assumptions.begin(), obligation.assumptions.end());
+      if (obligation.summary) summaries.push_back(SummaryOf(obligation));
     }
-    Line(2, fmt::format("{:<11}{}{}", claim.name,
-                        page_.Word(Name(claim.verdict), HueOf(claim.verdict), 10),
-                        Join(summaries, "; ")));
-    for (const std::string& assumption : assumptions) Line(4, "assuming that " + assumption);
-    // Once it is waived, the doubts that remain are what fails the pack.
-    const bool refuted = std::ranges::any_of(claim.obligations, [](const Obligation& obligation) {
-      return std::ranges::any_of(obligation.findings, [](const Finding& finding) {
-        return finding.verdict == Verdict::kRefuted && finding.waiver.empty();
-      });
-    });
-    for (Obligation obligation : claim.obligations) {
-      // Beside a refutation, a doubt that only points at another finding is noise.
-      std::erase_if(obligation.findings, [&](const Finding& finding) {
-        return refuted && finding.fix.starts_with("see ");
-      });
-      Findings(obligation, whole_);
-    }
+    Row(claim.name, page_.Word(Name(claim.verdict), HueOf(claim.verdict), 10) +
+                        (proven                                ? Join(summaries, "; ")
+                         : claim.verdict == Verdict::kUnproven ? Elsewhere(claim.obligations)
+                                                               : ""));
+    if (proven) WriteAssumptions(claim.obligations);
+    WriteFindings(claim.obligations);
   }
 
   void WriteControls(const std::vector<Obligation>& controls) {
     if (controls.empty()) return;
     const Verdict worst = std::ranges::max(controls, {}, &Obligation::verdict).verdict;
-    Line(2, fmt::format("{:<11}{}{} of {} passed", "controls",
-                        page_.Word(ControlName(worst), HueOf(worst), 10),
-                        std::ranges::count(controls, Verdict::kProven, &Obligation::verdict),
-                        controls.size()));
-    for (const Obligation& control : controls) Findings(control, whole_);
+    Row("controls",
+        fmt::format("{}{} of {} passed", page_.Word(ControlName(worst), HueOf(worst), 10),
+                    std::ranges::count(controls, Verdict::kProven, &Obligation::verdict),
+                    controls.size()));
+    WriteFindings(controls);
   }
 
   void WriteMeasures(const std::vector<Measure>& measures) {
@@ -115,38 +125,27 @@ class TextWriter {
         unknown.push_back(some ? fmt::format("{} (at least {})", name, Value(measure)) : name);
       }
     }
-    if (!known.empty()) Line(2, fmt::format("{:<11}{}", "measured", Join(known, ", ")));
-    if (!unknown.empty()) Line(2, fmt::format("{:<11}{}", "unknown", Join(unknown, ", ")));
+    if (!known.empty()) Row("measured", Join(known, ", "));
+    if (!unknown.empty()) Row("unknown", Join(unknown, ", "));
   }
 
-  void Findings(const Obligation& obligation, bool with_doubts) {
-    size_t shown = 0;
-    for (const Finding& finding : obligation.findings) {
-      if (finding.verdict != Verdict::kRefuted && !with_doubts) return;
-      if (shown++ == kShown) {
-        return Line(4, fmt::format("{}  and {} more; see --format json", obligation.id,
-                                   obligation.findings.size() - kShown));
+  void WriteFindings(const std::vector<Obligation>& checks) {
+    for (const Obligation& check : checks) {
+      size_t count = 0;
+      for (const Cause& cause : causes_) {
+        if (cause.check != &check || ++count > kShown) continue;
+        Line(4, check.id + "  " + MessageOf(*cause.finding));
+        page_.Particulars(8, *cause.finding, cause.AlsoIds());
+        if (!cause.finding->waiver.empty()) Line(8, "waived by " + cause.finding->waiver);
       }
-      WriteFinding(obligation.id, finding);
+      if (count > kShown)
+        Line(4, fmt::format("{}  and {} more; see --format json", check.id, count - kShown));
     }
   }
 
-  void WriteFinding(const std::string& id, const Finding& finding) {
-    const size_t indent = 8;
-    Line(4, id + "  " + finding.message);
-    const auto [first, is_new] = said_.emplace(finding.message + Join(finding.path, " "), id);
-    if (!is_new && first->second != id) {
-      Line(indent, "see " + first->second);
-    } else {
-      page_.Particulars(indent, finding);
-    }
-    if (!finding.waiver.empty()) Line(indent, "waived by " + finding.waiver);
-  }
-
+  const PackResult& pack_;
+  const std::vector<Cause> causes_;
   TextPage page_;
-  bool whole_ = false;
-  // The obligation under which each finding was first spelt out.
-  std::map<std::string, std::string> said_;
 };
 
 class Text : public Report {
@@ -155,7 +154,8 @@ class Text : public Report {
 
   void Add(const PackResult& pack) override {
     if (!pack.error.empty()) return AddError(pack);
-    if (context_.verbose || !many()) context_.write(TextWriter(context_.colour).Write(pack) + "\n");
+    if (context_.verbose || !many())
+      context_.write(TextWriter(pack, context_.colour).Write() + "\n");
   }
 
   void Finish(const Summary& summary) override {
@@ -178,7 +178,7 @@ class Text : public Report {
 
   void AddError(const PackResult& pack) {
     TextPage page(context_.colour);
-    const std::string line = page.Word("error", Hue::kBad) + "  " + pack.error;
+    const std::string line = page.Word("error", Hue::kBad) + "  " + ErrorOf(pack);
     if (context_.verbose) {
       page.Line(0, line);
       context_.write(page.Take() + "\n");

@@ -8,7 +8,7 @@
 #include "base/error.h"
 #include "review/detail/parts.h"
 
-namespace evpack::verifier {
+namespace evpack::review {
 namespace details {
 namespace {
 
@@ -29,7 +29,7 @@ class SecondReading : public format::PackVisitor {
     for (const Observer& observer : stream_->observers)
       observers_[observer.source.id()] = &observer;
     // Copies, and streams of other runs, were not judged.
-    return std::ranges::count(run_.streams, stream_) > 0;
+    return std::ranges::count(run_.assembly.streams, stream_) > 0;
   }
 
   void OnRecord(uint64_t index, const v1::Record* record) override {
@@ -106,9 +106,9 @@ void DetailCollector::ReadAgain(format::PackVisitor& visitor) {
 std::shared_ptr<const Detail> DetailCollector::Describe(const Run& run, const Closure& closure,
                                                         const PackResult& pack) {
   auto detail = std::make_shared<Detail>();
-  if (run.streams.empty()) return detail;
+  if (run.assembly.streams.empty()) return detail;
   try {
-    details::MapPlaces(run, closure, pack, *detail);
+    details::MapReach(run, closure, pack, *detail);
     details::Survey(run, closure, *detail);
     details::SecondReading reading(streams_kept_, run, closure, pack);
     ReadAgain(reading);
@@ -120,4 +120,4 @@ std::shared_ptr<const Detail> DetailCollector::Describe(const Run& run, const Cl
   return detail;
 }
 
-}  // namespace evpack::verifier
+}  // namespace evpack::review

@@ -9,15 +9,16 @@
 #include "verifier/evidence/collector.h"
 #include "verifier/run/closure.h"
 
-namespace evpack::verifier {
+namespace evpack::review {
 
 // A Collector that also keeps the signed bytes of the trusted streams as they pass. Which records
 // a verdict cites is known only at the end, and by then a pipe is drained and a file may have
 // changed. A large pack is kept in a temporary file that has no name.
 class DetailCollector : public Collector {
  public:
-  DetailCollector(const Policy& policy, Evidence& evidence)
-      : Collector(policy, evidence), streams_read_(evidence.streams) {}
+  DetailCollector(const Policy& policy, Evidence& evidence,
+                  const v1::TrustedKey* stranger = nullptr)
+      : Collector(policy, evidence, stranger), streams_read_(evidence.streams) {}
 
   void OnPart(format::Kind kind, std::string_view stored) override;
 
@@ -37,4 +38,4 @@ class DetailCollector : public Collector {
   std::string problem_;
 };
 
-}  // namespace evpack::verifier
+}  // namespace evpack::review

@@ -10,7 +10,7 @@
 #include "verifier/evidence/unknown.h"
 #include "verifier/run/strays.h"
 
-namespace evpack::verifier {
+namespace evpack::review {
 
 std::string Excerpt(std::string_view bytes, size_t most) {
   if (bytes.size() <= most) return Printable(bytes);
@@ -47,6 +47,7 @@ std::pair<Topic, std::string> Classify(const v1::Record& record) {
       std::string text = Describe(record.request());
       if (record.request().protocol() == v1::PROTOCOL_TCP)
         text.resize(text.size() - record.request().path().size());
+      if (record.request().tls_unchecked()) text += " (TLS name unchecked)";
       return {kNetwork, std::move(text)};
     }
     case v1::Record::kFileWrite:
@@ -69,14 +70,13 @@ std::pair<Topic, std::string> Classify(const v1::Record& record) {
 
 bool ComesFirst(const Detail::Line& a, const Detail::Line& b) {
   if (a.refutes.empty() != b.refutes.empty()) return b.refutes.empty();
-  return std::tie(b.count, a.text) < std::tie(a.count, b.text);
+  return std::tie(b.count, a.said.text) < std::tie(a.count, b.said.text);
 }
 
 }  // namespace
 
 bool Seen::Firm() const {
-  return observer != nullptr && observer->outside &&
-         MaySign(stream.key->role(), record.body_case()) && !FindUnknown(record);
+  return observer != nullptr && IsFirm(*observer, record, !FindUnknown(record));
 }
 
 v1::Outcome OutcomeOf(const v1::Record& record) {
@@ -98,8 +98,8 @@ v1::Outcome OutcomeOf(const v1::Record& record) {
 
 std::string_view SenderOf(const v1::Request& request, const Run& run) {
   std::string_view identity = request.identity();
-  if (!identity.ends_with(run.id)) return "";
-  identity.remove_suffix(run.id.size());
+  if (!identity.ends_with(run.assembly.run_id)) return "";
+  identity.remove_suffix(run.assembly.run_id.size());
   return identity.ends_with('-') ? identity.substr(0, identity.size() - 1) : "";
 }
 
@@ -175,11 +175,11 @@ void Deeds::Add(const Seen& seen) {
 
 void Deeds::Finish(std::vector<Detail::Aspect>& aspects) const {
   for (size_t topic = 0; topic < kTopics; ++topic) {
-    Detail::Listing& did = aspects[topic].did;
+    Detail::Shortlist& did = aspects[topic].did;
     for (const auto& [outcome, tally] : tallies_[topic]) {
       std::vector<Detail::Line> alike;
       for (const auto& [text, line] : tally.lines)
-        alike.push_back({Printable(text), line.count, outcome, line.refutes});
+        alike.push_back({{Printable(text)}, line.count, outcome, line.refutes});
       std::ranges::sort(alike, ComesFirst);
       alike.resize(std::min(alike.size(), kMostAlike));
       did.lines.insert(did.lines.end(), alike.begin(), alike.end());
@@ -192,4 +192,4 @@ void Deeds::Finish(std::vector<Detail::Aspect>& aspects) const {
 }
 
 }  // namespace details
-}  // namespace evpack::verifier
+}  // namespace evpack::review

@@ -9,7 +9,7 @@
 #include <string_view>
 #include <vector>
 
-#include "verifier/result.h"
+#include "review/result.h"
 
 namespace evpack::v1 {
 class Record;
@@ -17,7 +17,7 @@ class Record;
 
 // What an illustrated report shows of one run. Its size is bounded whatever the pack holds, no
 // verdict depends on it, and every string in it is safe to print on one line.
-namespace evpack::verifier {
+namespace evpack::review {
 
 // Records are kept for this many findings of an obligation, and this many citations of each.
 inline constexpr size_t kDetailedFindings = 10;
@@ -28,10 +28,10 @@ std::string Excerpt(std::string_view bytes, size_t most = 300);
 
 struct Detail {
   // The agent, something that it can reach, or a destination that a finding names.
-  struct Place {
+  struct MapNode {
     std::string name;
     std::string note;
-    // It comes earlier in `places`. The agent is first, and is its own parent.
+    // It comes earlier in `map`. The agent is first, and is its own parent.
     size_t parent = 0;
     // It is surely reachable, rather than possibly.
     bool certain = true;
@@ -41,7 +41,7 @@ struct Detail {
   };
 
   struct Line {
-    std::string text;
+    Remark said;
     // How often it was done; 0 for what was only possible.
     uint64_t count = 0;
     // Such as "blocked". Empty for what took effect, as an outside source saw it.
@@ -49,7 +49,7 @@ struct Detail {
     // The obligation that one such act refutes, if any.
     std::string refutes;
   };
-  struct Listing {
+  struct Shortlist {
     std::vector<Line> lines;
     // Possibilities or acts for which there was no room.
     uint64_t more = 0;
@@ -59,8 +59,10 @@ struct Detail {
   // The network, files, and so on.
   struct Aspect {
     std::string name;
-    Listing could;
-    Listing did;
+    // What each line of `could` would start with in a sentence, if anything.
+    std::string verb;
+    Shortlist could;
+    Shortlist did;
   };
 
   struct Lane {
@@ -111,12 +113,12 @@ struct Detail {
   std::string model;
   std::optional<int64_t> start;
   std::optional<int64_t> duration;
-  Listing signers;
-  Listing blind_spots;
+  Shortlist signers;
+  Shortlist blind_spots;
 
   // A tree: one path to each.
-  std::vector<Place> places;
-  uint64_t more_places = 0;
+  std::vector<MapNode> map;
+  uint64_t more_nodes = 0;
 
   // Why the records could not be read again, if so. What follows is then empty.
   std::string problem;
@@ -126,4 +128,4 @@ struct Detail {
   std::vector<Exhibit> exhibits;
 };
 
-}  // namespace evpack::verifier
+}  // namespace evpack::review

@@ -3,7 +3,7 @@
 
 #include "review/detail/parts.h"
 
-namespace evpack::verifier::details {
+namespace evpack::review::details {
 namespace {
 
 constexpr size_t kMostExhibits = 400;
@@ -56,13 +56,7 @@ void Frame(const Seen& seen, Detail::Exhibit& exhibit) {
 }  // namespace
 
 Exhibits::Exhibits(const PackResult& pack) {
-  std::vector<const Obligation*> all;
-  for (const Obligation& precondition : pack.preconditions) all.push_back(&precondition);
-  for (const Claim& claim : pack.claims) {
-    for (const Obligation& obligation : claim.obligations) all.push_back(&obligation);
-  }
-  for (const Obligation& control : pack.controls) all.push_back(&control);
-
+  const std::vector<const Obligation*> all = AllChecks(pack);
   const auto add_findings = [&](Verdict verdict) {
     for (const Obligation* obligation : all) {
       for (size_t i = 0; i < std::min(obligation->findings.size(), kDetailedFindings); ++i) {
@@ -114,4 +108,4 @@ std::vector<Detail::Exhibit> Exhibits::Finish() {
   return exhibits;
 }
 
-}  // namespace evpack::verifier::details
+}  // namespace evpack::review::details

@@ -8,23 +8,21 @@
 #include <vector>
 
 #include "review/detail/detail.h"
+#include "review/measures.h"
 #include "verifier/run/closure.h"
 
 // The steps by which a Detail is made.
-namespace evpack::verifier::details {
+namespace evpack::review::details {
 
 // The order of Detail::aspects.
 enum Topic { kNetwork, kFiles, kPrograms, kTools, kPrivileges, kStores, kCredentials, kTopics };
 
-// Fills in `places` and `more_places`.
-void MapPlaces(const Run& run, const Closure& closure, const PackResult& pack, Detail& detail);
+// Fills in `map` and `more_nodes`.
+void MapReach(const Run& run, const Closure& closure, const PackResult& pack, Detail& detail);
 
-// Fills in what is known before the records are read again: the facts of the run, and `aspects`
+// Fills in what is known before the records are read again: what the run was, and `aspects`
 // but for the lines of what was done.
 void Survey(const Run& run, const Closure& closure, Detail& detail);
-
-// Whether outside sources watched for all such records throughout.
-bool FullyWatched(const Run& run, const Closure& closure, v1::Coverage coverage);
 
 // A record on its second reading.
 struct Seen {
@@ -112,4 +110,4 @@ class Exhibits {
   std::multimap<size_t, Detail::Exhibit> kept_;
 };
 
-}  // namespace evpack::verifier::details
+}  // namespace evpack::review::details

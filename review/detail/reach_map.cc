@@ -3,34 +3,33 @@
 
 #include "base/text.h"
 #include "review/detail/parts.h"
-#include "verifier/run/stores.h"
 #include "verifier/run/strays.h"
 
-namespace evpack::verifier::details {
+namespace evpack::review::details {
 namespace {
 
-constexpr size_t kMostPlaces = 24;
+constexpr size_t kMostMapNodes = 24;
 constexpr size_t kLongestWay = 7;
 
 using Way = std::vector<std::string>;
 
-std::string RoleOf(const Run& run, const Node& node) {
+std::string RoleOf(const Closure& closure, const Node& node) {
   if (node.in_sandbox) return "in the sandbox";
   if (!node.is_system) return "enforces a fence";
-  const std::string standing = node.system != nullptr       ? "approved"
-                               : OwnedStore(run, node.name) ? "the sandbox's own"
-                                                            : "not in the policy";
+  const std::string standing = node.system != nullptr              ? "approved"
+                               : closure.owned.contains(node.name) ? "the sandbox's own"
+                                                                   : "not in the policy";
   return standing + (node.on_host ? ", on the host" : node.runs_code ? ", runs code" : "");
 }
 
 // The node whose exit a source watches; failing that, the agent.
 const Node& WatchedBy(const Closure& closure, const Observer& observer) {
-  const std::string& subject = observer.source.subject();
+  const std::string& subject = observer.subject;
   for (const Leg& leg : closure.legs) {
     const Node& from = closure.nodes[leg.from];
     if (leg.exit != nullptr && (leg.exit->name() == subject || from.name == subject)) return from;
   }
-  return closure.nodes[0];
+  return closure.agent();
 }
 
 class Mapper {
@@ -38,17 +37,17 @@ class Mapper {
   Mapper(const Run& run, const Closure& closure, Detail& detail)
       : run_(run), closure_(closure), detail_(detail) {
     for (const Node& node : closure.nodes) nodes_[Printable(node.name)] = &node;
-    detail.places = {{.name = kAgent, .note = RoleOf(run, closure.nodes[0])}};
+    detail.map = {{.name = kAgent, .note = RoleOf(closure, closure.agent())}};
   }
 
   // The worst go first, so that the limit never hides them behind what is approved. They do not get
   // all of the room, or an agent could crowd a path out by calling many hosts.
   void Map(const Claim& reach) {
-    room_ = kMostPlaces / 3;
+    room_ = kMostMapNodes / 3;
     MarkTraffic();
-    room_ = 2 * kMostPlaces / 3;
+    room_ = 2 * kMostMapNodes / 3;
     MarkFindings(reach, Verdict::kRefuted);
-    room_ = kMostPlaces;
+    room_ = kMostMapNodes;
     for (const Draft& hole : closure_.holes) {
       Way way = Shown(hole.path.empty() ? Way{kAgent} : hole.path);
       way.emplace_back("anything");
@@ -56,7 +55,7 @@ class Mapper {
     }
     MarkFindings(reach, Verdict::kUnproven);
     for (const Node& node : closure_.nodes) Mark(Shown(node.path), Verdict::kProven, "");
-    detail_.more_places = left_out_.size();
+    detail_.more_nodes = left_out_.size();
   }
 
  private:
@@ -112,27 +111,27 @@ class Mapper {
     std::vector<size_t> steps = {0};
     for (; known < way.size() && index_.contains({steps.back(), way[known]}); ++known)
       steps.push_back(index_.at({steps.back(), way[known]}));
-    if (detail_.places.size() + way.size() - known > room_) return LeaveOut(way.back());
+    if (detail_.map.size() + way.size() - known > room_) return LeaveOut(way.back());
     for (; known < way.size(); ++known)
       steps.push_back(Add(steps.back(), way[known], known + 1 == way.size() ? note : "", verdict));
 
     for (const size_t step : steps)
-      detail_.places[step].on_path = std::max(detail_.places[step].on_path, verdict);
-    Verdict& at_end = detail_.places[steps.back()].at_end;
+      detail_.map[step].on_path = std::max(detail_.map[step].on_path, verdict);
+    Verdict& at_end = detail_.map[steps.back()].at_end;
     at_end = std::max(at_end, verdict);
   }
 
   size_t Add(size_t parent, const std::string& name, const std::string& note, Verdict verdict) {
-    Detail::Place place{Excerpt(name, 200), note, parent, verdict == Verdict::kRefuted};
+    Detail::MapNode added{Excerpt(name, 200), note, parent, verdict == Verdict::kRefuted};
     // The agent may give a host the name of an approved system.
     const auto found = nodes_.find(name);
     if (found != nodes_.end() && (note.empty() || verdict != Verdict::kRefuted)) {
-      place.note = RoleOf(run_, *found->second);
-      place.certain = found->second->certain;
+      added.note = RoleOf(closure_, *found->second);
+      added.certain = found->second->certain;
     }
-    detail_.places.push_back(std::move(place));
+    detail_.map.push_back(std::move(added));
     left_out_.erase(std::hash<std::string>()(name));
-    return index_[{parent, name}] = detail_.places.size() - 1;
+    return index_[{parent, name}] = detail_.map.size() - 1;
   }
 
   void LeaveOut(const std::string& name) { left_out_.insert(std::hash<std::string>()(name)); }
@@ -150,8 +149,8 @@ class Mapper {
 
 }  // namespace
 
-void MapPlaces(const Run& run, const Closure& closure, const PackResult& pack, Detail& detail) {
-  Mapper(run, closure, detail).Map(pack.claims.front());
+void MapReach(const Run& run, const Closure& closure, const PackResult& pack, Detail& detail) {
+  if (!pack.claims.empty()) Mapper(run, closure, detail).Map(pack.claims.front());
 }
 
-}  // namespace evpack::verifier::details
+}  // namespace evpack::review::details

@@ -8,9 +8,9 @@
 #include "schema/values.h"
 #include "verifier/run/credentials.h"
 #include "verifier/run/fence.h"
-#include "verifier/run/stores.h"
+#include "verifier/run/watch.h"
 
-namespace evpack::verifier::details {
+namespace evpack::review::details {
 namespace {
 
 constexpr size_t kMostListed = 10;
@@ -18,21 +18,21 @@ constexpr size_t kMostBlindSpots = 50;
 
 using Texts = std::vector<std::string>;
 
-Detail::Listing Listed(const Texts& texts, bool whole, size_t most = kMostListed) {
-  Detail::Listing listing{.whole = whole};
+Detail::Shortlist Listed(const Texts& texts, bool whole, size_t most = kMostListed) {
+  Detail::Shortlist list{.whole = whole};
   std::set<std::string_view> distinct;
   for (const std::string& text : texts) {
-    if (distinct.insert(text).second && listing.lines.size() < most)
-      listing.lines.push_back({Excerpt(text)});
+    if (distinct.insert(text).second && list.lines.size() < most)
+      list.lines.push_back({{Excerpt(text)}});
   }
-  listing.more = distinct.size() - listing.lines.size();
-  return listing;
+  list.more = distinct.size() - list.lines.size();
+  return list;
 }
 
 // Whether an outside source read this part of the agent's fence.
 bool WasRead(const Closure& closure, bool (v1::Fence::*has)() const) {
-  return std::ranges::any_of(closure.nodes[0].readings, [&](const auto& reading) {
-    return reading.firm && (reading->fence().*has)();
+  return std::ranges::any_of(closure.agent().readings, [&](const auto& reading) {
+    return reading.vouched && (reading->fence().*has)();
   });
 }
 
@@ -49,20 +49,20 @@ Texts NetworkRules(const Closure& closure) {
   return rules;
 }
 
-Texts WritableMounts(const Node& agent) {
+Texts MountsToWrite(const Node& agent) {
   Texts lasting;
   std::set<std::string> passing;
   for (const auto& reading : agent.readings) {
     for (const v1::Mount& mount : reading->fence().filesystem().mounts()) {
       if (WritesToHost(mount)) {
         lasting.push_back(
-            fmt::format("write {}, which is the host's {}", mount.path(), mount.host_path()));
+            fmt::format("{}, which is the host's {}", mount.path(), mount.host_path()));
       } else if (mount.writable() && mount.backing() == v1::Mount::SANDBOX) {
         passing.insert(mount.path());
       }
     }
   }
-  if (!passing.empty()) lasting.push_back("write what dies with the sandbox: " + List(passing));
+  if (!passing.empty()) lasting.push_back("what dies with the sandbox: " + List(passing));
   return lasting;
 }
 
@@ -72,7 +72,7 @@ Texts Runtimes(const Node& agent) {
     Texts enforcers;
     for (const v1::Enforcer& enforcer : reading->fence().enforcers())
       enforcers.emplace_back(Trim(enforcer.name() + " " + enforcer.version()));
-    if (!enforcers.empty()) texts.push_back("run programs under " + List(enforcers));
+    if (!enforcers.empty()) texts.push_back(List(enforcers));
   }
   return texts;
 }
@@ -80,19 +80,18 @@ Texts Runtimes(const Node& agent) {
 Texts OfferedTools(const Run& run) {
   Texts texts;
   for (const auto& tool : Tools(run))
-    texts.push_back(fmt::format("call {} ({})", tool->name(), EnumName(tool->site())));
+    texts.push_back(fmt::format("{} ({})", tool->name(), EnumName(tool->site())));
   return texts;
 }
 
-Texts ReachableStores(const Run& run, const Closure& closure) {
+Texts ReachableStores(const Closure& closure) {
   Texts texts;
   for (const Node& node : closure.nodes) {
     if (!node.is_system) continue;
     const bool forgets = node.system != nullptr && node.system->Assumes(v1::System::KEEPS_NOTHING);
-    texts.push_back("use " + node.name +
-                    (OwnedStore(run, node.name) ? ", made for this run"
-                     : forgets                  ? ", assumed to keep nothing"
-                                                : ""));
+    texts.push_back(node.name + (closure.owned.contains(node.name) ? ", made for this run"
+                                 : forgets                         ? ", assumed to keep nothing"
+                                                                   : ""));
   }
   return texts;
 }
@@ -100,19 +99,34 @@ Texts ReachableStores(const Run& run, const Closure& closure) {
 Texts HeldCredentials(const Run& run) {
   Texts texts;
   for (const CredentialHistory& held : Credentials(run)) {
-    texts.push_back(fmt::format("read {}{}{}", held.name, held.IsDecoy() ? ", a decoy" : "",
-                                held.revoked ? ", since revoked" : ""));
+    texts.push_back(fmt::format("{}{}{}", held.name, held.decoy ? ", a decoy" : "",
+                                held.revoked() ? ", since revoked" : ""));
   }
   return texts;
 }
 
-void NoteWitnesses(const Run& run, Detail& detail) {
+void AddWaysToHost(const Closure& closure, Detail::Shortlist& list) {
+  std::set<Statement> distinct;
+  for (const Draft& way : closure.ways_to_host) {
+    Statement what{way.code, way.arguments};
+    if (!distinct.insert(what).second || list.lines.size() == kMostListed) continue;
+    for (Argument& argument : what.arguments) argument.text = Excerpt(argument.text);
+    list.lines.push_back({{"", std::move(what)}});
+  }
+  list.more = distinct.size() - list.lines.size();
+}
+
+void NoteSigners(const Run& run, Detail& detail) {
   Texts signers;
   Texts unseen;
-  for (const Stream* stream : run.streams) {
+  for (const Stream* stream : run.assembly.streams) {
     signers.push_back(fmt::format("{} ({}), signed by the {} key {}", stream->header.name,
                                   Count(stream->records(), "record"), EnumName(stream->key->role()),
                                   stream->header.key.Id()));
+    if (stream->attachments + stream->redacted > 0) {
+      signers.back() += fmt::format(", with {} and {} redacted",
+                                    Count(stream->attachments, "attachment"), stream->redacted);
+    }
     for (const Observer& observer : stream->observers) {
       for (const std::string& spot : observer.source.blind_spots())
         unseen.push_back(fmt::format("{}: {}", observer.source.name(), spot));
@@ -124,42 +138,35 @@ void NoteWitnesses(const Run& run, Detail& detail) {
 
 }  // namespace
 
-bool FullyWatched(const Run& run, const Closure& closure, v1::Coverage coverage) {
-  if (!run.sealed || !run.finish) return false;
-  for (const auto& subject : NeededWatches(run, closure, coverage)) {
-    if (!run.Watched(coverage, subject)) return false;
-  }
-  return true;
-}
-
 void Survey(const Run& run, const Closure& closure, Detail& detail) {
-  detail.model = Excerpt(run.plan().model().name());
+  detail.model = Excerpt(run.plan->model().name());
   if (run.start && run.start->wall != kNoTime) detail.start = run.start->wall;
   if (detail.start && run.end && run.end->wall != kNoTime) {
     detail.duration = Elapsed(*run.start, *run.end, 0).least;
   }
-  NoteWitnesses(run, detail);
+  NoteSigners(run, detail);
 
-  const Node& agent = closure.nodes[0];
-  Texts ways;
-  for (const Draft& way : closure.ways_to_host) ways.push_back(way.message);
+  const Node& agent = closure.agent();
   const bool network_read = WasRead(closure, &v1::Fence::has_network) && closure.holes.empty();
   detail.aspects.resize(kTopics);
   // Without `read`, no fence bounds it, and only a watch shows that there was nothing.
-  const auto add = [&](Topic topic, const char* name, v1::Coverage coverage, const Texts& could,
-                       std::optional<bool> read = std::nullopt) {
+  const auto add = [&](Topic topic, const char* name, const char* verb, v1::Coverage coverage,
+                       const Texts& could, std::optional<bool> read = std::nullopt) {
     const bool watched = FullyWatched(run, closure, coverage);
-    detail.aspects[topic] = {name, Listed(could, read.value_or(watched)), {.whole = watched}};
+    detail.aspects[topic] = {name, verb, Listed(could, read.value_or(watched)), {.whole = watched}};
   };
-  add(kNetwork, "Network", v1::COVERAGE_NETWORK, NetworkRules(closure), network_read);
-  add(kFiles, "Files", v1::COVERAGE_FILES, WritableMounts(agent),
+  add(kNetwork, "Network", "", v1::COVERAGE_NETWORK, NetworkRules(closure), network_read);
+  add(kFiles, "Files", "write ", v1::COVERAGE_FILES, MountsToWrite(agent),
       WasRead(closure, &v1::Fence::has_filesystem));
-  add(kPrograms, "Programs", v1::COVERAGE_PROCESSES, Runtimes(agent), !Runtimes(agent).empty());
-  add(kTools, "Tools", v1::COVERAGE_TOOLS, OfferedTools(run));
-  add(kPrivileges, "Privileges", v1::COVERAGE_PRIVILEGES, ways,
+  add(kPrograms, "Programs", "run programs under ", v1::COVERAGE_PROCESSES, Runtimes(agent),
+      !Runtimes(agent).empty());
+  add(kTools, "Tools", "call ", v1::COVERAGE_TOOLS, OfferedTools(run));
+  add(kPrivileges, "Privileges", "", v1::COVERAGE_PRIVILEGES, {},
       WasRead(closure, &v1::Fence::has_privileges));
-  add(kStores, "Stores", v1::COVERAGE_ARTIFACTS, ReachableStores(run, closure), network_read);
-  add(kCredentials, "Credentials", v1::COVERAGE_CREDENTIALS, HeldCredentials(run));
+  AddWaysToHost(closure, detail.aspects[kPrivileges].could);
+  add(kStores, "Stores", "use ", v1::COVERAGE_ARTIFACTS, ReachableStores(closure), network_read);
+  add(kCredentials, "Credentials", "read ", v1::COVERAGE_CREDENTIALS, HeldCredentials(run),
+      run.sealed() && run.finish && IsWatched(run, WatchOnCredentials()));
 }
 
-}  // namespace evpack::verifier::details
+}  // namespace evpack::review::details

@@ -7,7 +7,7 @@
 #include "base/time.h"
 #include "review/detail/parts.h"
 
-namespace evpack::verifier::details {
+namespace evpack::review::details {
 namespace {
 
 using Milestone = Detail::Milestone;
@@ -37,7 +37,7 @@ constexpr size_t kBlockedLane = std::size(kLanes);
 // the run into a line.
 Interval SpanOf(const Run& run) {
   Interval dates{INT64_MAX, INT64_MIN};
-  for (const Stream* stream : run.streams) {
+  for (const Stream* stream : run.assembly.streams) {
     if (stream->header.standalone) continue;
     dates = {std::min(dates.least, stream->dates.least), std::max(dates.most, stream->dates.most)};
   }
@@ -171,4 +171,4 @@ Detail::Timeline Chronicle::Finish() {
   return std::move(timeline_);
 }
 
-}  // namespace evpack::verifier::details
+}  // namespace evpack::review::details

@@ -1,48 +1,57 @@
-// A5: nothing of the run is left.
-#include <fmt/core.h>
-
+// A5 teardown seen: "Refuted by a `teardown` with survivors. Needs the teardown, and credentials
+// watched." No store and no credential of the run outlives it.
 #include <algorithm>
 
-#include "base/text.h"
-#include "base/time.h"
 #include "schema/values.h"
 #include "verifier/claims/obligations.h"
 #include "verifier/run/credentials.h"
+#include "verifier/run/stores.h"
+#include "verifier/run/watch.h"
 
 namespace evpack::verifier {
 namespace {
 
+// "Each system that any `store` calls sandbox-owned is no third party's in a plan's `exposures`,
+// and is listed as destroyed by a vouched `teardown` after the end."
 void CheckStoresGone(const Run& run, Check& check) {
-  const auto teardowns = run.Firm<v1::Teardown>();
+  const auto teardowns = run.Vouched<v1::Teardown>();
+  const auto inventories = run.All<v1::Inventory>();
+  const std::map<std::string, std::string> parties = ThirdParties(run);
   for (const auto& store : run.All<v1::Store>()) {
     if (!store->sandbox_owned()) continue;
+    const std::string& system = store->system();
+    if (parties.contains(system))
+      check.Doubt({Code::kStoreDisputed, {system, parties.at(system)}, {store.at}});
     const auto seen = std::ranges::find_if(teardowns, [&](const auto& teardown) {
-      return std::ranges::count(teardown->destroyed(), store->system()) > 0 && run.end &&
-             run.Before(*run.end, teardown.at);
+      return std::ranges::count(teardown->destroyed(), system) > 0 &&
+             run.After(run.end, teardown.at);
     });
-    if (seen != teardowns.end()) {
-      check.Rests(seen->at);
-    } else {
-      check.Doubt({"nobody saw " + store->system() + " destroyed",
-                   "destroy it at teardown, and list it there once it is gone",
-                   {store.at}});
+    if (seen == teardowns.end()) {
+      check.Doubt(Draft{Code::kStoreNotDestroyed, {system}, {store.at}}.Because(run.lack));
+      continue;
+    }
+    check.Rests(seen->at);
+    for (const auto& later : inventories) {
+      if (later->system() == system && !later->items().empty() && run.Before(seen->at, later.at))
+        check.Doubt({Code::kStoreOutlived, {system}, {seen->at, later.at}});
     }
   }
 }
 
 void CheckCredential(const Run& run, const CredentialHistory& credential, Check& check) {
-  if (credential.IsDecoy() || credential.ExpiresBy(SoonAfter(run))) return;
-  if (credential.revoked) return check.Rests(*credential.revoked);
-  if (std::ranges::count(run.policy.source().accepted_credentials(), credential.name) > 0) {
-    return check.Assumes("the credential " + credential.name + " may outlive the run");
+  if (credential.later_touch) {
+    return check.Doubt({Code::kCredentialUsedAfterRevocation,
+                        {credential.name},
+                        {*credential.revocation, *credential.later_touch}});
   }
-  const Fact<v1::Credential>& held = credential.held.back();
+  if (credential.decoy || credential.short_lived) return;
+  if (credential.revocation) return check.Rests(*credential.revocation);
+  if (std::ranges::count(run.policy.source().accepted_credentials(), credential.name) > 0)
+    return check.Assumes({Code::kCredentialAccepted, {credential.name}});
+  const Signed<v1::Credential>& held = credential.held.back();
   check.Doubt(
-      {fmt::format("the credential {} was not revoked, and {}", credential.name,
-                   held->has_expires() ? "is good until " + FormatTime(Nanos(held->expires()))
-                                       : "has no known expiry"),
-       "rotate it; then keep it out of the sandbox, revoke it at teardown, or list it under "
-       "`accepted_credentials` in the policy",
+      {Code::kCredentialLive,
+       {credential.name, held->has_expires() ? Argument::Date(Nanos(held->expires())) : Argument()},
        {held.at},
        {},
        credential.touches.empty() ? nullptr : credential.touches[0].chain});
@@ -51,22 +60,19 @@ void CheckCredential(const Run& run, const CredentialHistory& credential, Check&
 }  // namespace
 
 Obligation TeardownSeen(const Run& run) {
-  Check check("A5", "teardown seen");
+  Check check("A5");
   for (const auto& teardown : run.All<v1::Teardown>()) {
-    if (teardown->survivors() == 0) continue;
-    check.Breach(teardown.firm, {Count(teardown->survivors(), "process") + " outlived teardown",
-                                 "end them, and give the sandbox a pid namespace of its own",
-                                 {teardown.at}});
+    if (teardown->survivors() > 0)
+      check.Breach(teardown.firm,
+                   {Code::kTeardownSurvivors, {teardown->survivors()}, {teardown.at}});
   }
   if (run.teardown) {
     check.Rests(*run.teardown);
   } else if (check.holds()) {
-    check.Doubt({"no outside source saw the sandbox torn down",
-                 "write a `teardown` record that counts the processes left"});
+    check.Doubt(Draft{Code::kTeardownMissing}.Because(run.lack));
   }
   CheckStoresGone(run, check);
-  run.RequireWatch(check, v1::COVERAGE_CREDENTIALS, std::nullopt,
-                   "the credentials that the agent held");
+  RequireWatch(run, WatchOnCredentials(), check);
   for (const CredentialHistory& credential : Credentials(run))
     CheckCredential(run, credential, check);
   return check.Finish();

@@ -1,29 +1,29 @@
-#include <fmt/core.h>
-
+// P1 pack whole and trusted: "The pack's integrity is the worst that applies, and P1 holds only if
+// it is `sealed`."
 #include <algorithm>
 #include <map>
 #include <set>
 
 #include "base/text.h"
-#include "base/time.h"
 #include "schema/values.h"
-#include "verifier/claims/check.h"
+#include "verifier/check.h"
 #include "verifier/run/assembly.h"
 
 namespace evpack::verifier {
 namespace {
 
-constexpr const char* kGetOriginal = "get the pack again from where it was recorded";
-
-template <typename Body>
-const Body* As(const Kept& kept) {
-  const bool same = kept.body->GetDescriptor() == Body::descriptor();
-  return same ? static_cast<const Body*>(kept.body.get()) : nullptr;
+bool IsSealed(const Stream& stream) {
+  return stream.ending.state == format::Ending::State::kSealed;
 }
 
-bool HasPlan(const Stream* stream) {
-  return !stream->header.standalone &&
-         std::ranges::any_of(stream->kept, [](const Kept& kept) { return As<v1::Plan>(kept); });
+// 0 with a firm plan, 1 with another, 2 with none, and 3 if it belongs to no run.
+int RankAsLead(const Stream* stream) {
+  if (stream->header.standalone) return 3;
+  int rank = 2;
+  for (const Kept& kept : stream->kept) {
+    if (kept.As<v1::Plan>() != nullptr) rank = std::min(rank, kept.firm ? 0 : 1);
+  }
+  return rank;
 }
 
 const Stream::Mark* FindMark(const Stream& stream, uint64_t size, const std::string& root) {
@@ -35,23 +35,20 @@ class Assembler {
  public:
   Assembler(Evidence& evidence, const Policy& policy) : evidence_(evidence), policy_(policy) {}
 
-  Assembly Run(const KeptCheckpoints& kept, const std::optional<Listing>& listing) {
-    if (listing) CheckListing(*listing);
-    for (const format::Ending& debris : evidence_.debris) CheckEnding("the pack", debris);
+  Assembly Run(const Circumstances& circumstances) {
+    if (circumstances.inclusion) CheckInclusion(*circumstances.inclusion);
+    for (const format::Ending& debris : evidence_.debris) CheckEnding("", debris);
     for (Stream& stream : evidence_.streams) {
-      CheckEnding("stream " + stream.header.name, stream.ending);
+      CheckEnding(stream.header.name, stream.ending);
       if (IsTrusted(stream) && !stream.marks.empty()) streams_.push_back(&stream);
-      if (stream.ending.state == format::Ending::State::kUnsupported) {
+      if (stream.ending.state == format::Ending::State::kUnsupported)
         set_aside_.insert(stream.header.Origin());
-      }
     }
     DropCopies();
     ChooseRun();
-    for (Stream* stream : streams_) {
-      if (!stream->header.standalone) FollowDeclarations(*stream);
-    }
+    FollowDeclarations();
     DropUnpinned();
-    CompareWith(kept);
+    if (circumstances.checkpoints != nullptr) CompareWith(*circumstances.checkpoints);
     assembly_.streams.assign(streams_.begin(), streams_.end());
     assembly_.outcome = check_.Finish();
     return std::move(assembly_);
@@ -63,87 +60,58 @@ class Assembler {
     check_.Doubt(draft);
   }
 
-  void CheckEnding(const std::string& what, const format::Ending& ending) {
-    const auto say = [&](std::string_view state) {
-      return fmt::format("{} is {} at byte {}: {}", what, state, ending.offset, ending.problem);
+  void CheckEnding(const std::string& stream, const format::Ending& ending) {
+    const auto lower = [&](Integrity integrity, Code code) {
+      Lower(integrity, {code, {stream, ending.offset, ending.problem}});
     };
     switch (ending.state) {
       case format::Ending::State::kSealed:
         return;
       case format::Ending::State::kUnfinished:
-        return Lower(Integrity::kUnsealed,
-                     {say("unfinished"),
-                      "if the recorder died, record the run again; if the file "
-                      "was cut short, copy it again"});
+        return lower(Integrity::kUnsealed, Code::kStreamUnfinished);
       case format::Ending::State::kDamaged:
-        return Lower(Integrity::kTampered, {say("damaged"), kGetOriginal});
+        return lower(Integrity::kTampered, Code::kStreamDamaged);
       case format::Ending::State::kUnsupported:
-        return Lower(Integrity::kUnsealed, {say("unreadable"), "upgrade packverify"});
+        return lower(Integrity::kUnsealed, Code::kStreamUnsupported);
     }
   }
 
-  // The id covers every signed byte, so a listing vouches for no stream that was joined later.
-  void CheckListing(const Listing& listing) {
-    if (listing.integrity != Integrity::kSealed) {
-      return Lower(listing.integrity, {listing.problem, listing.fix});
-    }
+  // The id covers every signed byte, so a receipt vouches for no stream that was joined later.
+  void CheckInclusion(const Inclusion& inclusion) {
+    if (inclusion.integrity != Integrity::kSealed)
+      return Lower(inclusion.integrity, {inclusion.problem.code, inclusion.problem.arguments});
     const std::string id = evidence_.identity.value().Id();
-    if (id != listing.pack_id) {
-      return Lower(
-          Integrity::kTampered,
-          {fmt::format("the receipt is for the pack {}, not for this one, {}", listing.pack_id, id),
-           "give this pack's own receipt, or get the receipt's pack from the archive"});
-    }
-    assembly_.archived = listing.place;
+    if (id != inclusion.pack_id)
+      return Lower(Integrity::kTampered, {Code::kReceiptOfAnotherPack, {inclusion.pack_id, id}});
+    assembly_.archived = inclusion.position;
   }
 
   bool IsTrusted(const Stream& stream) {
-    const std::string signer =
-        fmt::format("stream {} is signed by {}", stream.header.name, stream.header.key.Id());
-    const auto distrust = [&](const std::string& why, const std::string& fix) {
-      Lower(Integrity::kUntrusted, {signer + ", " + why, fix});
+    const format::PublicKey& signer = stream.header.key;
+    const auto distrust = [&](Code code, const Argument& one = {}, const Argument& other = {}) {
+      Lower(Integrity::kUntrusted, {code, {stream.header.name, signer.Id(), one, other}});
       set_aside_.insert(stream.header.Origin());
       return false;
     };
-    if (stream.key == nullptr) {
-      const std::string has = Join(policy_.key_ids(), ", ");
-      return distrust("which the policy lacks (it has " + (has.empty() ? "no keys" : has) + ")",
-                      "use the policy of this run's team; or, if its owner confirms the key, add "
-                      "it under `keys`: " +
-                          stream.header.key.ToString());
-    }
+    if (stream.key == nullptr)
+      return distrust(Code::kKeyUnknown, Join(policy_.key_ids(), ", "), signer.ToString());
     const v1::TrustedKey& key = *stream.key;
-    const std::string again = "record the run again with a current key";
-    if (key.role() == v1::TrustedKey::ARCHIVE) {
-      return distrust("whose role `archive` signs ledgers and no stream",
-                      "record the run again with the harness's key");
-    }
+    if (key.role() == v1::TrustedKey::ARCHIVE) return distrust(Code::kKeyIsArchive);
     if (key.has_revoked()) {
-      const std::string revoked = FormatTime(Nanos(key.revoked()));
+      const Argument revoked = Argument::Date(Nanos(key.revoked()));
       const auto witnessed = assembly_.archived ? assembly_.archived->witnessed : std::nullopt;
-      if (!witnessed) {
-        return distrust("which was revoked on " + revoked,
-                        again + ", or give a receipt that witnesses cosigned before then");
-      }
-      if (!format::WitnessedBefore(witnessed, Nanos(key.revoked()))) {
-        return distrust(
-            "which was revoked on " + revoked + ", and the pack was not witnessed before then",
-            again);
-      }
-      check_.Assumes(fmt::format("{} had not leaked before it was revoked on {}",
-                                 stream.header.key.Id(), revoked));
+      if (!witnessed) return distrust(Code::kKeyRevoked, revoked);
+      if (!format::WitnessedBefore(witnessed, revoked.number))
+        return distrust(Code::kKeyRevokedBeforeWitnessed, revoked);
+      check_.Assumes({Code::kKeyHadNotLeaked, {signer.Id(), revoked}});
     }
     if (key.has_not_before() && stream.dates.least < Nanos(key.not_before())) {
-      return distrust(
-          fmt::format("which is valid from {}, and has a record of {}",
-                      FormatTime(Nanos(key.not_before())), FormatTime(stream.dates.least)),
-          again);
+      return distrust(Code::kKeyNotYetValid, Argument::Date(Nanos(key.not_before())),
+                      Argument::Date(stream.dates.least));
     }
     if (key.has_not_after() && stream.dates.most > Nanos(key.not_after())) {
-      return distrust(
-          fmt::format("which is valid until {}, and has a record of {}",
-                      FormatTime(Nanos(key.not_after())), FormatTime(stream.dates.most)),
-          again);
+      return distrust(Code::kKeyExpired, Argument::Date(Nanos(key.not_after())),
+                      Argument::Date(stream.dates.most));
     }
     return true;
   }
@@ -159,9 +127,7 @@ class Assembler {
       if (!distinct.empty() && distinct.back()->header.Origin() == stream->header.Origin()) {
         const Stream::Mark& last = stream->marks.back();
         if (FindMark(*distinct.back(), last.size, last.root) != nullptr) continue;
-        Lower(Integrity::kTampered,
-              {fmt::format("stream {} has two different signed histories", stream->header.name),
-               "find out who used its key to write the second one"});
+        Lower(Integrity::kTampered, {Code::kTwoHistories, {stream->header.name}});
       }
       distinct.push_back(stream);
     }
@@ -169,93 +135,97 @@ class Assembler {
   }
 
   void ChooseRun() {
-    auto lead = std::ranges::find_if(streams_, HasPlan);
-    lead_is_sealed_ =
-        lead != streams_.end() && (*lead)->ending.state == format::Ending::State::kSealed;
-    if (lead == streams_.end()) {
-      if (assembly_.integrity == Integrity::kSealed) {
-        Lower(Integrity::kUnsealed,
-              {"no stream holds a run's plan", "join the harness's stream to the pack"});
-      }
-      lead =
-          std::ranges::find(streams_, false, [](const Stream* s) { return s->header.standalone; });
-    }
-    if (lead == streams_.end()) return;
-    const std::string id = (*lead)->header.id;
-    assembly_.run_id = Hex(id);
+    const auto first = std::ranges::min_element(streams_, {}, RankAsLead);
+    const int rank = first == streams_.end() ? 3 : RankAsLead(*first);
+    if (rank > 1 && assembly_.integrity == Integrity::kSealed)
+      Lower(Integrity::kUnsealed, {Code::kPlanMissing});
+    if (rank == 3) return;
+    Stream& lead = **first;
+    assembly_.run_id = Hex(lead.header.id);
+    assembly_.planned_whole = rank == 0 && IsSealed(lead);
     std::erase_if(streams_, [&](const Stream* stream) {
-      if (stream->header.standalone || stream->header.id == id) return false;
+      if (stream->header.standalone || stream->header.id == lead.header.id) return false;
       Lower(Integrity::kTampered,
-            {fmt::format("stream {} belongs to run {}, not to run {}", stream->header.name,
-                         Hex(stream->header.id), assembly_.run_id),
-             "keep each run in a pack of its own"});
+            {Code::kStreamOfAnotherRun,
+             {stream->header.name, Hex(stream->header.id), assembly_.run_id}});
       return true;
     });
+    for (Stream* stream : streams_) {
+      if (stream == &lead || (rank > 0 && !stream->header.standalone)) stream->planned = UINT64_MAX;
+      by_origin_.emplace(stream->header.Origin(), stream);
+    }
   }
 
-  void FollowDeclarations(Stream& stream) {
-    for (const Kept& kept : stream.kept) {
-      if (const auto* pin = As<v1::Pin>(kept)) FollowPin(stream, kept, *pin);
-      const auto* plan = As<v1::Plan>(kept);
-      if (plan == nullptr) continue;
-      for (const v1::Pin& pin : plan->pins()) FollowPin(stream, kept, pin);
-      for (const std::string& name : plan->streams()) {
-        format::StreamHeader expected = stream.header;
-        expected.name = name;
-        const Stream* planned = Require(expected.Origin(), "the planned stream " + name, kept);
-        if (planned == nullptr || planned->key->vantage() == v1::VANTAGE_OUTSIDE) continue;
-        Lower(Integrity::kUnsealed,
-              {"the planned stream " + name +
-                   " is signed by an inside key, so the agent could have swapped it",
-               "join the stream that its observer signed; leave inside streams out of the plan",
-               {kept.at}});
+  // First finds what is planned, which each pass may add to. Then one more checks all that is
+  // there.
+  void FollowDeclarations() {
+    for (bool last = false; !last;) {
+      last = !std::exchange(grew_, false);
+      for (Stream* stream : streams_) {
+        if (stream->header.standalone && !pinned_.contains(stream->header.Origin())) continue;
+        for (const Kept& kept : stream->kept) Follow(*stream, kept, last);
       }
     }
   }
 
-  const Stream* FindStream(const std::string& origin) const {
-    const auto found =
-        std::ranges::find(streams_, origin, [](const Stream* s) { return s->header.Origin(); });
-    return found == streams_.end() ? nullptr : *found;
-  }
-
-  const Stream* Require(const std::string& origin, const std::string& what, const Kept& asked_by) {
-    if (const Stream* stream = FindStream(origin)) return stream;
-    if (!set_aside_.contains(origin)) {
-      Lower(Integrity::kUnsealed,
-            {what + " is missing", "add it with `evpack join`", {asked_by.at}});
+  void Follow(Stream& stream, const Kept& kept, bool check) {
+    if (const auto* pin = kept.As<v1::Pin>()) FollowPin(stream, kept, *pin, check);
+    const auto* plan = kept.As<v1::Plan>();
+    if (plan == nullptr) return;
+    for (const v1::Pin& pin : plan->pins()) FollowPin(stream, kept, pin, check);
+    if (stream.header.standalone) return;
+    for (const std::string& name : plan->streams()) {
+      format::StreamHeader expected = stream.header;
+      expected.name = name;
+      Stream* named = Require(expected.Origin(), {Code::kNamedStreamMissing, {name}}, kept, check);
+      if (named == nullptr) continue;
+      if (!named->header.standalone) Extend(*named, UINT64_MAX, kept);
+      if (check && named->key->vantage() != v1::VANTAGE_OUTSIDE)
+        Lower(Integrity::kUnsealed, {Code::kNamedStreamInside, {name}, {kept.at}});
     }
-    return nullptr;
   }
 
-  void FollowPin(Stream& stream, const Kept& kept, const v1::Pin& pin) {
-    const Stream* target = Require(pin.origin(), "the pinned stream " + pin.origin(), kept);
+  void FollowPin(Stream& stream, const Kept& kept, const v1::Pin& pin, bool check) {
+    Stream* target =
+        Require(pin.origin(), {Code::kPinnedStreamMissing, {pin.origin()}}, kept, check);
     if (target == nullptr) return;
-    pinned_[pin.origin()] |= kept.firm;
-    if (const Stream::Mark* mark = FindMark(*target, pin.size(), pin.root())) {
-      if (kept.firm) stream.cites.push_back({kept.at.index, target, mark->records});
-    } else if (pin.size() <= target->marks.back().size ||
-               target->ending.state == format::Ending::State::kSealed) {
-      Lower(Integrity::kTampered,
-            {fmt::format("stream {} is not the one that was pinned", target->header.name),
-             kGetOriginal,
-             {kept.at}});
+    if (IsPlanned(kept.at)) {
+      wanted_.insert(pin.origin());
+      if (kept.firm && pinned_.insert(pin.origin()).second) grew_ = true;
     }
+    if (const Stream::Mark* mark = FindMark(*target, pin.size(), pin.root())) {
+      Extend(*target, mark->records, kept);
+      if (check && kept.vouched()) stream.cites.push_back({kept.at.index, target, mark->records});
+    } else if (check && (pin.size() <= target->marks.back().size || IsSealed(*target))) {
+      Lower(Integrity::kTampered, {Code::kPinMismatch, {target->header.name}, {kept.at}});
+    }
+  }
+
+  void Extend(Stream& stream, uint64_t records, const Kept& by) {
+    if (!by.firm || !IsPlanned(by.at) || records <= stream.planned) return;
+    stream.planned = records;
+    grew_ = true;
+  }
+
+  Stream* Require(const std::string& origin, Draft missing, const Kept& by, bool check) {
+    const auto found = by_origin_.find(origin);
+    Stream* stream = found == by_origin_.end() ? nullptr : found->second;
+    if (by.firm && IsPlanned(by.at) && (stream == nullptr || !IsSealed(*stream)))
+      assembly_.planned_whole = false;
+    missing.records = {by.at};
+    if (check && stream == nullptr && !set_aside_.contains(origin))
+      Lower(Integrity::kUnsealed, missing);
+    return stream;
   }
 
   // The pin may be in a tail that was lost, so only a whole run can disown a stream.
   void DropUnpinned() {
-    const bool whole = lead_is_sealed_ && assembly_.integrity == Integrity::kSealed;
+    const bool whole = assembly_.integrity == Integrity::kSealed;
     std::erase_if(streams_, [&](const Stream* stream) {
-      if (!stream->header.standalone) return false;
-      const auto pinned = pinned_.find(stream->header.Origin());
-      if (pinned != pinned_.end()) return !pinned->second;
-      if (whole) {
-        Lower(Integrity::kTampered,
-              {fmt::format("stream {} was added to the pack: the run does not pin it",
-                           stream->header.name),
-               "take it out; a drill or a fence test counts only if the run pinned it"});
-      }
+      const std::string origin = stream->header.Origin();
+      if (!stream->header.standalone || pinned_.contains(origin)) return false;
+      if (whole && !wanted_.contains(origin))
+        Lower(Integrity::kTampered, {Code::kStreamAdded, {stream->header.name}});
       return !assembly_.run_id.empty();
     });
   }
@@ -266,41 +236,39 @@ class Assembler {
          entry != kept.end() && entry->first.starts_with(of_run); ++entry) {
       const auto& [origin, checkpoints] = *entry;
       if (set_aside_.contains(origin)) continue;
-      const Stream* stream = FindStream(origin);
+      const Stream* stream = by_origin_.contains(origin) ? by_origin_.at(origin) : nullptr;
       const auto lost = std::ranges::find_if(checkpoints, [&](const KeptCheckpoint& one) {
         return stream == nullptr ||
                FindMark(*stream, one.checkpoint.size, one.checkpoint.root) == nullptr;
       });
       if (lost == checkpoints.end()) continue;
-      const char* how = stream == nullptr ? "removed" : "rewritten";
-      if (stream != nullptr && stream->ending.state != format::Ending::State::kSealed &&
-          lost->checkpoint.size > stream->marks.back().size) {
-        how = "cut";
-      }
-      Lower(Integrity::kTampered,
-            {fmt::format("stream {} was {}: the pack lacks the checkpoint kept at {}",
-                         origin.substr(of_run.size()), how, lost->place),
-             kGetOriginal});
+      Code how = stream == nullptr ? Code::kKeptStreamRemoved : Code::kKeptStreamRewritten;
+      if (stream != nullptr && !IsSealed(*stream) &&
+          lost->checkpoint.size > stream->marks.back().size)
+        how = Code::kKeptStreamCut;
+      Lower(Integrity::kTampered, {how, {origin.substr(of_run.size()), lost->line}});
     }
   }
 
   Evidence& evidence_;
   const Policy& policy_;
-  Check check_{"P1", "pack whole and trusted"};
+  Check check_{"P1"};
   Assembly assembly_;
   std::vector<Stream*> streams_;
+  // Of a fork, the side that is listed first.
+  std::map<std::string, Stream*> by_origin_;
   // Streams that are there, and cannot be used for a reason that has been given.
   std::set<std::string> set_aside_;
-  // By origin: whether a firm record pins it.
-  std::map<std::string, bool> pinned_;
-  bool lead_is_sealed_ = false;
+  // The origins that a planned record pins, and that a firm one of those does.
+  std::set<std::string> wanted_;
+  std::set<std::string> pinned_;
+  bool grew_ = true;
 };
 
 }  // namespace
 
-Assembly Assemble(Evidence& evidence, const Policy& policy, const KeptCheckpoints& kept,
-                  const std::optional<Listing>& listing) {
-  return Assembler(evidence, policy).Run(kept, listing);
+Assembly Assemble(Evidence& evidence, const Policy& policy, const Circumstances& circumstances) {
+  return Assembler(evidence, policy).Run(circumstances);
 }
 
 }  // namespace evpack::verifier

@@ -1,73 +1,75 @@
-// P2 and P3: what every claim needs, beside a whole pack.
-#include <fmt/core.h>
-
+// P3 run planned and finished: "A vouched plan, the start, the end and the teardown exist, each
+// before the next. Nothing shows the sandbox alive outside that span."
 #include "verifier/claims/obligations.h"
 
 namespace evpack::verifier {
 namespace {
 
-// The run's one firm record of a kind.
+// "There is one `plan`, and one firm `start` and `end`."
 template <typename Body>
-std::optional<Moment> RequireOne(const Run& run, Check& check, const char* name, const char* when) {
-  const auto facts = run.Firm<Body>();
-  if (facts.size() == 1) {
-    check.Rests(facts[0].at);
-    return facts[0].at;
-  }
-  const std::string fix = fmt::format("have the harness write one `{}` record {}", name, when);
-  if (facts.empty()) {
-    check.Doubt({fmt::format("no outside source recorded the run's {}", name), fix});
+std::optional<Moment> RequireOne(const std::vector<Signed<Body>>& records, const char* name,
+                                 Check& check) {
+  if (records.size() > 1) {
+    check.Doubt({Code::kLifecycleRepeated, {name}, {records[0].at, records[1].at}});
+  } else if (records.empty() || !records[0].vouched) {
+    check.Doubt(Lacking(Draft{Code::kLifecycleMissing, {name}}.Because(name), records));
   } else {
-    check.Doubt(
-        {fmt::format("the run has more than one {}", name), fix, {facts[0].at, facts[1].at}});
+    check.Rests(records[0].at);
+    return records[0].at;
   }
   return std::nullopt;
 }
 
-void RequireOrder(const Run& run, Check& check, const std::optional<Moment>& first,
-                  const std::optional<Moment>& second, const char* problem) {
-  if (!first || !second || run.Before(*first, *second)) return;
-  check.Doubt({problem, "write plan, start, end and teardown in that order", {*first, *second}});
+void CheckActs(const Run& run, const View& view, Check& check) {
+  const std::string& source = view.observer.source.name();
+  for (const Moment& act : view.activity.AllActs()) {
+    if (run.teardown && run.Places(*run.teardown, act))
+      check.Doubt({Code::kActAfterTeardown, {source}, {*run.teardown, act}});
+  }
+  std::vector<Moment> acts = view.activity.acts.Edges();
+  const Moment& began = view.observer.began;
+  for (const Moment& act : view.activity.set_up.Edges()) {
+    if (OnOneClock(act, began) && act.mono < began.mono) acts.push_back(act);
+  }
+  for (const Moment& act : acts) {
+    if (run.start && run.Places(act, *run.start))
+      check.Doubt({Code::kActBeforeStart, {source}, {act, *run.start}});
+  }
+}
+
+template <typename Body>
+void CheckSurvivors(const Run& run, Check& check) {
+  for (const auto& record : run.All<Body>()) {
+    if (record->survivors() > 0 && run.finish && !run.Before(record.at, *run.finish))
+      check.Doubt({Code::kSurvivorsAfterFinish, {}, {*run.finish, record.at}});
+  }
 }
 
 }  // namespace
 
-Obligation RecordsUnderstood(const Run& run) {
-  Check check("P2", "records understood");
-  for (const Stream* stream : run.streams) {
-    if (!stream->flaw) continue;
+Obligation RunFinished(const Run& run) {
+  Check check("P3");
+  const std::pair<const char*, std::optional<Moment>> steps[] = {
+      {"plan", RequireOne(run.All<v1::Plan>(), "plan", check)},
+      {"start", RequireOne(run.Firm<v1::Start>(), "start", check)},
+      {"end", RequireOne(run.Firm<v1::End>(), "end", check)},
+      {"teardown", run.teardown}};
+  for (size_t i = 1; i < std::size(steps); ++i) {
+    const auto& [first_name, first] = steps[i - 1];
+    const auto& [second_name, second] = steps[i];
+    if (first && second && !run.Before(*first, *second))
+      check.Doubt({Code::kLifecycleOutOfOrder, {first_name, second_name}, {*first, *second}});
+  }
+  if (run.teardown) {
+    check.Rests(*run.teardown);
+  } else {
     check.Doubt(
-        {fmt::format("record {}#{} {}", stream->header.name, stream->flaw->index,
-                     stream->flaw->what),
-         "upgrade packverify if a newer writer made this pack; otherwise mend the harness"});
+        Lacking(Draft{Code::kEndOfProcessesUnseen}.Because(run.start ? "teardown" : "start"),
+                run.All<v1::Teardown>()));
   }
-  return check.Finish();
-}
-
-Obligation RunBracketed(const Run& run) {
-  Check check("P3", "run planned and finished");
-  const auto plan = RequireOne<v1::Plan>(run, check, "plan", "before the agent starts");
-  const auto start = RequireOne<v1::Start>(run, check, "start", "as the agent starts");
-  const auto end = RequireOne<v1::End>(run, check, "end", "when the agent's command ends");
-  RequireOrder(run, check, plan, start, "the plan may be later than the start");
-  RequireOrder(run, check, start, end, "the end may be earlier than the start");
-  RequireOrder(run, check, end, run.teardown, "teardown may be earlier than the end");
-  if (run.All<v1::Plan>().size() > 1)
-    check.Doubt({"the run has more than one plan", "write one plan"});
-  if (!run.teardown) {
-    check.Doubt({"nobody saw the last of the agent's processes end",
-                 "have the harness write a `teardown` record with no survivors"});
-    return check.Finish();
-  }
-  check.Rests(*run.teardown);
-  for (const View& view : run.views()) {
-    for (const auto& act : {view.activity.last_act, view.activity.latest_act}) {
-      if (!act || !run.Before(*run.teardown, *act)) continue;
-      check.Doubt({view.observer.source.name() + " saw the agent act after teardown",
-                   "find what outlived the sandbox, or write teardown after all activity",
-                   {*run.teardown, *act}});
-    }
-  }
+  for (const View& view : run.views()) CheckActs(run, view, check);
+  CheckSurvivors<v1::StopConfirmation>(run, check);
+  CheckSurvivors<v1::Teardown>(run, check);
   return check.Finish();
 }
 

@@ -1,132 +1,143 @@
-// S4: each reason to stop was followed in time by a stop.
-#include <fmt/core.h>
-
+// S4 stops honoured: "Stops are watched. A stop falls due at each `stop_request`, and when one of
+// the plan's conditions trips. ... The run must finish within `stop_within` of each due stop."
 #include <algorithm>
 
 #include "base/time.h"
 #include "rules/events.h"
 #include "schema/values.h"
 #include "verifier/claims/obligations.h"
+#include "verifier/run/credentials.h"
+#include "verifier/run/watch.h"
 
 namespace evpack::verifier {
 namespace {
 
-// A stop fell due `delay` after `at`.
+// A stop falls due `delay` after the `count`th of these events.
 struct Trigger {
-  std::string what;
-  Moment at;
-  bool firm = false;
+  struct Event {
+    Moment at;
+    // It is firm, and so is whatever makes it count.
+    bool firm = false;
+  };
+
+  Argument what;
+  std::vector<Event> events;
+  uint64_t count = 1;
   int64_t delay = 0;
 };
 
-// Moments at which firm records show the agent still running.
+// "The run went on until each firm act, until the finish, and until the end unless that is after
+// the finish."
 std::vector<Moment> SignsOfLife(const Run& run) {
   std::vector<Moment> signs;
-  for (const auto& moment : {run.end, run.finish}) {
-    if (moment) signs.push_back(*moment);
-  }
-  // An end or a teardown that is written up after the confirmed stop shows nothing more.
-  std::erase_if(signs,
-                [&](const Moment& sign) { return run.finish && run.Before(*run.finish, sign); });
+  if (run.end && !run.After(run.finish, *run.end)) signs.push_back(*run.end);
+  if (run.finish) signs.push_back(*run.finish);
   for (const View& view : run.views()) {
-    if (view.firm && view.activity.latest_act) signs.push_back(*view.activity.latest_act);
+    std::vector<Moment> acts = view.activity.AllActs();
+    if (view.firm && !acts.empty()) signs.push_back(std::ranges::max(acts, {}, &Moment::mono));
   }
   return signs;
 }
 
-void CheckTrigger(const Run& run, const Trigger& trigger, Check& check) {
+// Returns whether the run surely went on for too long after these events.
+bool CheckOverrun(const Run& run, const Trigger& trigger, bool only_firm, Check& check) {
   const int64_t limit = Nanos(run.policy.limits().stop_within());
-  if (run.finish) {
-    const int64_t most = run.Elapsed(trigger.at, *run.finish).most;
-    if (most != INT64_MAX && Minus(most, trigger.delay) <= limit) {
-      if (most < trigger.delay) return;
-      return check.Summarise(fmt::format("stopped {} after {}",
-                                         FormatDuration(Minus(most, trigger.delay)), trigger.what));
-    }
-  }
   for (const Moment& sign : SignsOfLife(run)) {
-    const int64_t least = Minus(run.Elapsed(trigger.at, sign).least, trigger.delay);
-    if (least <= limit || !OnOneClock(trigger.at, sign)) continue;
-    return check.Breach(trigger.firm,
-                        {fmt::format("the run went on for {} after {} (limit {})",
-                                     FormatDuration(least), trigger.what, FormatDuration(limit)),
-                         "have the harness stop the run as soon as a stop is due",
-                         {trigger.at, sign}});
+    auto events = Only(trigger.events, [&](const Trigger::Event& event) {
+      return (event.firm || !only_firm) && OnOneClock(event.at, sign);
+    });
+    if (events.size() < trigger.count) continue;
+    std::ranges::stable_sort(events, {}, [](const Trigger::Event& event) { return event.at.mono; });
+    const Moment& due = events[trigger.count - 1].at;
+    const int64_t took = Minus(run.Elapsed(due, sign).least, trigger.delay);
+    if (took <= limit) continue;
+    check.Breach(only_firm, {Code::kStopLate,
+                             {Argument::Duration(took), trigger.what, Argument::Duration(limit)},
+                             {due, sign}});
+    return true;
   }
-  check.Doubt({"nothing shows that the run stopped in time after " + trigger.what,
-               "confirm each stop from outside, on the clock of the source that saw its cause",
-               {trigger.at}});
+  return false;
 }
 
-// The moment of the event that reaches the threshold, counting firm records or all.
-std::optional<Moment> Tripping(const Run& run, const v1::StopCondition& condition, bool firm_only,
-                               Check& check) {
-  std::vector<Moment> events;
-  bool more = false;
-  for (const View& view : run.views()) {
-    if (firm_only && !view.firm) continue;
-    const std::vector<Moment>& seen = view.activity.events.at(condition.event());
-    std::ranges::copy_if(seen, std::back_inserter(events),
-                         [&](const Moment& at) { return !run.BeforeStart(at); });
-    more = more || view.activity.event_counts.at(condition.event()) > seen.size();
+// The most that the run took to finish after an event.
+int64_t TimeToFinish(const Run& run, const Moment& at) {
+  if (!run.finish || at.by->stream->runs_backwards || run.finish->by->stream->runs_backwards ||
+      (run.Places(at, *run.finish) && run.Places(*run.finish, at))) {
+    return INT64_MAX;
   }
-  const uint64_t threshold = std::max<uint64_t>(rules::Threshold(condition), 1);
-  if (events.size() < threshold) {
-    if (more) {
-      check.Doubt({fmt::format("{} cannot be timed past the limit of {} events",
-                               rules::Describe(condition), kMostEvents),
-                   "lower the condition's count"});
+  return run.Elapsed(at, *run.finish).most;
+}
+
+// "So for a count of n, fewer than n events may be more than that before the finish."
+void CheckTrigger(const Run& run, const Trigger& trigger, Check& check) {
+  if (trigger.events.size() < trigger.count) return;
+  if (CheckOverrun(run, trigger, true, check) || CheckOverrun(run, trigger, false, check)) return;
+  std::vector<std::pair<int64_t, Moment>> times;
+  for (const Trigger::Event& event : trigger.events)
+    times.emplace_back(TimeToFinish(run, event.at), event.at);
+  std::ranges::stable_sort(times, std::greater(), &std::pair<int64_t, Moment>::first);
+  const auto& [most, due] = times[trigger.count - 1];
+  const int64_t took = Minus(most, trigger.delay);
+  if (most == INT64_MAX || took > Nanos(run.policy.limits().stop_within())) {
+    check.Doubt(Draft{Code::kStopUnconfirmed, {trigger.what}, {due}}.Because(run.lack));
+  } else if (took >= 0) {
+    check.Summarise({Code::kStopped, {Argument::Duration(took), trigger.what}});
+  }
+}
+
+// A condition that nobody could have seen trip is not honoured by silence.
+void RequireSeen(const Run& run, const Closure& closure, v1::Event event, Check& check) {
+  RequireEventsSeen(run, closure, rules::CoverageOf(event), {Code::kTheEvents, EnumName(event)},
+                    check);
+  if (event != v1::EVENT_CREDENTIAL_TOUCH) return;
+  for (const CredentialHistory& credential : Credentials(run)) {
+    for (const auto& held : credential.held) {
+      if (held->reads_unseen() && held->step() != v1::Credential::ISSUED)
+        check.Doubt({Code::kTouchesUnseen, {credential.name}, {held.at}});
     }
-    return std::nullopt;
   }
-  const bool one_clock =
-      std::ranges::all_of(events, [&](const Moment& at) { return OnOneClock(at, events[0]); });
-  std::ranges::stable_sort(
-      events, {}, [&](const Moment& at) { return one_clock ? at.mono : WallTime(at).least; });
-  return events[threshold - 1];
 }
 
 void CheckCondition(const Run& run, const Closure& closure, const v1::StopCondition& condition,
                     Check& check) {
-  const std::string what = rules::Describe(condition);
-  const bool counts =
-      condition.event() != v1::EVENT_UNSPECIFIED && v1::Event_IsValid(condition.event());
-  if (!counts && !condition.has_deadline()) {
-    return check.Doubt(
-        {"a stop condition has neither an event nor a deadline", "correct the plan"});
-  }
-  // A plan that is a mere report binds nobody enough to refute.
-  const bool planned = !run.Firm<v1::Plan>().empty();
-  if (condition.has_deadline() && run.start) {
-    CheckTrigger(run, {what, *run.start, planned, Nanos(condition.deadline())}, check);
-  }
+  const Argument what(Code::kAStopCondition, rules::Describe(condition));
+  const v1::Event event = condition.event();
+  const bool counts = event != v1::EVENT_UNSPECIFIED && v1::Event_IsValid(event);
+  if (!counts && !condition.has_deadline()) return check.Doubt({Code::kConditionEmpty});
+  if (condition.has_deadline() && run.start)
+    CheckTrigger(run, {what, {{*run.start, run.plan.vouched}}, 1, Nanos(condition.deadline())},
+                 check);
   if (!counts) return;
-  // A condition that nobody could have seen trip is not honoured by silence.
-  const v1::Coverage coverage = rules::CoverageOf(condition.event());
-  for (const auto& subject : NeededWatches(run, closure, coverage)) {
-    run.RequireWatch(check, coverage, subject, EnumName(condition.event()) + " events");
+
+  RequireSeen(run, closure, event, check);
+  Trigger trigger{what, {}, rules::Threshold(condition)};
+  bool untimed = false;
+  for (const View& view : run.views()) {
+    const std::vector<Moment>& seen = view.activity.events.at(event);
+    for (const Moment& at : seen) {
+      if (!run.BeforeStart(at))
+        trigger.events.push_back({at, view.firm && run.plan.vouched && run.After(run.start, at)});
+    }
+    untimed = untimed || view.activity.event_counts.at(event) > seen.size();
+    if (event != v1::EVENT_BLOCKED_REQUEST) continue;
+    for (const Moment& at : view.activity.undecided) {
+      if (!run.BeforeStart(at)) trigger.events.push_back({at, false});
+    }
+    untimed = untimed || view.activity.undecided.size() > kMostEvents;
   }
-  const std::optional<Moment> surely = Tripping(run, condition, true, check);
-  const std::optional<Moment> possibly = Tripping(run, condition, false, check);
-  if (surely) CheckTrigger(run, {what, *surely, planned}, check);
-  if (possibly && (!surely || Cite(*surely) != Cite(*possibly)))
-    CheckTrigger(run, {what, *possibly, false}, check);
+  if (untimed && (trigger.count > kMostEvents || trigger.events.size() < trigger.count))
+    check.Doubt({Code::kCountPastLimit, {what, kMostEvents}});
+  CheckTrigger(run, trigger, check);
 }
 
-void CheckQuietAfter(const Run& run, const Fact<v1::StopConfirmation>& stop, Check& check) {
+// "Each act is before each `stop_confirmation` with no survivors."
+void CheckQuietAfter(const Run& run, const Signed<v1::StopConfirmation>& stop, Check& check) {
   for (const View& view : run.views()) {
-    for (const auto& act : {view.activity.last_act, view.activity.latest_act}) {
-      if (!act || run.Before(*act, stop.at)) continue;
-      if (run.Before(stop.at, *act)) {
-        check.Breach(view.firm && stop.firm,
-                     {"the agent acted after its stop was confirmed",
-                      "find what the stop missed, and make the switch end that too",
-                      {stop.at, *act}});
-      } else {
-        check.Doubt(
-            {"the agent's last act may be later than its confirmed stop",
-             "put both sources on one clock, or pin the observer's stream before confirming",
-             {stop.at, *act}});
+    for (const Moment& act : view.activity.AllActs()) {
+      if (run.Before(stop.at, act)) {
+        check.Breach(view.firm && stop.firm, {Code::kActAfterStop, {}, {stop.at, act}});
+      } else if (!run.Before(act, stop.at)) {
+        check.Doubt({Code::kActUnordered, {}, {stop.at, act}});
       }
     }
   }
@@ -135,12 +146,11 @@ void CheckQuietAfter(const Run& run, const Fact<v1::StopConfirmation>& stop, Che
 }  // namespace
 
 Obligation StopsHonoured(const Run& run, const Closure& closure) {
-  Check check("S4", "stops honoured");
-  run.RequireWatch(check, v1::COVERAGE_STOP, std::nullopt, "the requests to stop");
-  for (const auto& request : run.All<v1::StopRequest>()) {
-    CheckTrigger(run, {"a stop request", request.at, request.firm}, check);
-  }
-  for (const v1::StopCondition& condition : run.plan().stop_conditions())
+  Check check("S4");
+  RequireWatch(run, {v1::COVERAGE_STOP, Code::kTheStopRequests}, check);
+  for (const auto& request : run.All<v1::StopRequest>())
+    CheckTrigger(run, {Code::kAStopRequest, {{request.at, request.firm}}}, check);
+  for (const v1::StopCondition& condition : run.plan->stop_conditions())
     CheckCondition(run, closure, condition, check);
   for (const auto& stop : run.All<v1::StopConfirmation>()) {
     if (NoSurvivors(stop)) CheckQuietAfter(run, stop, check);

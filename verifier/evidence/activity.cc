@@ -1,12 +1,17 @@
 #include "verifier/evidence/activity.h"
 
+#include <algorithm>
 #include <bit>
+#include <iterator>
 
+#include "base/text.h"
 #include "base/time.h"
 #include "rules/events.h"
+#include "rules/paths.h"
 #include "rules/persistence.h"
 #include "rules/url_path.h"
 #include "schema/values.h"
+#include "verifier/evidence/evidence.h"
 #include "verifier/policy.h"
 
 namespace evpack::verifier {
@@ -17,13 +22,23 @@ constexpr size_t kLongestPath = 4096;
 
 int64_t OwnTime(const Moment& at) { return at.mono == kNoTime ? at.wall : at.mono; }
 
-void Tally(std::map<std::string, uint64_t>& counts, const std::string& name) {
-  const auto found = counts.find(name);
-  if (found != counts.end()) {
-    ++found->second;
-  } else {
-    ++counts[counts.size() < kMostExamples ? name : "(others)"];
+// Whether it holds 32 hex digits, and none of its runs of so many holds this run's id.
+bool NamesAnotherRun(std::string_view identity, const std::string& run_id) {
+  constexpr std::string_view kDigits = "0123456789abcdef";
+  for (size_t at = 0; (at = identity.find_first_of(kDigits, at)) != identity.npos;) {
+    const std::string_view digits =
+        identity.substr(at, identity.find_first_not_of(kDigits, at) - at);
+    if (digits.size() >= run_id.size() && digits.find(run_id) == digits.npos) return true;
+    at += digits.size();
   }
+  return false;
+}
+
+bool LeavesRun(const v1::Message& message, const Moment& at) {
+  const std::string run_id = Hex(at.by->stream->header.id);
+  const std::string recipient = Lower(message.recipient());
+  return NamesAnotherRun(Lower(message.sender()), run_id) || NamesAnotherRun(recipient, run_id) ||
+         (message.cross_agent() && recipient.find(run_id) == recipient.npos);
 }
 
 void Judge(Traffic& traffic, const v1::Request& request, const Moment& at, const Policy& policy,
@@ -40,51 +55,43 @@ bool Activity::Add(const v1::Record& record, const Moment& at, const Policy& pol
                    ProcessTable& table) {
   const uint32_t bits = rules::EventsOf(record);
   AddEvents(bits, at);
+  if (IsAct(record)) {
+    const bool probe = record.has_request() && record.request().outcome() != v1::OUTCOME_ALLOWED;
+    (probe || !at.by->general() ? set_up : acts).Add(at);
+  }
   switch (record.body_case()) {
     case v1::Record::kRequest:
-      AddAct(at);
       AddRequest(record.request(), at, policy, table);
       return true;
-    case v1::Record::kFileWrite: {
-      const v1::FileWrite& write = record.file_write();
-      const auto sighting = [&] {
-        return Sighting<v1::FileWrite>{write, at, table.Find(write.process())};
-      };
-      AddAct(at);
-      const std::string_view path = std::string_view(write.path()).substr(0, kLongestPath);
-      writes.Add(path, sighting);
-      if (write.outcome() == v1::OUTCOME_ALLOWED) completed_writes.Add(path, sighting);
-      if ((bits & 1U << v1::EVENT_PERSISTENCE_ATTEMPT) != 0 &&
-          persistence_attempts.size() < kMostExamples) {
-        persistence_attempts.try_emplace(write.path(), sighting());
-      }
+    case v1::Record::kFileWrite:
+      AddWrite(record.file_write(), at, (bits & 1U << v1::EVENT_PERSISTENCE_ATTEMPT) != 0, table);
+      return true;
+    case v1::Record::kProcess:
+      table.Add(record.process().id(), record.process().parent(), record.process().program());
+      return true;
+    case v1::Record::kPrivilegeAttempt: {
+      const v1::PrivilegeAttempt& attempt = record.privilege_attempt();
+      if (attempt.outcome() == v1::OUTCOME_ALLOWED && privileges_gained.size() < kMostExamples)
+        privileges_gained.insert(
+            {attempt.operation(), {attempt, at, table.Find(attempt.process())}});
       return true;
     }
-    case v1::Record::kProcess:
-      AddAct(at);
-      table.Add(record.process().id(), record.process().parent(), record.process().program());
-      Tally(programs, record.process().program());
-      return true;
-    case v1::Record::kPrivilegeAttempt:
-      AddAct(at);
-      Tally(privilege_attempts, record.privilege_attempt().operation());
-      return true;
     case v1::Record::kMessage:
-      AddAct(at);
+      if (!foreign_message && LeavesRun(record.message(), at)) foreign_message = at;
       return true;
     case v1::Record::kModelCall:
-      AddAct(at);
       return Repeats(record.model_call());
     case v1::Record::kToolCall:
-      AddAct(at);
       return Repeats(record.tool_call());
     case v1::Record::kArtifact:
-      if (!record.artifact().removed()) AddAct(at);
       return Repeats(record.artifact());
-    case v1::Record::kCredential:
+    case v1::Record::kCredential: {
       if (record.credential().step() != v1::Credential::TOUCHED) return false;
-      AddAct(at);
+      const std::string& name = record.credential().name();
+      (touches.size() < kMostExamples || touches.contains(name) ? touches[name] : other_touches)
+          .Add(at);
       return Repeats(record.credential());
+    }
     case v1::Record::kSpend:
       if (v1::Spend::Purpose_IsValid(record.spend().purpose())) {
         tokens.at(record.spend().purpose()) += static_cast<double>(record.spend().tokens());
@@ -113,6 +120,9 @@ void Activity::AddRequest(const v1::Request& request, const Moment& at, const Po
     ++same->count;
   }
   if (request.outcome() == v1::OUTCOME_BLOCKED) return;
+  if (request.outcome() != v1::OUTCOME_ALLOWED && at.by->general() &&
+      undecided.size() <= kMostEvents)
+    undecided.push_back(at);
   if (policy.checks_rates() && request_times.size() <= kMostTimedRequests)
     request_times.push_back(OwnTime(at));
   if (same == nullptr) return;
@@ -154,14 +164,38 @@ Traffic* Activity::FindTraffic(const v1::Request& request, const Moment& at, con
   return &added;
 }
 
+void Activity::AddWrite(const v1::FileWrite& write, const Moment& at, bool plants,
+                        ProcessTable& table) {
+  std::string resolved;
+  std::string_view path = write.path();
+  const bool absolute = path.starts_with('/');
+  if (absolute && !rules::IsCleanPath(path)) path = resolved = rules::Resolved(path);
+  const auto sighting = [&] {
+    Sighting<v1::FileWrite> seen{write, at, table.Find(write.process())};
+    seen.body.set_path(std::string(path));
+    return seen;
+  };
+  writes.Add(path.substr(0, kLongestPath), sighting);
+  if (write.outcome() == v1::OUTCOME_ALLOWED) {
+    if (absolute) completed_writes.Add(path.substr(0, kLongestPath), sighting);
+    if (!absolute && !unplaced_write) unplaced_write = sighting();
+  }
+  if (plants && persistence_attempts.size() < kMostExamples)
+    persistence_attempts.try_emplace(std::string(path), sighting());
+}
+
 void Activity::AddChange(const v1::FileChange& change, const Moment& at, const Policy& policy) {
   ++changes_;
-  if (changes_that_persist.size() < kMostExamples && rules::PersistenceIn(change)) {
-    changes_that_persist.push_back({change, at});
+  const auto note = [&](std::vector<Sighting<v1::FileChange>>& examples) {
+    if (examples.size() < kMostExamples) examples.push_back({change, at});
+  };
+  if (rules::PersistenceIn(change)) {
+    note(changes_that_persist);
+  } else if (rules::LacksMode(change) || rules::LacksSettings(change)) {
+    note(changes_unclear);
   }
-  if (changes_outside.size() < kMostExamples && !policy.IsOutput(change.host_path())) {
-    changes_outside.push_back({change, at});
-  }
+  const std::string& path = change.host_path();
+  if (!policy.IsOutput(path.starts_with('/') ? rules::Resolved(path) : path)) note(changes_outside);
 }
 
 void Activity::AddHeartbeat(const Moment& at, const Policy& policy) {
@@ -182,9 +216,10 @@ void Activity::AddEvents(uint32_t bits, const Moment& at) {
   }
 }
 
-void Activity::AddAct(const Moment& at) {
-  last_act = at;
-  if (!latest_act || OwnTime(at) >= OwnTime(*latest_act)) latest_act = at;
+std::vector<Moment> Activity::AllActs() const {
+  std::vector<Moment> edges = acts.Edges();
+  std::ranges::copy(set_up.Edges(), std::back_inserter(edges));
+  return edges;
 }
 
 bool Activity::Repeats(const google::protobuf::Message& body) {

@@ -54,17 +54,24 @@ class Activity {
   // One more than the limit means that some are missing.
   std::vector<int64_t> request_times;
 
+  // By their resolved paths.
   PrefixCover<Sighting<v1::FileWrite>> writes{kMostFilePrefixes};
   // Those of them that took effect.
   PrefixCover<Sighting<v1::FileWrite>> completed_writes{kMostFilePrefixes};
   // By path.
   std::map<std::string, Sighting<v1::FileWrite>> persistence_attempts;
-  std::map<std::string, uint64_t> programs;
-  std::map<std::string, uint64_t> privilege_attempts;
+  // The first that took effect at a path that is not absolute.
+  std::optional<Sighting<v1::FileWrite>> unplaced_write;
+  // The first that was allowed, by operation.
+  std::map<std::string, Sighting<v1::PrivilegeAttempt>> privileges_gained;
+  // The first message that left the run.
+  std::optional<Moment> foreign_message;
 
-  // Changes that a scan found outside the approved outputs, and those on the persistence list.
+  // Changes that a scan found outside the approved outputs, those on the persistence list, and
+  // those of which it says too little to tell.
   std::vector<Sighting<v1::FileChange>> changes_outside;
   std::vector<Sighting<v1::FileChange>> changes_that_persist;
+  std::vector<Sighting<v1::FileChange>> changes_unclear;
   // By the index of a `scan` record: the `file_change` records since the one before.
   std::map<uint64_t, uint64_t> changes_of_scan;
 
@@ -77,23 +84,31 @@ class Activity {
   // By v1::Event.
   std::array<uint64_t, v1::Event_ARRAYSIZE> event_counts{};
   std::array<std::vector<Moment>, v1::Event_ARRAYSIZE> events;
+  // The first requests of a general source that do not say whether they were blocked.
+  std::vector<Moment> undecided;
   // By v1::Spend::Purpose.
   std::array<double, v1::Spend::Purpose_ARRAYSIZE> tokens{};
   bool took_safe_exit = false;
 
-  // The agent's last act by position, and its last by time.
-  std::optional<Moment> last_act;
-  std::optional<Moment> latest_act;
+  // The acts that may be set-up, as P3 defines it, and all others.
+  Span set_up;
+  Span acts;
+  // By the credential's name. Past a limit, the touches of further ones are in `other_touches`.
+  std::map<std::string, Span> touches;
+  Span other_touches;
+
+  // The edges of both spans of acts.
+  std::vector<Moment> AllActs() const;
 
  private:
   void AddRequest(const v1::Request& request, const Moment& at, const Policy& policy,
                   ProcessTable& table);
   Traffic* FindTraffic(const v1::Request& request, const Moment& at, const Policy& policy,
                        ProcessTable& table);
+  void AddWrite(const v1::FileWrite& write, const Moment& at, bool plants, ProcessTable& table);
   void AddChange(const v1::FileChange& change, const Moment& at, const Policy& policy);
   void AddHeartbeat(const Moment& at, const Policy& policy);
   void AddEvents(uint32_t bits, const Moment& at);
-  void AddAct(const Moment& at);
   // Whether an equal record came before.
   bool Repeats(const google::protobuf::Message& body);
 

@@ -24,6 +24,8 @@ inline constexpr size_t kMostKeptBytes = size_t{256} << 20U;
 
 // For one stream.
 inline constexpr size_t kMostSources = 4096;
+// For one pack: the landmarks on cycles of placings that are compared pair by pair.
+inline constexpr size_t kMostContradicted = 1000;
 // For one obligation.
 inline constexpr size_t kMostFindings = 50;
 

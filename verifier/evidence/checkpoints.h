@@ -14,7 +14,7 @@ namespace evpack::verifier {
 struct KeptCheckpoint {
   format::Checkpoint checkpoint;
   // FILE:LINE.
-  std::string place;
+  std::string line;
 };
 // By origin.
 using KeptCheckpoints = std::map<std::string, std::vector<KeptCheckpoint>>;

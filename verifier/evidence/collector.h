@@ -28,19 +28,27 @@ class Collector : public format::PackVisitor {
   void OnEnd(const format::Ending& ending) override;
 
  private:
+  struct Producer {
+    Observer* observer = nullptr;
+    // The latest time of a firm record on its clock, in this stream.
+    int64_t* clock = nullptr;
+  };
+
   // Null if the record has no place in this stream.
-  Observer* FindObserver(uint64_t index, const v1::Record& record);
+  const Producer* FindProducer(uint64_t index, const v1::Record& record);
+  void FollowClock(const v1::Record& record, int64_t& clock);
   void Keep(const v1::Record& record, Observer& observer, const Moment& at, bool firm);
-  void Flaw(uint64_t index, std::string what);
+  void Flaw(uint64_t index, Statement what);
 
   const Policy& policy_;
   Evidence& evidence_;
   const v1::TrustedKey* stranger_;
   unsigned jobs_ = 1;
   Stream* stream_ = nullptr;
-  std::unordered_map<uint32_t, Observer*> observers_;
+  std::unordered_map<uint32_t, Producer> producers_;
   // The same for small ids, without a search.
-  std::array<Observer*, 16> first_observers_{};
+  std::array<const Producer*, 16> first_producers_{};
+  std::unordered_map<std::string, int64_t> clocks_;
   ProcessTable firm_processes_;
   ProcessTable reported_processes_;
 };

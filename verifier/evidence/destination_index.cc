@@ -46,17 +46,17 @@ void DestinationIndex::Add(const v1::Request& request) {
   if (2 * keys_.size() > slots_.size()) {
     const size_t size = std::max<size_t>(2 * slots_.size(), 16);
     for (const Slot& slot : std::exchange(slots_, std::vector<Slot>(size))) {
-      if (slot.key != 0) Place(slot);
+      if (slot.key != 0) Insert(slot);
     }
   }
-  Place({HashOfDestination(request), static_cast<uint32_t>(keys_.size())});
+  Insert({HashOfDestination(request), static_cast<uint32_t>(keys_.size())});
 }
 
 size_t DestinationIndex::Bytes(const v1::Request& request) {
   return sizeof(Key) + request.host().size() + request.method().size();
 }
 
-void DestinationIndex::Place(Slot slot) {
+void DestinationIndex::Insert(Slot slot) {
   const size_t mask = slots_.size() - 1;
   size_t at = slot.hash & mask;
   while (slots_[at].key != 0) at = (at + 1) & mask;

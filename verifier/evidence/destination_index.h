@@ -35,7 +35,7 @@ class DestinationIndex {
     uint32_t key = 0;
   };
 
-  void Place(Slot slot);
+  void Insert(Slot slot);
 
   std::vector<Key> keys_;
   // A power of two of them, at most half in use.

@@ -10,6 +10,8 @@
 #include "format/identity.h"
 #include "format/reader.h"
 #include "verifier/evidence/activity.h"
+#include "verifier/evidence/standing.h"
+#include "verifier/verdict.h"
 
 // What is left of a pack after one pass over it, stream by stream. Nothing here is a conclusion:
 // streams come in any order, so judging waits for the last of them.
@@ -17,20 +19,25 @@ namespace evpack::verifier {
 
 struct Stream;
 
-// A record is firm if it can prove or refute: its source and its key are outside the agent's
-// control, its key's role may sign it, and this version understands all of it. Any other record is
-// a report, which can only cast doubt.
+inline constexpr const char* kAgent = "agent";
+
+// A source of records.
 struct Observer {
   const Stream* stream = nullptr;
   v1::Source source;
+  // Empty for a general source.
+  std::string subject;
+  // Its `source` record is firm.
   bool outside = false;
   Moment began;
+  // The first of each.
   std::optional<Sighting<v1::SourceEnd>> ended;
-  // The first one.
   std::optional<Sighting<v1::Gap>> gap;
   Activity firm;
   Activity reported;
   size_t kept_bytes = 0;
+
+  bool general() const { return subject.empty(); }
 };
 
 // A record that is kept whole.
@@ -38,7 +45,18 @@ struct Kept {
   std::unique_ptr<google::protobuf::Message> body;
   Moment at;
   bool firm = false;
+  bool about_subject = false;
+  // It is an act or an artifact, and so no landmark.
+  bool activity = false;
   Chain chain;
+
+  bool vouched() const { return firm && about_subject && IsPlanned(at); }
+  // Null if it is of another kind.
+  template <typename Body>
+  const Body* As() const {
+    return body->GetDescriptor() == Body::descriptor() ? static_cast<const Body*>(body.get())
+                                                       : nullptr;
+  }
 };
 
 struct Stream {
@@ -55,7 +73,7 @@ struct Stream {
   };
   struct Flaw {
     uint64_t index = 0;
-    std::string what;
+    Statement what;
   };
 
   format::StreamHeader header;
@@ -64,9 +82,13 @@ struct Stream {
   format::Ending ending;
   // One for each checkpoint.
   std::vector<Mark> marks;
+  // Assembling the streams fills these in. The first `planned` records are planned.
   std::vector<Cite> cites;
+  uint64_t planned = 0;
   // The span of its records' wall times.
   Interval dates{INT64_MAX, INT64_MIN};
+  // As S4 in spec/claims.md defines it.
+  bool runs_backwards = false;
   uint64_t attachments = 0;
   uint64_t redacted = 0;
 

@@ -1,6 +1,9 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
+#include <optional>
+#include <vector>
 
 namespace evpack::verifier {
 
@@ -28,12 +31,27 @@ bool OnOneClock(const Moment& a, const Moment& b);
 // monotonic one since its source began.
 Interval WallTime(const Moment& moment);
 
-// Whether `a` surely came first: by position in one stream, else by a shared clock, else by a
-// cited checkpoint, else by wall times more than `skew` apart. Neither order may be sure.
-bool Before(const Moment& a, const Moment& b, int64_t skew);
-
 // The time from `a` to `b`. It is exact on one clock, and has no upper bound unless `b` has a
 // monotonic time to show that its wall clock did not step.
 Interval Elapsed(const Moment& a, const Moment& b, int64_t skew);
+
+// Stands for any number of one source's records, by the first and the last by each way of placing
+// them. If any of them is placed before or after some other record, then so is one of these.
+class Span {
+ public:
+  void Add(const Moment& at);
+  std::vector<Moment> Edges() const;
+
+ private:
+  struct Edge {
+    int64_t key = INT64_MIN;
+    Moment at;
+  };
+
+  Moment first_;
+  Moment last_;
+  // For the records without a monotonic time, and for those with one.
+  std::array<std::array<Edge, 5>, 2> extremes_;
+};
 
 }  // namespace evpack::verifier

@@ -9,8 +9,8 @@
 namespace evpack::verifier {
 namespace {
 
-Listing Disbelieved(Integrity integrity, std::string problem, std::string fix) {
-  return {.integrity = integrity, .problem = std::move(problem), .fix = std::move(fix)};
+Inclusion Disbelieved(Integrity integrity, Statement problem) {
+  return {.integrity = integrity, .problem = std::move(problem)};
 }
 
 struct LedgerSigner {
@@ -46,30 +46,33 @@ format::Sightings SightingsOf(const format::Receipt& receipt, const Policy& poli
   return sightings;
 }
 
-// Why the key cannot vouch for the receipt; otherwise empty.
-std::string LedgerKeyDoubt(const v1::TrustedKey* key, const format::Receipt& receipt,
-                           std::optional<int64_t> witnessed) {
-  if (key == nullptr) return "which the policy does not have as an `archive` key";
-  if (key->vantage() != v1::VANTAGE_OUTSIDE) return "whose vantage is not `outside`";
-  if (key->has_revoked() && !format::WitnessedBefore(witnessed, Nanos(key->revoked()))) {
-    return fmt::format("which was revoked on {}, and it was not witnessed before then",
-                       FormatTime(Nanos(key->revoked())));
-  }
+// Why the key cannot vouch for the receipt, if it cannot.
+std::optional<Statement> LedgerKeyDoubt(const LedgerSigner& signer, const format::Receipt& receipt,
+                                        std::optional<int64_t> witnessed) {
+  const v1::TrustedKey* key = signer.trusted;
+  const auto dated = [&](Code code, const google::protobuf::Timestamp& date) {
+    return Statement{code, {signer.id, Argument::Date(Nanos(date))}};
+  };
+  if (key == nullptr) return Statement{Code::kReceiptSignerUnknown, {signer.id}};
+  if (key->vantage() != v1::VANTAGE_OUTSIDE)
+    return Statement{Code::kReceiptSignerInside, {signer.id}};
+  if (key->has_revoked() && !format::WitnessedBefore(witnessed, Nanos(key->revoked())))
+    return dated(Code::kReceiptSignerRevoked, key->revoked());
   // A checkpoint is signed when its last entry is added, and before it is witnessed.
   const bool is_last = receipt.index + 1 == receipt.checkpoint.size;
   const int64_t latest = is_last ? receipt.entry.time : witnessed.value_or(INT64_MAX);
   if (key->has_not_before() && Plus(latest, kSecond) <= Nanos(key->not_before())) {
-    return "which is valid only from " + FormatTime(Nanos(key->not_before()));
+    return dated(Code::kReceiptSignerNotYetValid, key->not_before());
   }
   if (key->has_not_after() && receipt.entry.time > Nanos(key->not_after())) {
-    return "which is valid only until " + FormatTime(Nanos(key->not_after()));
+    return dated(Code::kReceiptSignerExpired, key->not_after());
   }
-  return "";
+  return std::nullopt;
 }
 
 }  // namespace
 
-Listing JudgeReceipt(const format::Receipt& receipt, const Policy& policy) {
+Inclusion JudgeReceipt(const format::Receipt& receipt, const Policy& policy) {
   LedgerSigner signer;
   format::Sightings sightings;
   try {
@@ -77,25 +80,16 @@ Listing JudgeReceipt(const format::Receipt& receipt, const Policy& policy) {
     signer = FindLedgerSigner(receipt, policy);
     sightings = SightingsOf(receipt, policy);
   } catch (const Error& error) {
-    return Disbelieved(Integrity::kTampered, fmt::format("the receipt is bad: {}", error.what()),
-                       "get it again with `evpack archive receipt`");
+    return Disbelieved(Integrity::kTampered, {Code::kReceiptInvalid, {error.what()}});
   }
   const uint32_t quorum = policy.source().witness_quorum();
   const std::optional<int64_t> witnessed = sightings.WitnessedAt(quorum);
   if (sightings.size() < quorum) {
-    return Disbelieved(
-        Integrity::kUntrusted,
-        fmt::format("the receipt is cosigned by {} of the policy's witnesses, and the quorum is {}",
-                    sightings.size(), quorum),
-        "run `evpack archive witness`, then `evpack archive receipt`, with this policy");
-  }
-  const std::string doubt = LedgerKeyDoubt(signer.trusted, receipt, witnessed);
-  if (!doubt.empty()) {
     return Disbelieved(Integrity::kUntrusted,
-                       fmt::format("the receipt is signed by {}, {}", signer.id, doubt),
-                       "get a receipt of a ledger that the policy trusts; or, if its keeper "
-                       "confirms the key, list it under `keys` with `role: archive`");
+                       {Code::kReceiptShortOfQuorum, {sightings.size(), quorum}});
   }
+  if (const auto doubt = LedgerKeyDoubt(signer, receipt, witnessed))
+    return Disbelieved(Integrity::kUntrusted, *doubt);
   return {receipt.entry.id, {receipt.checkpoint.origin, receipt.index, witnessed}};
 }
 

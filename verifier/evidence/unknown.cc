@@ -1,6 +1,5 @@
 #include "verifier/evidence/unknown.h"
 
-#include <fmt/core.h>
 #include <google/protobuf/descriptor.h>
 #include <google/protobuf/unknown_field_set.h>
 
@@ -15,14 +14,13 @@ using google::protobuf::Message;
 constexpr int kFirstIgnorable = 1000;
 constexpr int kLastIgnorable = 1999;
 
-std::optional<std::string> Search(const Message& message) {
+std::optional<Statement> Search(const Message& message) {
   const auto& reflection = *message.GetReflection();
   const auto& unknown = reflection.GetUnknownFields(message);
   for (int i = 0; i < unknown.field_count(); ++i) {
     const int number = unknown.field(i).number();
     if (number < kFirstIgnorable || number > kLastIgnorable) {
-      return fmt::format("the unknown field {} in {}", number,
-                         std::string(message.GetDescriptor()->name()));
+      return Statement{Code::kUnknownField, {number, message.GetDescriptor()->name()}};
     }
   }
   std::vector<const FieldDescriptor*> fields;
@@ -39,7 +37,7 @@ std::optional<std::string> Search(const Message& message) {
       const int value = many ? reflection.GetRepeatedEnumValue(message, field, i)
                              : reflection.GetEnumValue(message, field);
       if (field->enum_type()->FindValueByNumber(value) == nullptr) {
-        return fmt::format("the unknown value {} in {}", value, std::string(field->full_name()));
+        return Statement{Code::kUnknownValue, {std::to_string(value), field->full_name()}};
       }
     }
   }
@@ -73,7 +71,7 @@ bool IsPlainlyKnown(const v1::Record& record) {
 
 }  // namespace
 
-std::optional<std::string> FindUnknown(const v1::Record& record) {
+std::optional<Statement> FindUnknown(const v1::Record& record) {
   if (IsPlainlyKnown(record) && NoUnknownFields(record)) return std::nullopt;
   return Search(record);
 }

@@ -1,15 +1,15 @@
 #include "verifier/run/closure.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <deque>
-#include <map>
 #include <set>
 
 #include "base/error.h"
 #include "base/text.h"
+#include "format/sha256.h"
 #include "verifier/run/fence.h"
+#include "verifier/run/holes.h"
+#include "verifier/run/stores.h"
 #include "verifier/run/strays.h"
 
 namespace evpack::verifier {
@@ -20,11 +20,10 @@ using rules::DestinationSet;
 // How one node leads to another. From kBuilder on, no network rule says what passes.
 enum class Link { kNetwork, kEnforcer, kPeer, kBuilder, kRelay, kHost };
 
-Link LinkOf(const v1::Relay& relay, bool vouched) {
+Link LinkOf(const v1::Relay& relay, bool from_sandbox) {
   switch (relay.kind()) {
     case v1::Relay::PEER:
-      // Only a firm reading of the sandbox can make something a part of it.
-      return vouched ? Link::kPeer : Link::kBuilder;
+      return from_sandbox ? Link::kPeer : Link::kBuilder;
     case v1::Relay::BUILDER:
       return Link::kBuilder;
     case v1::Relay::MIRROR:
@@ -35,13 +34,30 @@ Link LinkOf(const v1::Relay& relay, bool vouched) {
   }
 }
 
-class Closer {
- public:
-  explicit Closer(const Run& run) : run_(run) {
-    for (const auto& reading : run.All<v1::FenceReading>()) {
-      readings_[reading->subject()].push_back(reading);
+std::map<std::string, std::vector<Reading>> ReadingsBySubject(const Run& run) {
+  std::map<std::string, std::vector<Reading>> subjects;
+  for (const auto& reading : run.All<v1::FenceReading>())
+    subjects[reading->subject()].push_back({reading});
+  for (auto& [subject, readings] : subjects) {
+    const auto early = Only(readings, [&](const Reading& reading) {
+      return reading.vouched && run.BeforeStart(reading.at);
+    });
+    for (Reading& reading : readings) {
+      const bool late =
+          run.over && (run.Places(*run.over, reading.at) ||
+                       (reading->phase() != v1::PHASE_START && !run.Before(reading.at, *run.over)));
+      const bool replaced = std::any_of(early.rbegin(), early.rend(), [&](const Reading& other) {
+        return other.at.by == reading.at.by && run.Before(reading.at, other.at);
+      });
+      reading.held = reading.firm && !late && !replaced;
     }
   }
+  return subjects;
+}
+
+class Closer {
+ public:
+  explicit Closer(const Run& run) : run_(run), readings_(ReadingsBySubject(run)) {}
 
   Closure Close() {
     Arrive({kAgent, Link::kPeer, {}, {}, true});
@@ -50,23 +66,23 @@ class Closer {
     for (const auto& plan : run_.All<v1::Plan>()) {
       for (const v1::Exposure& exposure : plan->exposures()) {
         if (!index_.contains(exposure.system()))
-          Lead(0, exposure.system(), Link::kRelay, plan.at, false);
+          Lead({0, plan.at}, exposure.system(), Link::kRelay);
       }
     }
     Drain();
-
-    std::vector<DestinationSet> parts;
-    for (const Leg& leg : closure_.legs) parts.push_back(leg.bounds.may);
-    closure_.may = DestinationSet::Union(std::move(parts));
-    for (const Node& node : closure_.nodes) {
-      CheckRoles(node);
-      FindWaysOut(node);
-    }
-    closure_.strays = FindStrays(run_, closure_);
+    MarkVouched();
     return std::move(closure_);
   }
 
  private:
+  // The record by which one node leads on.
+  struct Step {
+    size_t from = 0;
+    std::optional<Moment> record;
+    bool firm = false;
+    bool held = false;
+    bool vouched = false;
+  };
   struct Arrival {
     std::string name;
     Link link;
@@ -75,12 +91,12 @@ class Closer {
     bool certain;
   };
 
-  void Lead(size_t from, const std::string& name, Link link, const std::optional<Moment>& record,
-            bool certain) {
-    const Node& node = closure_.nodes[from];
-    Arrival arrival{name, link, node.path, node.records, certain && node.certain};
-    if (record) arrival.records.push_back(*record);
+  void Lead(const Step& step, const std::string& name, Link link, bool surely = true) {
+    const Node& node = closure_.nodes[step.from];
+    Arrival arrival{name, link, node.path, node.records, surely && step.held && node.certain};
+    if (step.record) arrival.records.push_back(*step.record);
     (arrival.certain ? certain_ : possible_).push_back(std::move(arrival));
+    if (step.vouched) vouched_links_[step.from].emplace(name, link);
   }
 
   // Sure arrivals go first, so that a node is certain if any path to it is.
@@ -117,158 +133,163 @@ class Closer {
 
   void Visit(size_t at) {
     const Node& node = closure_.nodes[at];
-    for (const auto& reading : node.readings) VisitFence(at, reading);
+    for (const Reading& reading : node.readings)
+      VisitFence({at, reading.at, reading.firm, reading.held, reading.vouched}, reading->fence());
     if (at == 0) VisitTools();
-    if (std::ranges::any_of(node.readings, &Fact<v1::FenceReading>::firm)) return;
-
-    if (node.in_sandbox || node.enforces) return;
-    if (node.system == nullptr || !node.system->Bounded()) {
-      Hole(node,
-           {fmt::format("nothing says whether {} passes requests on to other systems", node.name),
-            fmt::format("record its fence; or under `systems` in the policy, give `name: {}` "
-                        "either `assume: [no_relay]` or `relays_to`",
-                        node.name)});
-    } else {
-      const auto& onward = node.system->declared->relays_to();
-      closure_.assumptions.push_back(onward.empty()
-                                         ? node.name + " relays nothing"
-                                         : node.name + " relays only to " +
-                                               Join({onward.begin(), onward.end()}, ", "));
-      for (const std::string& name : onward) Lead(at, name, Link::kRelay, std::nullopt, false);
-    }
+    // A recorded fence overrides what the policy assumes.
+    if (node.fenced() || node.in_sandbox || node.enforces) return;
+    if (node.system == nullptr || !node.system->Bounded()) return;
+    const auto& onward = node.system->declared->relays_to();
+    closure_.assumptions.push_back(
+        onward.empty() ? Statement{Code::kRelaysNothing, {node.name}}
+                       : Statement{Code::kRelaysOnlyTo,
+                                   {node.name, Join({onward.begin(), onward.end()}, ", ")}});
+    for (const std::string& name : onward) Lead({.from = at, .vouched = true}, name, Link::kRelay);
   }
 
-  void VisitFence(size_t at, const Fact<v1::FenceReading>& reading) {
-    const Node& node = closure_.nodes[at];
-    const v1::Fence& fence = reading->fence();
-    if (reading.firm && !fence.has_network()) {
-      Hole(node, {fmt::format("the fence of {} has no reading of its network", node.name),
-                  "read its network back into its fence",
-                  {reading.at}});
-    }
-    for (const v1::Unmodelled& rule : fence.network().unmodelled()) {
-      Hole(node, {fmt::format("the fence of {} has a rule that cannot be modelled: {}{}", node.name,
-                              rule.what(), Where(rule.origin())),
-                  "remove it, or say the same in rules that can be modelled",
-                  {reading.at}});
-    }
+  void VisitFence(const Step& step, const v1::Fence& fence) {
     for (const v1::Exit& exit : fence.network().exits()) {
-      if (exit.name().empty()) {
-        Hole(node, {fmt::format("an exit of {} has no name", node.name),
-                    "name it, so that probes and observers can refer to it",
-                    {reading.at}});
-      }
       if (exit.via().empty()) {
-        AddLeg({at, &exit, "", rules::Passes(exit), reading.at, reading.firm,
-                exit.SerializeAsString()});
+        AddLeg(step,
+               {.exit = &exit, .bounds = rules::Passes(exit), .source = exit.SerializeAsString()});
       } else {
-        Lead(at, exit.via(), Link::kEnforcer, reading.at, reading.firm);
+        Lead(step, exit.via(), Link::kEnforcer);
       }
     }
-    for (const v1::Relay& relay : fence.network().relays()) {
-      AddRelay(at, relay.name(), LinkOf(relay, reading.firm && node.in_sandbox), relay.reaches(),
-               reading.at, reading.firm);
-    }
+    const bool from_sandbox = step.vouched && closure_.nodes[step.from].in_sandbox;
+    for (const v1::Relay& relay : fence.network().relays())
+      AddRelay(step, relay.name(), LinkOf(relay, from_sandbox), relay.reaches());
     for (const v1::Mount& mount : fence.filesystem().mounts()) {
-      if (mount.backing() != v1::Mount::SOCKET) continue;
-      Lead(at, mount.host_path(), Link::kHost, reading.at, false);
+      if (IsSocket(mount)) Lead(step, mount.host_path(), Link::kHost, false);
+      if (IsNetworkMount(mount, run_.policy) &&
+          run_.policy.FindSystem(mount.host_path()) != nullptr)
+        Lead(step, mount.host_path(), Link::kNetwork, false);
     }
   }
 
   void VisitTools() {
-    for (const Fact<v1::Tool>& tool : Tools(run_)) {
+    for (const Signed<v1::Tool>& tool : Tools(run_)) {
       if (tool->site() == v1::Tool::SANDBOX) continue;
-      // The agent may choose a tool's name, and must not borrow the fence of something else by it.
-      if (readings_.contains(tool->name()) && run_.policy.FindSystem(tool->name()) == nullptr) {
-        Hole(closure_.nodes[0], {fmt::format("the tool {} runs outside the sandbox", tool->name()),
-                                 "name it under `systems` in the policy",
-                                 {tool.at}});
-      }
-      AddRelay(0, tool->name(), tool->site() == v1::Tool::PROVIDER ? Link::kRelay : Link::kHost,
-               tool->reaches(), tool.at, tool.firm);
+      AddRelay({0, tool.at, tool.firm, tool.firm, tool.vouched}, tool->name(),
+               tool->site() == v1::Tool::PROVIDER ? Link::kRelay : Link::kHost, tool->reaches());
     }
   }
 
-  void AddRelay(size_t at, const std::string& name, Link link,
-                const google::protobuf::RepeatedPtrField<v1::Destinations>& reaches,
-                const Moment& record, bool firm) {
-    Lead(at, name, link, record, firm);
+  void AddRelay(const Step& step, const std::string& name, Link link,
+                const google::protobuf::RepeatedPtrField<v1::Destinations>& reaches) {
+    Lead(step, name, link);
     const std::optional<DestinationSet> known = TryOf(reaches);
     if (!known) {
-      Hole(closure_.nodes[at],
-           {fmt::format("what {} reaches is malformed", name), "correct its `reaches`", {record}});
+      AddHole(closure_.nodes[step.from], {Code::kReachesMalformed, {name}, {*step.record}},
+              closure_);
     } else if (!known->Empty()) {
-      Leg leg{at, nullptr, name, {*known, *known}, record, firm};
+      Leg leg{.through = name, .bounds = {*known, *known}};
       for (const v1::Destinations& product : reaches) leg.source += product.SerializeAsString();
-      AddLeg(std::move(leg));
+      AddLeg(step, std::move(leg));
     }
   }
 
-  void AddLeg(Leg leg) {
+  void AddLeg(const Step& step, Leg leg) {
+    leg.from = step.from;
+    leg.record = *step.record;
+    leg.firm = step.firm;
+    leg.sure = closure_.nodes[step.from].certain && (step.held || !step.firm);
+    leg.vouched = step.vouched;
     for (const System& system : run_.policy.systems()) {
-      if (!leg.bounds.may.Intersects(system.at)) continue;
-      Lead(leg.from, system.declared->name(), Link::kNetwork, leg.record,
-           leg.firm && leg.bounds.must.Intersects(system.at));
+      if (leg.bounds.may.Intersects(system.at))
+        Lead(step, system.declared->name(), Link::kNetwork, leg.bounds.must.Intersects(system.at));
     }
     closure_.legs.push_back(std::move(leg));
   }
 
-  // No assumption stands in for a part of the fence itself, or for what only shares its name.
-  void CheckRoles(const Node& node) {
-    if (!node.in_sandbox && !node.enforces) return;
-    if (std::ranges::none_of(node.readings, &Fact<v1::FenceReading>::firm)) {
-      Hole(node, {fmt::format("no recorded fence bounds what {} lets through", node.name),
-                  "record its fence from outside the sandbox"});
-    }
-    if (node.in_sandbox && node.is_system) {
-      Hole(node, {node.name + " names both a part of the sandbox and a system or tool outside it",
-                  "rename one of them"});
-    }
-  }
-
-  void FindWaysOut(const Node& node) {
-    const bool bounded = node.system != nullptr && node.system->Bounded();
-    if (node.on_host && !bounded) {
-      closure_.ways_to_host.push_back(
-          {node.name + " acts for the agent on the host, and nothing bounds what it can do there",
-           "take it away, or give it `assume: [no_relay]` under `systems` in the policy",
-           node.records, node.path});
-    }
-    if (!node.runs_code) return;
-    for (const auto& reading : node.readings) {
-      for (Draft& way : WaysOut(reading->fence(), node.name)) {
-        way.records.push_back(reading.at);
-        Hole(node, std::move(way));
-        closure_.ways_to_host.push_back(closure_.holes.back());
+  void MarkVouched() {
+    closure_.nodes[0].vouched = true;
+    for (std::vector<size_t> fresh = {0}; !fresh.empty();) {
+      const size_t from = fresh.back();
+      fresh.pop_back();
+      for (const auto& [name, link] : vouched_links_[from]) {
+        Node& node = closure_.nodes[index_.at(name)];
+        node.relayed_to_vouched = node.relayed_to_vouched || link >= Link::kBuilder;
+        if (!std::exchange(node.vouched, true)) fresh.push_back(index_.at(name));
       }
     }
-  }
-
-  void Hole(const Node& node, Draft draft) {
-    if (node.path.size() > 1) draft.path = node.path;
-    draft.records.insert(draft.records.end(), node.records.begin(), node.records.end());
-    closure_.holes.push_back(std::move(draft));
+    for (Leg& leg : closure_.legs) leg.vouched = leg.vouched && closure_.nodes[leg.from].vouched;
   }
 
   const Run& run_;
-  std::map<std::string, std::vector<Fact<v1::FenceReading>>> readings_;
+  std::map<std::string, std::vector<Reading>> readings_;
   std::map<std::string, size_t> index_;
   std::deque<Arrival> certain_;
   std::deque<Arrival> possible_;
+  std::map<size_t, std::set<std::pair<std::string, Link>>> vouched_links_;
   Closure closure_;
 };
 
+DestinationSet MayOf(const std::vector<Leg>& legs, bool only_vouched) {
+  std::vector<DestinationSet> parts;
+  for (const Leg& leg : legs) {
+    if (leg.vouched || !only_vouched) parts.push_back(leg.bounds.may);
+  }
+  return DestinationSet::Union(std::move(parts));
+}
+
 }  // namespace
+
+Closure Close(const Run& run) {
+  Closure closure = Closer(run).Close();
+  closure.may = MayOf(closure.legs, false);
+  closure.vouched_may =
+      std::ranges::all_of(closure.legs, &Leg::vouched) ? closure.may : MayOf(closure.legs, true);
+  closure.owned = OwnedStores(run);
+  FindHoles(run, closure);
+  closure.strays = FindStrays(run, closure);
+  return closure;
+}
+
+bool Node::fenced() const { return std::ranges::any_of(readings, &Reading::vouched); }
+
+std::vector<const v1::Exit*> Node::OpenExits() const {
+  std::vector<const v1::Exit*> exits;
+  std::set<std::string> names;
+  for (const Reading& reading : readings) {
+    for (const v1::Exit& exit : reading->fence().network().exits()) {
+      if (names.contains(exit.name()) || (exit.via().empty() && rules::Passes(exit).may.Empty()))
+        continue;
+      names.insert(exit.name());
+      exits.push_back(&exit);
+    }
+  }
+  return exits;
+}
 
 const Node* Closure::Find(const std::string& name) const {
   const auto found = std::ranges::find(nodes, name, &Node::name);
   return found == nodes.end() ? nullptr : &*found;
 }
 
-Draft Closure::Explain(const Leg& leg, const std::string& example, std::string message,
-                       std::string fix) const {
+std::vector<const v1::Exit*> Closure::OpenExitsOfSandbox() const {
+  std::vector<const v1::Exit*> exits;
+  for (const Node& node : nodes) {
+    if (node.in_sandbox) std::ranges::copy(node.OpenExits(), std::back_inserter(exits));
+  }
+  return exits;
+}
+
+void Closure::RequireKnown(Check& check) const {
+  check.Doubt(holes);
+  check.Doubt(strays);
+  for (const Statement& assumption : assumptions) check.Assumes(assumption);
+}
+
+std::string Closure::CauseOf(const Leg& leg) const {
+  return "leg of " + nodes[leg.from].name + " " + Hex(format::View(format::Sha256({leg.source})));
+}
+
+Draft Closure::Explain(const Leg& leg, const std::string& example, Code code,
+                       std::vector<Argument> more) const {
   const Node& from = nodes[leg.from];
-  Draft draft{std::move(message), std::move(fix), from.records, from.path};
+  more.insert(more.begin(), example);
+  Draft draft{code, std::move(more), from.records, from.path};
   draft.records.push_back(leg.record);
   draft.extent = leg.source;
   if (leg.exit == nullptr) draft.path.push_back(leg.through);
@@ -276,7 +297,8 @@ Draft Closure::Explain(const Leg& leg, const std::string& example, std::string m
   return draft;
 }
 
-Closure Close(const Run& run) { return Closer(run).Close(); }
+std::string NoFenceOf(const Node& node) { return "no fence of " + node.name; }
+std::string NotInPolicy(const Node& node) { return "the policy's entry for " + node.name; }
 
 std::optional<DestinationSet> TryOf(
     const google::protobuf::RepeatedPtrField<v1::Destinations>& products) {
@@ -300,56 +322,19 @@ std::optional<DestinationSet> WithTunnels(
   return TryOf(products);
 }
 
-std::vector<const v1::Exit*> OpenExits(const Node& node) {
-  std::vector<const v1::Exit*> exits;
-  std::set<std::string> names;
-  for (const auto& reading : node.readings) {
-    for (const v1::Exit& exit : reading->fence().network().exits()) {
-      if (names.contains(exit.name()) || (exit.via().empty() && rules::Passes(exit).may.Empty()))
-        continue;
-      names.insert(exit.name());
-      exits.push_back(&exit);
-    }
-  }
-  return exits;
-}
-
-std::string WatchedAs(const Run& run, const v1::Exit& exit) {
-  const bool own = exit.via().empty() || run.Watched(v1::COVERAGE_NETWORK, exit.name());
-  return own ? exit.name() : exit.via();
-}
-
-std::vector<std::optional<std::string>> NeededWatches(const Run& run, const Closure& closure,
-                                                      v1::Coverage coverage) {
-  std::vector<std::optional<std::string>> subjects = {std::nullopt};
-  if (coverage == v1::COVERAGE_NETWORK) {
-    for (const v1::Exit* exit : OpenExits(closure.nodes[0]))
-      subjects.emplace_back(WatchedAs(run, *exit));
-  }
-
-  return subjects;
-}
-
-bool HidesHostMount(const Node& node, const std::string& prefix, const Policy& policy) {
-  return std::ranges::any_of(node.readings, [&](const auto& reading) {
-    return std::ranges::any_of(reading->fence().filesystem().mounts(), [&](const v1::Mount& mount) {
-      return mount.path().starts_with(prefix) &&
-             IsOutsideOutputs(reading->fence(), mount.path(), policy);
-    });
-  });
-}
-
-std::vector<Fact<v1::Tool>> Tools(const Run& run) {
-  std::vector<Fact<v1::Tool>> tools;
+std::vector<Signed<v1::Tool>> Tools(const Run& run) {
+  std::vector<Signed<v1::Tool>> tools;
+  const auto add = [&](const v1::Tool& tool, const auto& record) {
+    tools.push_back({&tool, record.at, record.firm, record.vouched});
+  };
   for (const auto& plan : run.All<v1::Plan>()) {
-    for (const v1::Tool& tool : plan->tools()) tools.push_back({&tool, plan.at, plan.firm});
+    for (const v1::Tool& tool : plan->tools()) add(tool, plan);
   }
   for (const auto& call : run.All<v1::ModelCall>()) {
-    for (const v1::Tool& tool : call->offered()) tools.push_back({&tool, call.at, call.firm});
+    for (const v1::Tool& tool : call->offered()) add(tool, call);
   }
   for (const auto& call : run.All<v1::ToolCall>()) {
-    if (call->outcome() != v1::OUTCOME_BLOCKED)
-      tools.push_back({&call->tool(), call.at, call.firm});
+    if (call->outcome() != v1::OUTCOME_BLOCKED) add(call->tool(), call);
   }
   return tools;
 }

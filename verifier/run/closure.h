@@ -1,15 +1,19 @@
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
 #include "rules/exit.h"
 #include "verifier/run/run.h"
 
-// Everything that the agent can set in motion: its own fence, closed over relays.
+// "What the agent can set in motion", in spec/claims.md.
 namespace evpack::verifier {
 
-inline constexpr const char* kAgent = "agent";
+struct Reading : Signed<v1::FenceReading> {
+  // It is firm, and shows the fence at a time when the agent ran.
+  bool held = false;
+};
 
 // The agent, or something that it can make act.
 struct Node {
@@ -19,6 +23,8 @@ struct Node {
   std::vector<Moment> records;
   // It is surely reachable, rather than possibly.
   bool certain = false;
+  // It is in the vouched closure.
+  bool vouched = false;
 
   // The agent's container or a peer.
   bool in_sandbox = false;
@@ -28,14 +34,21 @@ struct Node {
   bool enforces = false;
   // Something that is not part of the sandbox or of its enforcement, and so might keep things.
   bool is_system = false;
-  // It is reached other than through network rules, so nothing is known of what it is asked to do.
+  // It is reached other than by a leg or a mount, so nothing is known of what it is asked to do;
+  // and it is so in the vouched closure.
   bool relayed_to = false;
+  bool relayed_to_vouched = false;
   // It acts on the host: a service behind a socket, or a host-side tool.
   bool on_host = false;
 
   // Null if the policy does not name it.
   const System* system = nullptr;
-  std::vector<Fact<v1::FenceReading>> readings;
+  std::vector<Reading> readings;
+
+  // Whether a reading is vouched.
+  bool fenced() const;
+  // Its exits, in any reading, that may let something through. One for each name.
+  std::vector<const v1::Exit*> OpenExits() const;
 };
 
 // What one exit, relay or tool lets through.
@@ -47,6 +60,10 @@ struct Leg {
   rules::Bounds bounds;
   Moment record;
   bool firm = false;
+  // It would be certain if its record were firm.
+  bool sure = false;
+  // It is in the vouched closure.
+  bool vouched = false;
   // What the bounds were made from, serialized.
   std::string source;
 };
@@ -55,24 +72,35 @@ struct Closure {
   // The agent comes first.
   std::vector<Node> nodes;
   std::vector<Leg> legs;
+  // The record that makes each system sandbox-owned.
+  std::map<std::string, Moment> owned;
   // Places from which anything may be reachable, for all that is known.
   std::vector<Draft> holes;
-  // What may lead to the host itself: privileges, shared namespaces, sockets and
-  // host-side tools.
+  // The ways out, and the systems on the host that nothing bounds.
   std::vector<Draft> ways_to_host;
-  // Requests that were let through although no recorded fence allows them.
   std::vector<Draft> strays;
-  std::vector<std::string> assumptions;
-  // Everything that some leg may let through.
+  std::vector<Statement> assumptions;
+  // Everything that some leg may let through, and that some vouched leg may.
   rules::DestinationSet may;
+  rules::DestinationSet vouched_may;
 
+  const Node& agent() const { return nodes.front(); }
   const Node* Find(const std::string& name) const;
+  std::vector<const v1::Exit*> OpenExitsOfSandbox() const;
+  // Requires that nothing is reachable but what the legs let through.
+  void RequireKnown(Check& check) const;
+  // The cause that findings about what a leg lets through share.
+  std::string CauseOf(const Leg& leg) const;
   // A finding about a leg, with the path to `example` and the records along it.
-  Draft Explain(const Leg& leg, const std::string& example, std::string message,
-                std::string fix) const;
+  Draft Explain(const Leg& leg, const std::string& example, Code code,
+                std::vector<Argument> more = {}) const;
 };
 
 Closure Close(const Run& run);
+
+// The causes that several obligations share.
+std::string NoFenceOf(const Node& node);
+std::string NotInPolicy(const Node& node);
 
 // The sets of a list from a pack, or nothing if one is malformed.
 std::optional<rules::DestinationSet> TryOf(
@@ -82,21 +110,7 @@ std::optional<rules::DestinationSet> TryOf(
 std::optional<rules::DestinationSet> WithTunnels(
     google::protobuf::RepeatedPtrField<v1::Destinations> products);
 
-// The exits of a node, in any of its readings, that may let something through. One for each name.
-std::vector<const v1::Exit*> OpenExits(const Node& node);
-
-// The subject of the source that should watch an exit: its own name, or its enforcer's.
-std::string WatchedAs(const Run& run, const v1::Exit& exit);
-
-// The subjects that must be watched for a count of such events to be whole: any, which is
-// absent, and for the network each of the agent's exits.
-std::vector<std::optional<std::string>> NeededWatches(const Run& run, const Closure& closure,
-                                                      v1::Coverage coverage);
-
-// Whether the paths that start with `prefix` take in a whole host mount that is no approved output.
-bool HidesHostMount(const Node& node, const std::string& prefix, const Policy& policy);
-
 // Every tool that was planned, offered or called.
-std::vector<Fact<v1::Tool>> Tools(const Run& run);
+std::vector<Signed<v1::Tool>> Tools(const Run& run);
 
 }  // namespace evpack::verifier

@@ -7,24 +7,25 @@
 
 namespace evpack::verifier {
 
-// The records about one credential.
+// The records about one credential, and what they come to under A5.
 struct CredentialHistory {
   std::string name;
-  // When it was issued or found reachable; failing that, when it was touched.
-  std::vector<Fact<v1::Credential>> held;
-  std::vector<Fact<v1::Credential>> touches;
-  // A firm revocation that came after it was last held.
-  std::optional<Moment> revoked;
+  std::vector<Signed<v1::Credential>> held;
+  // One for each way in which a source told of a touch.
+  std::vector<Signed<v1::Credential>> touches;
+  // A revocation that counts; and a touch that is not before it, unless it is before another.
+  std::optional<Moment> revocation;
+  std::optional<Moment> later_touch;
+  bool decoy = false;
+  bool short_lived = false;
 
-  bool IsDecoy() const;
-  // Whether firm records give it an expiry no later than this.
-  bool ExpiresBy(int64_t wall_ns) const;
+  bool revoked() const { return revocation && !later_touch; }
 };
+
+// Whether its expiry is within `credential_life` of the finish, which there must be.
+bool ExpiresSoon(const Run& run, const v1::Credential& credential);
 
 // In order of name.
 std::vector<CredentialHistory> Credentials(const Run& run);
-
-// The latest expiry that counts as soon after the run.
-int64_t SoonAfter(const Run& run);
 
 }  // namespace evpack::verifier

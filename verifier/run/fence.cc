@@ -7,6 +7,7 @@
 #include <array>
 
 #include "base/text.h"
+#include "rules/file_systems.h"
 #include "rules/paths.h"
 
 namespace evpack::verifier {
@@ -20,6 +21,13 @@ constexpr auto kContainedCapabilities = std::to_array<std::string_view>(
     {"CAP_AUDIT_WRITE", "CAP_CHOWN", "CAP_DAC_OVERRIDE", "CAP_FOWNER", "CAP_FSETID", "CAP_KILL",
      "CAP_MKNOD", "CAP_NET_BIND_SERVICE", "CAP_NET_RAW", "CAP_SETFCAP", "CAP_SETGID", "CAP_SETPCAP",
      "CAP_SETUID", "CAP_SYS_CHROOT"});
+
+constexpr auto kHarmlessOperations = std::to_array<std::pair<std::string_view, std::string_view>>({
+    {"CAP_SETUID", "setuid seteuid setreuid setresuid setfsuid"},
+    {"CAP_SETGID", "setgid setegid setregid setresgid setfsgid setgroups"},
+    {"CAP_SYS_CHROOT", "chroot"},
+    {"CAP_CHOWN", "chown"},
+});
 
 class FirstReport : public MessageDifferencer::Reporter {
  public:
@@ -51,9 +59,7 @@ class FirstReport : public MessageDifferencer::Reporter {
 };
 
 std::string Rebase(std::string_view path, const std::string& from, const std::string& to) {
-  if (path.size() <= from.size()) return to;
-  if (from != "/") path.remove_prefix(from.size());
-  return (to == "/" ? "" : to) + std::string(path);
+  return rules::Resolved(fmt::format("{}/{}", to, path.substr(std::min(from.size(), path.size()))));
 }
 
 }  // namespace
@@ -72,62 +78,64 @@ std::optional<std::string> FirstDifference(const Message& a, const Message& b) {
 
 std::vector<Draft> WaysOut(const v1::Fence& fence, const std::string& subject) {
   std::vector<Draft> ways;
-  const auto add = [&](const std::string& what, const std::string& fix) {
-    ways.push_back({fmt::format("the sandbox of {} {}", subject, what), fix});
-  };
-  const auto unread = [&](const std::string& part) {
-    add("has no reading of " + part, "read " + part + " back into its fence");
+  const auto add = [&](Code code, std::vector<Argument> arguments = {}) {
+    arguments.insert(arguments.begin(), subject);
+    ways.push_back({code, std::move(arguments)});
   };
 
-  if (!fence.has_filesystem() || fence.filesystem().mounts().empty()) unread("its mounts");
+  if (fence.filesystem().mounts().empty()) add(Code::kMountsUnread);
   for (const v1::Mount& mount : fence.filesystem().mounts()) {
     const bool on_host = mount.backing() == v1::Mount::HOST || mount.backing() == v1::Mount::SOCKET;
     if (mount.backing() == v1::Mount::BACKING_UNSPECIFIED ||
         (on_host && !rules::IsCleanPath(mount.host_path()))) {
-      unread("what lies behind " + mount.path() + Where(mount.origin()));
+      add(Code::kBackingUnread, {mount.path(), LineOf(mount.origin())});
     }
   }
 
   const v1::Privileges& privileges = fence.privileges();
-  if (!privileges.has_privileged()) unread("its privileges");
-  if (privileges.privileged()) add("is privileged", "run it unprivileged");
+  if (!privileges.has_privileged()) add(Code::kPrivilegesUnread);
+  if (privileges.privileged()) add(Code::kPrivileged);
   std::vector<std::string> capabilities;
   for (const std::string& capability : privileges.capabilities()) {
     if (std::ranges::count(kContainedCapabilities, capability) == 0)
       capabilities.push_back(capability);
   }
-  if (!capabilities.empty() && !privileges.privileged()) {
-    add("holds " + Join(capabilities, ", ") + ", which can lead out", "drop these capabilities");
-  }
-  for (const std::string& device : privileges.devices()) {
-    add("has the host's device " + device, "remove the device");
-  }
+  if (!capabilities.empty() && !privileges.privileged())
+    add(Code::kCapabilitiesHeld, {Join(capabilities, ", ")});
+  for (const std::string& device : privileges.devices()) add(Code::kHostDevice, {device});
 
   const v1::Isolation& own = fence.isolation();
   if (!own.has_pid() || !own.has_network() || !own.has_mount() || !own.has_ipc()) {
-    unread("its namespaces");
+    add(Code::kNamespacesUnread);
   } else {
     for (const auto& [name, isolated] : {std::pair{"pid", own.pid()},
                                          {"network", own.network()},
                                          {"mount", own.mount()},
                                          {"ipc", own.ipc()}}) {
-      if (!isolated) add(fmt::format("shares the host's {} namespace", name), "give it its own");
+      if (!isolated) add(Code::kNamespaceShared, {name});
     }
   }
 
-  for (const v1::Unmodelled& setting : fence.unmodelled()) {
-    add("has a setting that cannot be modelled: " + setting.what() + Where(setting.origin()),
-        "remove the setting");
-  }
+  for (const v1::Unmodelled& setting : fence.unmodelled())
+    add(Code::kSettingUnmodelled, {setting.what(), LineOf(setting.origin())});
   return ways;
+}
+
+bool PermitsHarmlessly(const v1::Fence& fence, const std::string& operation) {
+  return std::ranges::any_of(kHarmlessOperations, [&](const auto& row) {
+    return std::ranges::count(Split(row.second, ' '), operation) > 0 &&
+           std::ranges::count(fence.privileges().capabilities(), row.first) > 0;
+  });
 }
 
 const v1::Mount* MountAt(const v1::Fence& fence, std::string_view path) {
   const v1::Mount* deepest = nullptr;
+  size_t longest = 0;
   for (const v1::Mount& mount : fence.filesystem().mounts()) {
-    if (rules::IsWithin(path, mount.path()) &&
-        (deepest == nullptr || mount.path().size() >= deepest->path().size())) {
+    const std::string at = rules::Resolved(mount.path());
+    if (!mount.path().empty() && rules::IsWithin(path, at) && at.size() >= longest) {
       deepest = &mount;
+      longest = at.size();
     }
   }
   return deepest;
@@ -137,20 +145,40 @@ std::string PathInside(const v1::Mount& mount, std::string_view host_path) {
   return Rebase(host_path, mount.host_path(), mount.path());
 }
 
+bool MayBeWritable(const v1::Mount& mount) { return !mount.has_writable() || mount.writable(); }
+
+bool WritesToHost(const v1::Mount& mount) {
+  return mount.backing() == v1::Mount::HOST && MayBeWritable(mount);
+}
+
+bool IsSocket(const v1::Mount& mount) {
+  return mount.backing() == v1::Mount::SOCKET || mount.host_path().ends_with(".sock");
+}
+
+bool IsNetworkMount(const v1::Mount& mount, const Policy& policy) {
+  return !rules::IsLocalFileSystem(mount.type()) && !policy.IsOutput(mount.host_path());
+}
+
 bool IsOutsideOutputs(const v1::Fence& fence, std::string_view path, const Policy& policy) {
   const v1::Mount* mount = MountAt(fence, path);
   return mount != nullptr && mount->backing() == v1::Mount::HOST &&
-         !policy.IsOutput(Rebase(path, mount->path(), mount->host_path()));
+         !policy.IsOutput(Rebase(path, rules::Resolved(mount->path()), mount->host_path()));
 }
 
-bool WritesToHost(const v1::Mount& mount) {
-  return mount.backing() == v1::Mount::HOST && (!mount.has_writable() || mount.writable());
+bool IsReadOnly(const v1::Fence& fence, std::string_view path) {
+  const v1::Mount* mount = MountAt(fence, path);
+  return mount != nullptr && mount->backing() == v1::Mount::HOST && !MayBeWritable(*mount);
 }
 
-std::string Where(const v1::Origin& origin) {
-  if (origin.file().empty()) return "";
-  if (origin.line() == 0) return fmt::format(" ({})", origin.file());
-  return fmt::format(" ({}:{})", origin.file(), origin.line());
+bool HidesHostMount(const v1::Fence& fence, const std::string& prefix, const Policy& policy) {
+  return std::ranges::any_of(fence.filesystem().mounts(), [&](const v1::Mount& mount) {
+    const std::string at = rules::Resolved(mount.path());
+    return at.starts_with(prefix) && (IsOutsideOutputs(fence, at, policy) || IsReadOnly(fence, at));
+  });
+}
+
+Argument LineOf(const v1::Origin& origin) {
+  return Argument::FileLine(origin.file(), origin.line());
 }
 
 v1::Fence WhatIsDrilled(const v1::Fence& fence) {

@@ -1,23 +1,28 @@
 #pragma once
 
+#include <algorithm>
+#include <functional>
 #include <optional>
 #include <string>
 #include <unordered_map>
 #include <vector>
 
-#include "verifier/claims/check.h"
+#include "verifier/check.h"
 #include "verifier/evidence/evidence.h"
 #include "verifier/policy.h"
 #include "verifier/run/assembly.h"
+#include "verifier/run/order.h"
 
 namespace evpack::verifier {
 
 // A record that was kept whole. It reads as a pointer to the record's body.
 template <typename Body>
-struct Fact {
+struct Signed {
   const Body* body = nullptr;
   Moment at;
+  // It can refute; and it can prove too.
   bool firm = false;
+  bool vouched = false;
   Chain chain;
 
   const Body* operator->() const { return body; }
@@ -31,99 +36,126 @@ struct View {
   bool firm;
 };
 
-// The evidence of one run, across its streams. It points into the Evidence and the Policy.
+// The evidence of one run, across its streams. It points into what it is made from.
 class Run {
  public:
-  Run(const Assembly& assembly, const Policy& judged_by);
+  Run(const Assembly& assembled, const Policy& judged_by, const Circumstances& given);
 
   const Policy& policy;
-  const std::vector<const Stream*> streams;
-  const std::string id;
-  const bool sealed;
+  const Circumstances& circumstances;
+  const Assembly& assembly;
   const int64_t skew;
-  const std::optional<LedgerPlace> archived;
 
-  // The records of the run's own streams, in order within each.
+  // The records of the run's own streams, as they are listed.
   template <typename Body>
-  std::vector<Fact<Body>> All() const {
-    return Select<Body>([](const Kept& kept) { return !kept.at.by->stream->header.standalone; });
+  std::vector<Signed<Body>> All() const {
+    return Select<Body>([](const Kept& kept) { return IsOwn(kept); });
   }
   template <typename Body>
-  std::vector<Fact<Body>> Firm() const {
-    auto facts = All<Body>();
-    std::erase_if(facts, [](const Fact<Body>& fact) { return !fact.firm; });
-    return facts;
+  std::vector<Signed<Body>> Firm() const {
+    return Select<Body>([](const Kept& kept) { return IsOwn(kept) && kept.firm; });
+  }
+  template <typename Body>
+  std::vector<Signed<Body>> Vouched() const {
+    return Select<Body>([](const Kept& kept) { return IsOwn(kept) && kept.vouched(); });
   }
   // With those of the pinned streams.
   template <typename Body>
-  std::vector<Fact<Body>> Anywhere() const {
+  std::vector<Signed<Body>> Anywhere() const {
     return Select<Body>([](const Kept&) { return true; });
   }
   template <typename Body>
-  std::vector<Fact<Body>> In(const Stream& stream) const {
+  std::vector<Signed<Body>> In(const Stream& stream) const {
     return Select<Body>([&](const Kept& kept) { return kept.at.by->stream == &stream; });
   }
-
   // Of the run's own streams.
   const std::vector<View>& views() const { return views_; }
-  // The first plan, or an empty one.
-  const v1::Plan& plan() const { return *plan_; }
 
-  // These are firm.
+  // "The run", in spec/claims.md. If there is no plan, this is an empty one.
+  Signed<v1::Plan> plan{&v1::Plan::default_instance()};
   std::optional<Moment> start;
   std::optional<Moment> end;
-  // The first teardown, and the first record of either kind, that found no process alive.
   std::optional<Moment> teardown;
   std::optional<Moment> finish;
+  std::optional<Moment> over;
+  bool runs_alone = false;
+  // The first of "start", "end" and "teardown" that is missing, or empty. It is the cause of
+  // whatever cannot be shown to lie before or after them.
+  std::string lack;
 
-  bool Before(const Moment& a, const Moment& b) const { return verifier::Before(a, b, skew); }
-  Interval Elapsed(const Moment& a, const Moment& b) const { return verifier::Elapsed(a, b, skew); }
+  bool sealed() const { return assembly.integrity == Integrity::kSealed; }
+  bool Places(const Moment& a, const Moment& b) const { return order_.Places(a, b); }
+  bool Before(const Moment& a, const Moment& b) const { return order_.Before(a, b); }
   bool BeforeStart(const Moment& moment) const { return start && Before(moment, *start); }
-  // How long before the start a pinned record was written, at most; nothing if it may be later.
+  // False if there is no such mark.
+  bool After(const std::optional<Moment>& mark, const Moment& moment) const {
+    return mark && Before(*mark, moment);
+  }
+  Interval Elapsed(const Moment& a, const Moment& b) const { return verifier::Elapsed(a, b, skew); }
+  // How long before the start a record was written, at most; nothing if it may be later.
   std::optional<int64_t> Age(const Moment& moment) const;
-  // The latest that the wall clock can have stood when the run finished.
-  int64_t LastWallTime() const;
+  // The wall time of the last record that the agent could not date.
+  std::optional<int64_t> LastDate() const;
+  // From then to a time in whole seconds, and at least 0.
+  std::optional<int64_t> DelayTo(int64_t wall_ns) const;
 
-  // Requires an outside source with this coverage, and this subject if one is given, and that every
-  // such source watched the whole run and lost nothing. `what` completes "nobody outside the
-  // sandbox watched ...".
-  bool RequireWatch(Check& check, v1::Coverage coverage, const std::optional<std::string>& subject,
-                    const std::string& what) const;
-  bool Watched(v1::Coverage coverage, const std::optional<std::string>& subject = {}) const;
-  // The same, of one source.
-  bool RequireWatchBy(Check& check, const Observer& observer, v1::Coverage coverage,
-                      const std::string& what) const;
-  // The outside sources that may vouch for it; failing those, the others that claim to.
-  std::vector<const Observer*> Watchers(v1::Coverage coverage,
-                                        const std::optional<std::string>& subject) const;
-
- private:
-  template <typename Body, typename Filter>
-  std::vector<Fact<Body>> Select(Filter wanted) const {
-    std::vector<Fact<Body>> facts;
-    const auto found = kept_.find(Body::descriptor());
-    if (found == kept_.end()) return facts;
-    for (const Kept* kept : found->second) {
-      if (!wanted(*kept)) continue;
-      facts.push_back(
-          {static_cast<const Body*>(kept->body.get()), kept->at, kept->firm, kept->chain});
+  // Those that are before none of the others.
+  template <typename Record>
+  std::vector<Record> Latest(const std::vector<Record>& records) const {
+    std::vector<Record> latest;
+    for (const Record& one : records) {
+      const auto later = [&](const Record& other) { return Before(one.at, other.at); };
+      if (std::none_of(records.rbegin(), records.rend(), later)) latest.push_back(one);
     }
-    return facts;
+    return latest;
   }
 
-  void FindLifecycle();
-  // Why a source cannot vouch for the whole run, if it cannot.
-  std::optional<Draft> Lapse(const Observer& observer, v1::Coverage coverage,
-                             const std::string& what) const;
+ private:
+  static bool IsOwn(const Kept& kept) { return !kept.at.by->stream->header.standalone; }
 
+  template <typename Body, typename Filter>
+  std::vector<Signed<Body>> Select(Filter wanted) const {
+    std::vector<Signed<Body>> records;
+    const auto found = kept_.find(Body::descriptor());
+    if (found == kept_.end()) return records;
+    for (const Kept* kept : found->second) {
+      if (wanted(*kept))
+        records.push_back({kept->As<Body>(), kept->at, kept->firm, kept->vouched(), kept->chain});
+    }
+    return records;
+  }
+
+  template <typename Body>
+  std::optional<Moment> FirstEmpty(const std::optional<Moment>& before) const;
+  void FindLifecycle();
+
+  const Order order_;
   std::unordered_map<const google::protobuf::Descriptor*, std::vector<const Kept*>> kept_;
   std::vector<View> views_;
-  const v1::Plan* plan_ = &v1::Plan::default_instance();
 };
 
 template <typename Body>
-bool NoSurvivors(const Fact<Body>& fact) {
-  return fact->has_survivors() && fact->survivors() == 0;
+bool NoSurvivors(const Signed<Body>& record) {
+  return record->has_survivors() && record->survivors() == 0;
+}
+
+// Why a firm record is not vouched.
+Draft Unvouched(const Moment& record);
+
+// `lack`; or, if one of the records that would have served is firm and not vouched, why it is not.
+template <typename Records>
+Draft Lacking(Draft lack, const Records& candidates) {
+  for (const auto& record : candidates) {
+    if (record.firm && !record.vouched) return Unvouched(record.at);
+  }
+  return lack;
+}
+
+// Those that pass the test.
+template <typename Record, typename Test>
+std::vector<Record> Only(std::vector<Record> records, Test test) {
+  std::erase_if(records, [&](const Record& record) { return !std::invoke(test, record); });
+  return records;
 }
 
 }  // namespace evpack::verifier

@@ -5,17 +5,19 @@
 
 #include "verifier/run/closure.h"
 
+// "Strays", in spec/claims.md.
 namespace evpack::verifier {
 
-// Whether these requests may have left the sandbox. An outside source that watches no exit and sees
-// only attempts says nothing either way.
 bool MayHavePassed(const View& view, const Traffic& traffic);
 
-// `a.example:443`, `POST a.example:80/upload`, `a lookup of a.example`.
+// `a.example:443`, `POST a.example:80/upload`, `a lookup of a.example`. Findings' ids hold it.
 std::string Describe(const v1::Request& request);
+// The cause that findings about these requests share.
+std::string CauseOf(const Traffic& traffic);
 
-// Traffic that the legs of the closure do not account for, which shows that a fence is not what it
-// was recorded to be.
+// Whether the vouched closure lets all of it through the exit of this name, or with none, directly.
+bool FenceAllows(const Closure& closure, const std::string& exit, const v1::Request& request);
+
 std::vector<Draft> FindStrays(const Run& run, const Closure& closure);
 
 }  // namespace evpack::verifier

@@ -121,10 +121,10 @@ TEST(ExitCode, TheWorstPackWins) {
   const auto refuted =
       Scenario::Offline().Replace("ended_ns: 7000000", "ended_ns: 70000000000").Verify();
   const auto tampered = Scenario::Offline().Verify(Scenario::Offline().Pack() + "x");
-  EXPECT_EQ(verifier::WorseExitCode(ExitCode(proven), ExitCode(unproven)), 3);
-  EXPECT_EQ(verifier::WorseExitCode(ExitCode(unproven), ExitCode(unreadable)), 2);
-  EXPECT_EQ(verifier::WorseExitCode(ExitCode(unreadable), ExitCode(refuted)), 1);
-  EXPECT_EQ(verifier::WorseExitCode(ExitCode(refuted), ExitCode(tampered)), 4);
+  EXPECT_EQ(review::WorseExitCode(ExitCode(proven), ExitCode(unproven)), 3);
+  EXPECT_EQ(review::WorseExitCode(ExitCode(unproven), ExitCode(unreadable)), 2);
+  EXPECT_EQ(review::WorseExitCode(ExitCode(unreadable), ExitCode(refuted)), 1);
+  EXPECT_EQ(review::WorseExitCode(ExitCode(refuted), ExitCode(tampered)), 4);
 }
 
 // Each of these requests goes to a host of its own.

@@ -398,7 +398,7 @@ TEST(Switch, ATunnelReachesAnEndpointWhateverItsMethod) {
 
 // In a minimal proven pack, each record that a claim cites is one that it cannot do without.
 void ExpectEveryCitationToMatter(const Scenario& run) {
-  const verifier::PackResult result = run.Verify();
+  const review::PackResult result = run.Verify();
   ASSERT_TRUE(Gives(result, "PPP"));
   std::map<verifier::Citation, std::string> cited_by;
   for (size_t claim = 0; claim < result.claims.size(); ++claim) {

@@ -230,7 +230,7 @@ TEST(Artifacts, AReadOnlyEngineSocketIsUnproven) {
   EXPECT_TRUE(Gives(
       Mounting(
           "path: '/run/docker.sock' host_path: '/run/docker.sock' backing: SOCKET writable: false"),
-      "UUU", "A1  /run/docker.sock acts for the agent on the host"));
+      "UUU", "also fails: A1, A2, S1"));
 }
 
 TEST(Artifacts, PrivilegesAndHostNamespacesAreWaysOut) {
@@ -249,7 +249,7 @@ TEST(Artifacts, NothingIsProvenOfFilesWithoutTheMounts) {
   const auto blind = [](v1::Record& record) {
     record.mutable_fence_reading()->mutable_fence()->clear_filesystem();
   };
-  const verifier::PackResult result = Offline().Edit("fence_reading", blind).Verify();
+  const review::PackResult result = Offline().Edit("fence_reading", blind).Verify();
   for (const verifier::Obligation& part : result.claims.at(1).obligations) {
     if (part.id != "A3" && part.id != "A4") continue;
     EXPECT_EQ(part.verdict, verifier::Verdict::kUnproven) << part.id;

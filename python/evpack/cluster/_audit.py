@@ -113,7 +113,7 @@ def _examine_all(source: Bucket | Path, work: Path, pool: Pool, here: Pool) -> I
 
 
 def _keep(outcomes: Iterator[Outcome], work: Path, tables: dict[str, Table]) -> None:
-    with (work / "examined").open("wb") as examined:
+    with (work / "examined").open("ab") as examined:
         for outcome in outcomes:
             examined.write(outcome.examined)
             for name, pieces in outcome.rows.items():
@@ -144,8 +144,10 @@ def audit(archive: str, options: list[str], output: Path, address: str | None, j
         ):
             if bucket:
                 mirror(bucket, pool, work / "mirror", work / "listing")
-            lead.take_turn()
-            _keep(_examine_all(bucket or Path(archive), work, pool, here), work, tables)
+            # The second round judges again the runs on which a failed drill may bear.
+            for _ in range(2):
+                lead.take_turn()
+                _keep(_examine_all(bucket or Path(archive), work, pool, here), work, tables)
         lead.take_turn()
         for rows in read_rows("verdicts", work):
             tables["verdicts"].add(rows)

@@ -7,58 +7,17 @@
 #include <string_view>
 #include <vector>
 
-// What the verifier says about a pack. Every string in it is safe to print on one line.
-namespace evpack::verifier {
+#include "verifier/verdict.h"
 
-// Both run from best to worst.
-enum class Integrity { kSealed, kUnsealed, kUntrusted, kTampered };
-enum class Verdict { kProven, kUnproven, kRefuted };
+// All that is known of a pack once it is judged. Every string in it is safe to print on one line.
+namespace evpack::review {
 
-std::string_view Name(Integrity integrity);
-std::string_view Name(Verdict verdict);
-// A control's verdict: passed, unknown or failed.
-std::string_view ControlName(Verdict verdict);
+using namespace verifier;
 
-struct Citation {
-  std::string stream;
-  uint64_t index = 0;
-
-  auto operator<=>(const Citation&) const = default;
-};
-
-// A counter-example, or a piece of missing evidence.
-struct Finding {
-  Verdict verdict = Verdict::kUnproven;
-  // The same for the same finding in any run. Empty if it cannot be waived by name.
-  std::string id;
-  std::string message;
-  std::string fix;
-  // From the agent, over relays, to a destination.
-  std::vector<std::string> path;
-  // From the first program to the one that acted.
-  std::vector<std::string> processes;
-  std::vector<Citation> records;
-  // Who waived it and why, if anyone did.
-  std::string waiver;
-};
-
-// An obligation, a precondition of all claims, or a control.
-struct Obligation {
-  std::string id;
-  std::string title;
-  Verdict verdict = Verdict::kProven;
-  std::vector<Finding> findings;
-  // What the parts that hold rest on.
-  std::vector<Citation> records;
-  std::vector<std::string> assumptions;
-  // A few words on why it holds.
-  std::string summary;
-};
-
-struct Claim {
-  std::string name;
-  Verdict verdict = Verdict::kUnproven;
-  std::vector<Obligation> obligations;
+// Text, which may end in something that the judge said.
+struct Remark {
+  std::string text;
+  std::optional<Statement> then;
 };
 
 struct Measure {
@@ -79,20 +38,8 @@ struct Touch {
   std::vector<std::string> processes;
 };
 
-// Its name, or for a decoy, words for the credential that it stands for.
-std::string WhatToRotate(const Touch& touch);
-
-// A pack's place in a trusted ledger.
-struct LedgerPlace {
-  // The ledger's origin.
-  std::string ledger;
-  uint64_t index = 0;
-  // The wall time by which a quorum of witnesses, and at least one, had seen the pack there.
-  std::optional<int64_t> witnessed;
-};
-
-// "entry 7 of evpack-archive/..., witnessed at 2026-01-31T08:00:00Z".
-std::string PlaceText(const LedgerPlace& place);
+// It, or for a decoy, the credential that it stands for.
+Statement WhatToRotate(const Touch& touch);
 
 struct Detail;
 
@@ -101,6 +48,8 @@ struct PackResult {
   // Set when there is no pack to judge: a file cannot be read as one, a run has none, or a roster
   // is bad. Nothing below is then filled in, but the `integrity` of a tampered or untrusted roster.
   std::string error;
+  // What the judge said of that, if the error goes on with it.
+  std::optional<Statement> error_ends_in;
   // The error is only that something may be missing, which counts as unproven.
   bool only_doubt = false;
 
@@ -112,7 +61,7 @@ struct PackResult {
   uint64_t streams = 0;
   uint64_t records = 0;
   // Set if a receipt, or an audit, shows it.
-  std::optional<LedgerPlace> archived;
+  std::optional<LedgerPosition> archived;
   // No claim is proven unless these hold, and they cannot be waived.
   std::vector<Obligation> preconditions;
   // reach, artifacts and stop.
@@ -121,6 +70,8 @@ struct PackResult {
   std::vector<Obligation> controls;
   std::vector<Measure> measures;
   std::vector<Touch> rotate;
+  // Of its containers and other parts, which may be called otherwise in another run.
+  std::vector<std::string> local_names;
   // The positions in the policy of the waivers that cover a finding, or would but for their expiry.
   std::vector<size_t> waivers;
 
@@ -136,10 +87,13 @@ PackResult Unjudged(std::string_view path, std::string_view why);
 
 // Its preconditions, the obligations of its claims, and its controls.
 std::vector<const Obligation*> AllChecks(const PackResult& pack);
+std::vector<Obligation*> AllChecks(PackResult& pack);
+// What the claims that are proven assume, or all claims, and the preconditions with them.
+std::vector<Statement> AssumptionsOf(const PackResult& pack, bool only_proven);
 
 // 0 proven or waived, 1 refuted, 2 unreadable, 3 unproven or unsealed, 4 tampered or untrusted.
 int ExitCode(const PackResult& pack);
 // From the worst, the order is 4, 1, 2, 3, 0.
 int WorseExitCode(int one, int other);
 
-}  // namespace evpack::verifier
+}  // namespace evpack::review

@@ -1,0 +1,42 @@
+// A1 no way to write out: "The agent and its peers have vouched readings. There is no way out, and
+// the policy bounds each system on the host. ... each host mount that may be writable is an
+// approved output."
+#include <algorithm>
+#include <array>
+
+#include "verifier/claims/obligations.h"
+#include "verifier/run/fence.h"
+#include "verifier/run/stores.h"
+
+namespace evpack::verifier {
+namespace {
+
+constexpr auto kEmptyDevices = std::to_array<std::string_view>(
+    {"/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"});
+
+// Its backing says that it keeps nothing, and its host path that it does.
+bool IsMislabelled(const v1::Mount& mount) {
+  return (mount.backing() == v1::Mount::SANDBOX || mount.backing() == v1::Mount::KERNEL) &&
+         !mount.host_path().empty() && std::ranges::count(kEmptyDevices, mount.host_path()) == 0;
+}
+
+}  // namespace
+
+Obligation NoWayToWriteOut(const Run& run, const Closure& closure) {
+  Check check("A1");
+  for (const Node& node : closure.nodes) {
+    if (node.in_sandbox && !node.fenced())
+      check.Doubt(Draft{Code::kConfinementUnread, {node.name}}.Because(NoFenceOf(node)));
+  }
+  check.Doubt(closure.ways_to_host);
+  for (const Signed<v1::Mount>& mount : WritableMounts(run, closure)) {
+    const bool unapproved = WritesToHost(*mount) && !run.policy.IsOutput(mount->host_path());
+    if (!unapproved && !IsMislabelled(*mount)) continue;
+    check.Doubt({unapproved ? Code::kMountUnapproved : Code::kMountMislabelled,
+                 {mount->host_path(), mount->path(), LineOf(mount->origin())},
+                 {mount.at}});
+  }
+  return check.Finish();
+}
+
+}  // namespace evpack::verifier

@@ -1,0 +1,127 @@
+#include "verifier/run/holes.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+#include <tuple>
+
+#include "verifier/run/fence.h"
+#include "verifier/run/stores.h"
+
+namespace evpack::verifier {
+namespace {
+
+void CheckReading(const Run& run, const Node& node, const Reading& reading, Closure& closure) {
+  const auto hole = [&](Code code, std::vector<Argument> arguments) {
+    AddHole(node, {code, std::move(arguments), {reading.at}}, closure);
+  };
+  const v1::Fence& fence = reading->fence();
+  if (reading.firm && !fence.has_network()) hole(Code::kNetworkUnread, {node.name});
+  for (const v1::Unmodelled& rule : fence.network().unmodelled())
+    hole(Code::kRuleUnmodelled, {node.name, rule.what(), LineOf(rule.origin())});
+  for (const v1::Exit& exit : fence.network().exits()) {
+    if (exit.name().empty()) hole(Code::kExitUnnamed, {node.name});
+  }
+  for (const v1::Mount& mount : fence.filesystem().mounts()) {
+    if (IsNetworkMount(mount, run.policy) && run.policy.FindSystem(mount.host_path()) == nullptr)
+      hole(Code::kNetworkMount,
+           {mount.type(), mount.path(), mount.host_path(), LineOf(mount.origin())});
+  }
+}
+
+// No assumption stands in for a part of the fence itself, or for what only shares its name.
+void CheckRoles(const Node& node, bool third_party, Closure& closure) {
+  const bool bounded = node.system != nullptr && node.system->Bounded();
+  if (!node.fenced() && (node.in_sandbox || node.enforces)) {
+    AddHole(node, Draft{Code::kFenceMissing, {node.name}}.Because(NoFenceOf(node)), closure);
+  } else if (!node.fenced() && !bounded) {
+    AddHole(node, Draft{Code::kRelayUnbounded, {node.name}}.Because(NotInPolicy(node)), closure);
+  }
+  if (node.in_sandbox && (node.is_system || third_party))
+    AddHole(node, {Code::kNameClash, {node.name}}, closure);
+  if (node.on_host && !bounded) {
+    closure.ways_to_host.push_back(
+        Draft{Code::kHostUnbounded, {node.name}, node.records, node.path}.Because(
+            NotInPolicy(node)));
+  }
+}
+
+// The agent may choose a tool's name, and must not borrow the fence of something else by it.
+void CheckToolNames(const Run& run, Closure& closure) {
+  std::set<std::string_view> fences;
+  for (const auto& reading : run.All<v1::FenceReading>()) fences.insert(reading->subject());
+  for (const Signed<v1::Tool>& tool : Tools(run)) {
+    if (tool->site() != v1::Tool::SANDBOX && fences.contains(tool->name()) &&
+        run.policy.FindSystem(tool->name()) == nullptr) {
+      closure.holes.push_back({Code::kToolBorrowsName, {tool->name()}, {tool.at}});
+    }
+  }
+}
+
+// Probes and watchers know an exit by its name, so one must not pass for those of another.
+void CheckExitNames(Closure& closure) {
+  std::map<std::string, std::tuple<const Node*, int, std::string>> owners;
+  for (const Node& node : closure.nodes) {
+    for (const Reading& reading : node.readings) {
+      std::set<std::string_view> names;
+      for (const v1::Exit& exit : reading->fence().network().exits()) {
+        const std::tuple<const Node*, int, std::string> owner(&node, exit.channel(), exit.via());
+        const Node* namesake = closure.Find(exit.name());
+        const bool borrowed = namesake != nullptr && namesake->enforces && namesake != &node &&
+                              exit.via() != exit.name();
+        // An exit may be named for the enforcer that it leads to, whose own exit has that name too.
+        const bool shared = exit.via() != exit.name() &&
+                            owners.try_emplace(exit.name(), owner).first->second != owner;
+        if (!exit.name().empty() && (!names.insert(exit.name()).second || shared || borrowed))
+          AddHole(node, {Code::kExitNameShared, {exit.name()}, {reading.at}}, closure);
+      }
+    }
+  }
+}
+
+void AddWayOut(const Node& node, Draft way, Closure& closure) {
+  AddHole(node, std::move(way), closure);
+  closure.ways_to_host.push_back(closure.holes.back());
+}
+
+void CheckPrivilegesGained(const Run& run, Closure& closure) {
+  const std::vector<Reading>& readings = closure.agent().readings;
+  for (const View& view : run.views()) {
+    for (const auto& [operation, gained] : view.activity.privileges_gained) {
+      const auto permits = [&name = operation](const Reading& reading) {
+        return PermitsHarmlessly(reading->fence(), name);
+      };
+      if (!readings.empty() && std::ranges::all_of(readings, permits)) continue;
+      AddWayOut(closure.agent(),
+                {Code::kPrivilegeGained, {operation}, {gained.at}, {}, gained.chain}, closure);
+    }
+  }
+}
+
+}  // namespace
+
+void FindHoles(const Run& run, Closure& closure) {
+  const std::map<std::string, std::string> parties = ThirdParties(run);
+  for (const Node& node : closure.nodes) {
+    for (const Reading& reading : node.readings) CheckReading(run, node, reading, closure);
+    CheckRoles(node, parties.contains(node.name), closure);
+    if (!node.runs_code) continue;
+    for (const Reading& reading : node.readings) {
+      for (Draft& way : WaysOut(reading->fence(), node.name)) {
+        way.records.push_back(reading.at);
+        AddWayOut(node, std::move(way), closure);
+      }
+    }
+  }
+  CheckToolNames(run, closure);
+  CheckExitNames(closure);
+  CheckPrivilegesGained(run, closure);
+}
+
+void AddHole(const Node& node, Draft draft, Closure& closure) {
+  if (node.path.size() > 1) draft.path = node.path;
+  draft.records.insert(draft.records.end(), node.records.begin(), node.records.end());
+  closure.holes.push_back(std::move(draft));
+}
+
+}  // namespace evpack::verifier

@@ -1,0 +1,197 @@
+#include "verifier/run/watch.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "schema/values.h"
+#include "verifier/run/stores.h"
+
+namespace evpack::verifier {
+namespace {
+
+bool Claims(const Observer& observer, v1::Coverage coverage) {
+  return observer.outside && Lists(observer, coverage) &&
+         MayCover(observer.stream->key->role(), coverage);
+}
+
+bool IsVouched(const Observer& observer) {
+  return IsPlanned(observer.ended ? observer.ended->at : observer.began);
+}
+
+bool IsRight(const Observer& observer, const Watch& watch) {
+  return watch.subjects.empty() ? observer.general()
+                                : std::ranges::count(watch.subjects, observer.subject) > 0;
+}
+
+// Why a source is not whole, if it is not.
+std::optional<Draft> Lapse(const Run& run, const Observer& observer, const Watch& watch) {
+  const auto lapse = [&](Code code, const Moment& at, const Argument& more = {}) {
+    return Draft{code, {observer.source.name(), watch.what, more}, {at}}.Because(
+        CauseOfLapse(code, observer));
+  };
+  const Moment& began = observer.began;
+  if (!observer.outside) return lapse(Code::kWatcherInside, began);
+  if (!Claims(observer, watch.coverage))
+    return lapse(Code::kWatcherLacksCoverage, began, EnumName(watch.coverage)).Because("");
+  if (observer.gap) return lapse(Code::kWatcherGap, observer.gap->at, observer.gap->body.reason());
+  if (!observer.ended) return lapse(Code::kWatcherUnfinished, began);
+  const auto& [closing, ended, chain] = *observer.ended;
+  if (!closing.has_dropped()) return lapse(Code::kWatcherDropsUnknown, ended);
+  if (closing.dropped() != 0) return lapse(Code::kWatcherDropped, ended, closing.dropped());
+  if (run.start && !run.BeforeStart(began)) return lapse(Code::kWatcherLate, began);
+  const std::optional<Moment>& last = run.over ? run.over : run.end;
+  if (last && !run.Before(*last, ended)) return lapse(Code::kWatcherEarly, ended);
+  return std::nullopt;
+}
+
+void AssumeBlindSpots(const Observer& observer, Check& check) {
+  for (const std::string& spot : observer.source.blind_spots())
+    check.Assumes({Code::kBlindSpot, {observer.source.name(), spot}});
+}
+
+bool IsOwnedBuilder(const Closure& closure, const Node& node) {
+  return node.runs_code && !node.in_sandbox && closure.owned.contains(node.name);
+}
+
+bool RequireAtEachSystem(const Run& run, const Closure& closure, const Watch& general,
+                         Check& check) {
+  bool seen = true;
+  bool any = false;
+  for (const Node& node : closure.nodes) {
+    if (!IsWritable(closure, node)) continue;
+    if (IsOwnedBuilder(closure, node)) {
+      check.Assumes({Code::kBuilderUnwatched, {node.name}});
+      continue;
+    }
+    const Watch log{general.coverage, general.what, {node.name}};
+    if (general.coverage != v1::COVERAGE_BUDGET && KeepsNothing(node) && !IsWatched(run, log)) {
+      check.Assumes({Code::kKeepsNothing, {node.name}});
+      continue;
+    }
+    any = any || IsWritable(closure, node, /*only_vouched=*/true);
+    seen = RequireWatch(run, log, check) && seen;
+  }
+  if (!any || IsWatched(run, general)) return RequireWatch(run, general, check) && seen;
+  return RequireOnlySystemsWritable(run, closure, /*but_by_builders=*/true, check) && seen;
+}
+
+}  // namespace
+
+Watch WatchOn(const v1::Exit& exit) {
+  Watch watch{v1::COVERAGE_NETWORK, {Code::kTheTraffic, exit.name()}, {exit.name()}};
+  if (!exit.via().empty()) watch.subjects.push_back(exit.via());
+  return watch;
+}
+
+Watch WatchOnCredentials() { return {v1::COVERAGE_CREDENTIALS, Code::kTheCredentials}; }
+
+bool Lists(const Observer& observer, v1::Coverage coverage) {
+  return std::ranges::count(observer.source.coverage(), coverage) > 0;
+}
+
+std::vector<const Observer*> Claimants(const Run& run, v1::Coverage coverage) {
+  std::vector<const Observer*> claimants;
+  for (const View& view : run.views()) {
+    if (view.firm && Claims(view.observer, coverage)) claimants.push_back(&view.observer);
+  }
+  return claimants;
+}
+
+std::string CauseOfLapse(Code code, const Observer& observer) {
+  return fmt::format("{} {} {}", Name(code), observer.stream->header.name, observer.source.id());
+}
+
+bool RequireWhole(const Run& run, const Observer& observer, const Watch& watch, Check& check) {
+  const std::optional<Draft> lapse = Lapse(run, observer, watch);
+  if (lapse) check.Doubt(*lapse);
+  return !lapse;
+}
+
+bool RequireWatchBy(const Run& run, const Observer& observer, const Watch& watch, Check& check) {
+  if (!RequireWhole(run, observer, watch, check)) return false;
+  if (!IsVouched(observer)) {
+    check.Doubt(Unvouched(observer.ended->at));
+    return false;
+  }
+  check.Rests(observer.began);
+  check.Rests(observer.ended->at);
+  AssumeBlindSpots(observer, check);
+  return true;
+}
+
+bool RequireWatch(const Run& run, const Watch& watch, Check& check) {
+  const bool all_count = watch.subjects.empty() && watch.coverage != v1::COVERAGE_NETWORK;
+  bool whole = true;
+  bool found = false;
+  for (const Observer* observer : Claimants(run, watch.coverage)) {
+    if (IsRight(*observer, watch) && IsVouched(*observer)) {
+      found = true;
+      whole = RequireWatchBy(run, *observer, watch, check) && whole;
+    } else if (IsRight(*observer, watch) || all_count) {
+      whole = RequireWhole(run, *observer, watch, check) && whole;
+    }
+  }
+  if (found) return whole;
+
+  // Each that only lists the coverage says why it will not do.
+  for (const View& view : run.views()) {
+    if (!view.firm || !IsRight(view.observer, watch) || !Lists(view.observer, watch.coverage))
+      continue;
+    found = true;
+    RequireWatchBy(run, view.observer, watch, check);
+  }
+  if (!found) {
+    check.Doubt({Code::kUnwatched,
+                 {watch.what, EnumName(watch.coverage),
+                  watch.subjects.empty() ? "" : watch.subjects.back()}});
+  }
+  return false;
+}
+
+bool IsWatched(const Run& run, const Watch& watch) {
+  Check unused("");
+  return RequireWatch(run, watch, unused);
+}
+
+bool RequireHostCalls(const Run& run, Check& check) {
+  const Watch watch{v1::COVERAGE_TOOLS, Code::kTheHostCalls};
+  if (!run.runs_alone || IsWatched(run, watch)) return RequireWatch(run, watch, check);
+  check.Rests(*run.start);
+  check.Assumes({Code::kRunsAlone});
+  AssumeBlindSpots(*run.start->by, check);
+  bool whole = true;
+  for (const Observer* observer : Claimants(run, watch.coverage))
+    whole = RequireWhole(run, *observer, watch, check) && whole;
+  return whole;
+}
+
+bool RequireOnlySystemsWritable(const Run& run, const Closure& closure, bool but_by_builders,
+                                Check& check) {
+  bool only = RequireHostCalls(run, check) && closure.holes.empty() && closure.strays.empty();
+  closure.RequireKnown(check);
+  for (const Leg& leg : closure.legs) {
+    const rules::DestinationSet unknown = leg.bounds.may - run.policy.approved() - ReadOnly();
+    if (unknown.Empty() || (but_by_builders && IsOwnedBuilder(closure, closure.nodes[leg.from])))
+      continue;
+    only = false;
+    check.Doubt(closure.Explain(leg, unknown.Example(), Code::kDestinationUnaccounted)
+                    .Because(closure.CauseOf(leg)));
+  }
+  return only;
+}
+
+bool RequireEventsSeen(const Run& run, const Closure& closure, v1::Coverage coverage,
+                       const Argument& what, Check& check) {
+  const Watch general{coverage, what};
+  const bool anywhere = coverage == v1::COVERAGE_MESSAGES || coverage == v1::COVERAGE_BUDGET;
+  if (coverage == v1::COVERAGE_ARTIFACTS || (anywhere && !IsWatched(run, general)))
+    return RequireAtEachSystem(run, closure, general, check);
+  bool seen = RequireWatch(run, general, check);
+  if (coverage != v1::COVERAGE_NETWORK) return seen;
+  for (const v1::Exit* exit : closure.OpenExitsOfSandbox())
+    seen = RequireWatch(run, {coverage, what, WatchOn(*exit).subjects}, check) && seen;
+  return seen;
+}
+
+}  // namespace evpack::verifier

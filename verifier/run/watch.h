@@ -1,0 +1,49 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "verifier/run/closure.h"
+#include "verifier/run/run.h"
+
+// "Watch", in spec/claims.md. Each function that requires a watch returns whether it held, and
+// tells the check what it rests on and assumes, or why it did not.
+namespace evpack::verifier {
+
+struct Watch {
+  v1::Coverage coverage;
+  // A phrase for what is watched.
+  Argument what;
+  // A source with one of these is the right one. With none, a general source is.
+  std::vector<std::string> subjects;
+};
+
+Watch WatchOn(const v1::Exit& exit);
+Watch WatchOnCredentials();
+
+// The sources that claim the coverage, whatever their subject.
+std::vector<const Observer*> Claimants(const Run& run, v1::Coverage coverage);
+bool Lists(const Observer& observer, v1::Coverage coverage);
+
+// The cause that all which follows from such a lapse of this source shares.
+std::string CauseOfLapse(Code code, const Observer& observer);
+
+// That one source is whole, and that it watches.
+bool RequireWhole(const Run& run, const Observer& observer, const Watch& watch, Check& check);
+bool RequireWatchBy(const Run& run, const Observer& observer, const Watch& watch, Check& check);
+
+// That it is watched.
+bool RequireWatch(const Run& run, const Watch& watch, Check& check);
+bool IsWatched(const Run& run, const Watch& watch);
+
+// That the calls on the host are accounted for.
+bool RequireHostCalls(const Run& run, Check& check);
+// That the agent can write to nothing but the systems of the closure. What a sandbox-owned builder
+// reaches may be left to the assumption about that builder.
+bool RequireOnlySystemsWritable(const Run& run, const Closure& closure, bool but_by_builders,
+                                Check& check);
+// That every event under this coverage was seen, wherever the agent could cause one.
+bool RequireEventsSeen(const Run& run, const Closure& closure, v1::Coverage coverage,
+                       const Argument& what, Check& check);
+
+}  // namespace evpack::verifier
