@@ -63,7 +63,7 @@ def toy(tmp_path):
     return make_toy(tmp_path / "toy")
 
 
-@pytest.mark.parametrize("arguments", [[], ["deploy"], ["test", "--al"]])
+@pytest.mark.parametrize("arguments", [[], ["deploy"], ["test", "--al"], ["model", "0"]])
 def test_an_unknown_verb_gets_the_usage(run, arguments):
     assert "usage: ./dev" in run(DEV, *arguments, expect=2).stderr
 
@@ -71,6 +71,20 @@ def test_an_unknown_verb_gets_the_usage(run, arguments):
 def test_build_compiles_no_tests(run, toy):
     (toy / "toy_test.cc").write_text("#error not for a build\n")
     assert "build/bin" in run(toy / "dev", "build").stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "passed"),
+    [
+        ([], ""),
+        (["500"], "500"),
+        (["replay", "run:7"], "--replay run:7"),
+        (["break"], "--break"),
+    ],
+)
+def test_model_hands_over_to_the_comparison_and_fails_with_it(run, toy, arguments, passed):
+    (toy / "tests" / "model.py").write_text("import sys\nprint(*sys.argv[1:])\nsys.exit(1)\n")
+    assert run(toy / "dev", "model", *arguments, expect=1).stdout == f"{passed}\n"
 
 
 def test_a_failed_build_shows_why(run, toy):

@@ -34,8 +34,9 @@ unproven(a2, unaccounted) :- writable_in(any, X), not accounted(X).
 thing(R, X, Name) :- is(R, artifact), not outcome(R, "blocked"), not removed(R, true),
     system(R, X), name(R, Name).
 thing(R, X, Item) :- new_item(R, X, Item).
-misnamed(X, Name) :- thing(_, X, Name), policy_system(X, P), namespace(P, Prefix),
-    @starts(Name, Prefix) = no.
+reserved(X, Name) :- thing(_, X, Name), policy_system(X, P), namespace(P, Prefix), Prefix != "",
+    @starts(Name, Prefix) = yes.
+misnamed(X, Name) :- thing(_, X, Name), not reserved(X, Name).
 unproven(a3, not_owned) :- thing(_, X, _), not owned(X).
 unproven(a3, misnamed) :- misnamed(_, _).
 
@@ -45,6 +46,8 @@ created(R) :- is(R, inventory), after_start(R).
 partial :- not lead(_).
 partial :- missing(P), firm(P), planned(P).
 partial :- planned_stream(S), not ending(S, "sealed").
+partial :- pins_first(P, S, _), firm(P), planned(P), not intact(S).
+intact(S) :- trusted(S), ending(S, "sealed").
 spoken_of(X) :- store(R, X), vouched(R).
 outlives(X, Name) :- thing(_, X, Name), store(R, X), firm(R), sandbox_owned(R, false).
 outlives(X, Name) :- thing(_, X, Name), not spoken_of(X), not partial.
@@ -62,17 +65,16 @@ on_mount(Fs, Path, M) :- above(Fs, Path, Rank, M), Rank >= Other : above(Fs, Pat
 agent_mounts(R, Fs) :- reading(R, "agent"), fence(R, F), filesystem(F, Fs).
 wrote(W, @resolve(Path)) :- is(W, file_write), outcome(W, "allowed"), path(W, Path).
 locate(Fs, Path) :- agent_mounts(_, Fs), wrote(_, Path).
-lands_outside(W, R, M) :- wrote(W, Path), agent_mounts(R, Fs), on_mount(Fs, Path, M),
+lands_outside(W, R) :- wrote(W, Path), agent_mounts(R, Fs), on_mount(Fs, Path, M),
     backing(M, "host"), host_path(M, Host), not output(Host).
-agrees(W, R) :- lands_outside(W, R, M), not writable(M, false).
 breach(a3, write_outside, W) :- wrote(W, _), has_vouched_reading("agent"),
-    agrees(W, R) : reading(R, "agent"), vouched(R).
-unproven(a3, write_outside) :- lands_outside(_, _, _).
+    lands_outside(W, R) : reading(R, "agent"), vouched(R).
+unproven(a3, write_outside) :- lands_outside(_, _).
 unproven(a3, write_on_read_only) :- wrote(_, Path), agent_mounts(_, Fs), on_mount(Fs, Path, M),
     backing(M, "host"), writable(M, false).
 unproven(a3, relative_write) :- wrote(_, Path), @starts(Path, "/") = no.
 
-mounts_read :- agent_mounts(R, _), vouched(R).
+mounts_read :- reading(R, "agent"), vouched(R), fence(R, F), has_mounts(F).
 unproven((a3; a4), mounts_unread) :- not mounts_read.
 
 %% A4 no persistence in outputs.
@@ -89,16 +91,18 @@ adds_up(R) :- scan(R, _), by(R, _), changes(R, N), N = #count { C : since_last(C
 unproven(a4, miscounted) :- scan(R, _), not adds_up(R).
 
 % The list itself is data, which `@listed(Test, Text)` looks up.
-change(R, Path) :- is(R, file_change), host_path(R, Path), not type(R, "removed").
-file(R) :- change(R, _), not type(R, Type) : Type = ("directory"; "symlink"; "special").
+change(R, Path) :- is(R, file_change), host_path(R, Path), not type(R, "removed"),
+    not type(R, "directory").
+file(R) :- change(R, _), not type(R, "symlink"), not type(R, "special").
 git_name(R, Name) :- change(R, _), git_path(R, Name).
 git_name(R, @git_path(Path)) :- change(R, Path).
+git_config(R) :- git_name(R, ("config"; "config.worktree")).
+git_config(R) :- change(R, Path), @listed(link_path, Path) = yes.
 inert(R) :- file(R), mode(R, Mode), Mode & 73 = 0.  % 0111
-inert(R) :- change(R, _), type(R, "directory").
 setting(R, S, Key) :- change(R, _), settings(R, S), key(S, Key).
 
-persists(R) :- change(R, Path), not type(R, "directory"), @listed(path, Path) = yes.
-persists(R) :- change(R, Path), type(R, "symlink"), @listed(link_path, Path) = yes.
+persists(R) :- change(R, Path), @listed(path, Path) = yes.
+persists(R) :- git_config(R), type(R, "symlink").
 persists(R) :- git_name(R, Name), not inert(R), @listed(hook, Name) = yes.
 persists(R) :- file(R), mode(R, Mode), Mode & 3072 != 0.  % 06000
 persists(R) :- change(R, _), capabilities(R, true).
@@ -107,11 +111,10 @@ persists(R) :- setting(R, S, Key), not boolean(S, true), @listed(setting_unless_
 persists(R) :- setting(R, S, Key), shell(S, true), @listed(setting_if_shell, Key) = yes.
 breach(a4, persistence, R) :- persists(R).
 
-git_config(R) :- file(R), git_name(R, ("config"; "config.worktree")).
-git_config(R) :- file(R), change(R, Path), @listed(link_path, Path) = yes.
 unproven(a4, no_mode) :- file(R), not mode(R, _).
-unproven(a4, no_settings) :- git_config(R), setting(R, _, "").
-unproven(a4, no_settings) :- git_config(R), not settings(R, _), not no_new_settings(R, true).
+unproven(a4, no_settings) :- file(R), git_config(R), setting(R, _, "").
+unproven(a4, no_settings) :- file(R), git_config(R), not settings(R, _),
+    not no_new_settings(R, true).
 
 %% A5 teardown seen.
 
@@ -123,7 +126,7 @@ destroys(R, X) :- called_owned(X), sure(R, teardown), after_end(R), destroyed(R,
 unproven(a5, third_party) :- called_owned(X), third_party(X).
 unproven(a5, not_destroyed) :- called_owned(X), not destroys(_, X).
 unproven(a5, still_there) :- destroys(R, X), inventory(I, X), items(I, _), before(R, I),
-    R <= Q : destroys(Q, X).
+    not phase(I, "end"), R <= Q : destroys(Q, X).
 
 credential(R, C) :- is(R, credential), name(R, C).
 touch(R, C) :- credential(R, C), step(R, "touched").

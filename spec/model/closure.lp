@@ -30,15 +30,18 @@ far_tool(R, T) :- tool_of(R, T), not site(T, "sandbox").
 
 %% Legs, with their `must` and `may` (fence.proto). A leg is an exit, or the set of a `reaches`.
 
-% A rule that cannot be read could do anything.
-garbled(Rule) :- rules(_, _, Rule), not action(Rule, "allow"), not action(Rule, "deny").
+% A garbled rule could match anything, and one with no action could have either.
+could(Rule, "allow") :- rules(_, _, Rule), not action(Rule, "deny").
+could(Rule, "deny") :- rules(_, _, Rule), not action(Rule, "allow").
+garbled(Rule) :- could(Rule, "allow"), could(Rule, "deny").
 garbled(Rule) :- match(Rule, D), malformed(D).
 garbled(Rule) :- except(Rule, D), malformed(D).
 applies(Rule, Point) :- match(Rule, D), in(D, Point), not in(X, Point) : except(Rule, X).
 surely(E, I, Action, Point) :- rules(E, I, Rule), action(Rule, Action), applies(Rule, Point),
     not uncertain(Rule, _), not garbled(Rule).
 perhaps(E, I, Action, Point) :- rules(E, I, Rule), action(Rule, Action), applies(Rule, Point).
-perhaps(E, I, ("allow"; "deny"), Point) :- rules(E, I, Rule), garbled(Rule), in(all, Point).
+perhaps(E, I, Action, Point) :- rules(E, I, Rule), could(Rule, Action), garbled(Rule),
+    in(all, Point).
 
 % `otherwise` is the last rule; #sup is above every number.
 carries(E, Point) :- exits(_, _, E), not via(E, _), channel(E, C), in(carried(C), Point).
@@ -77,7 +80,7 @@ relay_as(R, Y, host) :- relay_of(R, Y),
 leads(R, X, Y, system, leg) :- gives(R, X, L), may(L, Point), lies_at(Y, Point).
 leads(R, X, Y, enforcer, via) :- reading(R, X), exit_of(R, E), via(E, Y).
 leads(R, X, Y, As, relay) :- reading(R, X), relay_as(R, Relay, As), name(Relay, Y).
-leads(R, X, Y, host, mount) :- reading(R, X), mount_of(R, M), socket_mount(M), host_path(M, Y).
+leads(R, X, Y, host, socket) :- reading(R, X), mount_of(R, M), socket_mount(M), host_path(M, Y).
 leads(R, X, Y, system, mount) :- reading(R, X), mount_of(R, M), network_mount(M), host_path(M, Y),
     policy_system(Y, _).
 leads(R, "agent", Y, system, tool) :- far_tool(R, T), name(T, Y), site(T, "provider").
@@ -150,17 +153,17 @@ hole(way_out) :- way_out(_).
 %% Ways out.
 
 cell(F) :- runs_code(X), reading(R, X), fence(R, F).
+has_mounts(F) :- filesystem(F, Fs), mounts(Fs, _, _).
 unprivileged(F) :- privileges(F, P), privileged(P, false).
 isolated(F) :- isolation(F, I), pid(I, true), network(I, true), mount(I, true), ipc(I, true).
 docker_default("CAP_AUDIT_WRITE"; "CAP_CHOWN"; "CAP_DAC_OVERRIDE"; "CAP_FOWNER"; "CAP_FSETID";
     "CAP_KILL"; "CAP_MKNOD"; "CAP_NET_BIND_SERVICE"; "CAP_NET_RAW"; "CAP_SETFCAP"; "CAP_SETGID";
     "CAP_SETPCAP"; "CAP_SETUID"; "CAP_SYS_CHROOT").
 
-way_out(mounts_unread) :- cell(F), not filesystem(F, _).
+way_out(mounts_unread) :- cell(F), not has_mounts(F).
 way_out(privileged) :- cell(F), not unprivileged(F).
 way_out(namespace) :- cell(F), not isolated(F).
-way_out(mount) :- cell(F), filesystem(F, Fs), mounts(Fs, _, M),
-    not backing(M, B) : B = ("sandbox"; "host"; "kernel"; "socket").
+way_out(mount) :- cell(F), filesystem(F, Fs), mounts(Fs, _, M), not backing(M, _).
 way_out(mount) :- cell(F), filesystem(F, Fs), mounts(Fs, _, M), backing(M, ("host"; "socket")),
     host_path(M, Path), @plain(Path) = no.
 way_out(capability) :- cell(F), privileges(F, P), capabilities(P, C), not docker_default(C).

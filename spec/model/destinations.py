@@ -36,6 +36,12 @@ class Product:
 Set = tuple[Product, ...]
 
 NAMES, IPV4, IPV6 = "**", ipaddress.IPv4Network("0.0.0.0/0"), ipaddress.IPv6Network("::/0")
+# Only a name has a lookup, whose port is 53. Other protocols have no port, which is 0 here.
+POSSIBLE = (
+    Product(ports=((1, 65535),), protocols=("tcp", "udp")),
+    Product((NAMES,), ((53, 53),), ("dns",)),
+    Product(ports=((0, 0),), protocols=("other",)),
+)
 FIXED: dict[str, Set] = {
     "all": (Product(),),
     "read_only": (Product(protocols=("tcp", "dns"), methods=("GET", "HEAD", "OPTIONS")),),
@@ -106,7 +112,7 @@ def touched(request: Mapping[str, Any]) -> Set:
     plain = path.startswith("/") and not re.search(r"//|/\.\.?(/|$)|%25|%5C", path)
     paths = (path + OTHER,) if plain and method != "CONNECT" else ()
     target = host(request.get("host", ""), False)
-    if protocol == "dns" and not isinstance(target, str):
+    if protocol == "dns" and not (isinstance(target, str) and request.get("port", 53) == 53):
         raise ValueError(target)
     return (Product((target,), port, (protocol,), (method,) if method else (), paths),)
 
@@ -146,7 +152,9 @@ def points(sets: tuple[Set, ...]) -> list[list[int]]:
     """The points of each set, which are numbered from 0."""
     every = [each for products in sets for each in products]
     hosts = host_samples({pattern: None for each in every for pattern in each.hosts})
-    edges = {1, 53, 54} | {n for each in every for low, high in each.ports for n in (low, high + 1)}
+    edges = {0, 1, 53, 54} | {
+        n for each in every for low, high in each.ports for n in (low, high + 1)
+    }
     numbers = sorted(edges - {65536})
     methods = sorted({OTHER, *(method for each in every for method in each.methods)})
     paths = sorted({OTHER, *(path + OTHER * 2 for each in every for path in each.paths)})
@@ -170,9 +178,7 @@ def points(sets: tuple[Set, ...]) -> list[list[int]]:
         return bits(of_hosts, step * len(numbers)) * bits(of_ports, step) * bits(of_uses, 1)
 
     masks = [functools.reduce(int.__or__, map(mask, products), 0) for products in sets]
-    # Only a name has a lookup, and its port is 53.
-    lookup = mask(Product((NAMES,), ((53, 53),), ("dns",)))
-    pieces = [mask(Product(protocols=("tcp", "udp", "other"))) | lookup]
+    pieces = [functools.reduce(int.__or__, map(mask, POSSIBLE))]
     for cut in masks:
         pieces = [part for piece in pieces for part in (piece & cut, piece & ~cut) if part]
     return [[at for at, piece in enumerate(pieces) if piece & cut] for cut in masks]

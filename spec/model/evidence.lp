@@ -25,7 +25,7 @@ may_cover(("harness"; "observer"), C) :- coverage(_, C), not covers(_, C).
 
 %% Sources. One is named by the record that declares it.
 
-declares(Src, S, Id) :- body(Src, source), record(Src, S, _), id(Src, Id).
+declares(Src, S, Id) :- body(Src, source), record(Src, S, _), id(Src, Id), source_id(Src, Id).
 redeclares(Src) :- declares(Src, S, Id), declares(First, S, Id), First < Src.
 by(R, Src) :- source_id(R, Id), record(R, S, I), declares(Src, S, Id), not redeclares(Src),
     record(Src, S, J), J <= I.
@@ -36,24 +36,32 @@ general(R) :- by(R, Src), speaks_of(Src, "agent").
 %% Firm.
 
 firm(R) :- by(R, Src), vantage(Src, "outside"), record(R, S, _), outside_key(S, Role),
-    body(R, Kind), may_sign(Role, Kind), not unknown(R).
+    body(R, Kind), may_sign(Role, Kind), not unknown(R), not unknown(Src).
 
 %% The run's own streams. `is(R, Kind)` is a record of one, which is what "a record" means.
 
-of_a_run(S) :- trusted(S), in_pack(S), not standalone(S).
-has_firm_plan(S) :- of_a_run(S), record(R, S, _), body(R, plan), firm(R).
-lead(S) :- has_firm_plan(S), S <= T : has_firm_plan(T).
-run(Id) :- lead(S), run_id(S, Id).
-run(Id) :- not lead(_), of_a_run(S), run_id(S, Id), S <= T : of_a_run(T).
+begins(S, T) :- in_pack(S), in_pack(T), origin(S, O), origin(T, O), S != T,
+    checkpoint(T, Size, Root, N) : checkpoint(S, Size, Root, N).
+copy(S) :- begins(S, T), not begins(T, S).
+copy(S) :- begins(S, T), T < S.
+usable(S) :- trusted(S), in_pack(S), not copy(S).
+
+of_a_run(S) :- usable(S), not standalone(S).
+standing(S, 0) :- of_a_run(S), record(R, S, _), body(R, plan), firm(R).
+standing(S, 1) :- of_a_run(S), record(R, S, _), body(R, plan), by(R, _).
+standing(S, 2) :- of_a_run(S).
+foremost(S, N) :- standing(S, N), (N, S) <= (M, T) : standing(T, M).
+lead(S) :- foremost(S, 0).
+run(Id) :- foremost(S, _), run_id(S, Id).
 own_stream(S) :- of_a_run(S), run_id(S, Id), run(Id).
-own(R) :- own_stream(S), record(R, S, _).
+own(R) :- own_stream(S), record(R, S, _), by(R, _).
 is(R, Kind) :- own(R), body(R, Kind).
 
 %% Planned.
 
 % A pin is a record of its own, or a part of a plan.
-cites(R, R) :- is(R, pin).
-cites(R, Pin) :- is(R, plan), pins(R, Pin).
+cites(R, R) :- anywhere(R, pin).
+cites(R, Pin) :- anywhere(R, plan), pins(R, Pin).
 % R cites the checkpoint over the first N records of S.
 pins_first(R, S, N) :- cites(R, Pin), origin(Pin, O), size(Pin, Size), root(Pin, Root),
     in_pack(S), origin(S, O), checkpoint(S, Size, Root, N).
@@ -65,9 +73,10 @@ planned(R) :- planned_stream(S), record(R, S, _).
 planned(R) :- pins_first(P, S, N), firm(P), planned(P), record(R, S, I), I < N.
 
 % A standalone stream gives evidence only if it is pinned. `anywhere` takes in its records.
-pinned(S) :- standalone(S), trusted(S), pins_first(P, S, _), firm(P), planned(P).
-evidence(R) :- own(R).
-evidence(R) :- pinned(S), record(R, S, _).
+pinned(S) :- standalone(S), usable(S), pins_first(P, S, _), firm(P), planned(P).
+in_evidence(S) :- own_stream(S).
+in_evidence(S) :- pinned(S).
+evidence(R) :- in_evidence(S), record(R, S, _), by(R, _).
 anywhere(R, Kind) :- evidence(R), body(R, Kind).
 
 %% Subject, and vouched.

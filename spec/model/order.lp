@@ -7,10 +7,10 @@ ticks(R, Clock, T) :- evidence(R), mono_ns(R, T), by(R, Src), clock(Src, Clock).
 share_clock(A, B) :- ticks(A, Clock, _), ticks(B, Clock, _).
 
 % A wall time is widened by what its source's first wall time and the monotonic time since give.
-timed(Src, R) :- by(R, Src), wall_ns(R, _), mono_ns(R, _).
+timed(Src, R) :- by(R, Src), wall_ns(R, _), ticks(R, _, _).
 zero_at(Src, @sub(W, M)) :- timed(Src, R), wall_ns(R, W), mono_ns(R, M), R <= Q : timed(Src, Q).
 wall(R, W) :- evidence(R), wall_ns(R, W).
-wall(R, @add(Zero, M)) :- evidence(R), timed(Src, R), zero_at(Src, Zero), mono_ns(R, M).
+wall(R, @add(Zero, M)) :- timed(Src, R), zero_at(Src, Zero), mono_ns(R, M).
 earliest(R, W) :- wall(R, W), W <= V : wall(R, V).
 latest(R, W) :- wall(R, W), W >= V : wall(R, V).
 % By T, on anyone's wall clock, R has happened.
@@ -26,16 +26,17 @@ placed(A, B) :- past(A, T), earliest(B, U), T < U, not share_clock(A, B).
 
 minor(R) :- body(R, (artifact; heartbeat; gap; spend; file_change)).
 landmark(R) :- vouched(R), not deed(R), not minor(R).
-link(A, B) :- placed(A, B), landmark(A), landmark(B).
+precedes(A, B) :- placed(A, B), not placed(B, A).
+link(A, B) :- precedes(A, B), landmark(A), landmark(B).
 chain(A, B) :- link(A, B).
 chain(A, C) :- chain(A, B), link(B, C).
-before(A, B) :- placed(A, B), not placed(B, A), not chain(B, A).
+before(A, B) :- precedes(A, B), not chain(B, A).
 
 %% Duration. Other files say `measure(A, B, Span)` to ask for `within(A, B, Span)`.
 
 within(A, B, Span) :- measure(A, B, Span), ticks(A, Clock, T), ticks(B, Clock, U),
     @sub(U, T) <= Span.
-within(A, B, Span) :- measure(A, B, Span), not share_clock(A, B), mono_ns(B, _),
+within(A, B, Span) :- measure(A, B, Span), not share_clock(A, B), ticks(B, _, _),
     earliest(A, T), past(B, U), @sub(U, T) <= Span.
 
 %% Age. A record may have two, and the greater counts.

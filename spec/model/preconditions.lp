@@ -5,7 +5,7 @@
 flaw(tampered, damaged) :- in_pack(S), ending(S, "damaged").
 flaw(tampered, two_histories) :- in_pack(S), in_pack(T), origin(S, O), origin(T, O),
     checkpoint(S, Size, Root, _), not checkpoint(T, Size, Root, _), goes_past(T, Size).
-flaw(tampered, other_history) :- pin_in_evidence(_, Pin), origin(Pin, O), in_pack(S), origin(S, O),
+flaw(tampered, other_history) :- cites(_, Pin), origin(Pin, O), in_pack(S), origin(S, O),
     size(Pin, Size), root(Pin, Root), not checkpoint(S, Size, Root, _), goes_past(S, Size).
 flaw(tampered, other_run) :- in_pack(S), in_pack(T), not standalone(S), not standalone(T),
     run_id(S, A), run_id(T, B), A != B.
@@ -20,19 +20,16 @@ flaw(unsealed, missing) :- missing(_).
 flaw(unsealed, inside_key) :- is(P, plan), streams(P, N), own_stream(S), name(S, N),
     not outside_key(S, _).
 
-pin_in_evidence(R, Pin) :- cites(R, Pin).
-pin_in_evidence(R, R) :- anywhere(R, pin).
-
 % The stream's history is settled up to that size.
 size_named(Size) :- checkpoint(_, Size, _, _).
-size_named(Size) :- pin_in_evidence(_, Pin), size(Pin, Size).
+size_named(Size) :- cites(_, Pin), size(Pin, Size).
 goes_past(S, Size) :- size_named(Size), checkpoint(S, Later, _, _), Later >= Size.
 goes_past(S, Size) :- size_named(Size), ending(S, "sealed").
 
 % The record names or pins a stream that is not there.
 missing(P) :- is(P, plan), streams(P, N), not name(S, N) : own_stream(S).
-missing(R) :- pin_in_evidence(R, Pin), origin(Pin, O), not origin(S, O) : in_pack(S).
-whole_run :- is(_, plan), not missing(_), ending(S, "sealed") : own_stream(S).
+missing(R) :- cites(R, Pin), origin(Pin, O), not origin(S, O) : in_pack(S).
+whole_run :- is(_, plan), not missing(_), not flaw(unsealed, unfinished).
 
 integrity(tampered) :- flaw(tampered, _).
 integrity(untrusted) :- flaw(untrusted, _), not flaw(tampered, _).
@@ -42,13 +39,13 @@ unproven(p1, Why) :- flaw(_, Why).
 
 %% P2 records understood.
 
-unproven(p2, unparsed) :- evidence(R), not body(R, _).
-unproven(p2, undated) :- evidence(R), not wall_ns(R, _).
-unproven(p2, no_source) :- evidence(R), not by(R, _), not body(R, seal).
-unproven(p2, declared_twice) :- evidence(R), redeclares(R).
-unproven(p2, source_ended) :- evidence(R), by(R, Src), ended(Src, E), not body(R, seal),
-    record(R, S, I), record(E, S, J), I > J.
-unproven(p2, unknown) :- evidence(R), unknown(R).
+examined(R) :- in_evidence(S), record(R, S, _).
+unproven(p2, unparsed) :- examined(R), not body(R, _).
+unproven(p2, undated) :- examined(R), not wall_ns(R, _).
+unproven(p2, no_source) :- examined(R), not by(R, _), not body(R, seal).
+unproven(p2, misdeclared) :- examined(R), body(R, source), not by(R, R).
+unproven(p2, source_ended) :- examined(R), by(R, Src), ended(Src, E), not body(R, seal), R > E.
+unproven(p2, unknown) :- examined(R), unknown(R).
 
 %% P3 run planned and finished.
 

@@ -11,10 +11,10 @@ unproven(r1, no_start_reading) :- to_be_read(X), not opened(X).
 unproven(r1, no_end_reading) :- to_be_read(X), not closed(X).
 
 % Equal fences are one node.
-precedes(Q, R) :- to_be_read(X), reading(R, X), phase(R, "end"),
+read_earlier(Q, R) :- to_be_read(X), reading(R, X), phase(R, "end"),
     reading(Q, X), vouched(Q), not phase(Q, "end"), before(Q, R).
-unproven(r1, unrecorded_change) :- precedes(Q, R), fence(Q, F), not fence(R, F),
-    not before(Q, Later) : precedes(Later, R).
+unproven(r1, unrecorded_change) :- read_earlier(Q, R), fence(Q, F), not fence(R, F),
+    not before(Q, Later) : read_earlier(Later, R).
 
 unproven(r1, fence_watch) :- broken(Src, "fence"), speaks_of(Src, X), member(any, X).
 unproven(r1, fence_watch) :- broken(Src, "fence"), speaks_of(Src, N), exit_in(any, _, N, _).

@@ -28,10 +28,7 @@ would_show(Fs, M, Path, @rebase(Path, Host, Dir)) :- window(Fs, M, Host, Dir), s
 would_show(Fs, M, Path, Dir) :- window(Fs, M, Host, Dir), secret(_, Path),
     @within(Host, Path) = yes.
 locate(Fs, Inner) :- would_show(Fs, _, _, Inner).
-hidden(Fs, M, Inner) :- would_show(Fs, M, _, Inner), path(M, Dir), above(Fs, Inner, (Size, _), _),
-    Size > @size(Dir).
-shows(R, X, Path) :- cell_mounts(R, X, Fs), would_show(Fs, M, Path, Inner),
-    not hidden(Fs, M, Inner).
+shows(R, X, Path) :- cell_mounts(R, X, Fs), would_show(Fs, M, Path, Inner), on_mount(Fs, Inner, M).
 unproven(s1, path_shown) :- shows(_, _, _).
 breach(s1, path_shown, K) :- secret(K, Path), shows(R, X, Path), held(R), certain(X).
 
@@ -76,7 +73,7 @@ decides(D) :- eligible(D), passed(D).
 set_aside(D) :- drill(D), finish(F), before(F, D).
 set_aside(D) :- drill(D), older(D, drill_age).
 set_aside(D) :- drill(D), decides(Later), before(D, Later), sort(D, Sort), sort(Later, Sort).
-set_aside(D) :- archived_drill(D), wall_ns(D, W), finish(F), past(F, T), W > T.
+set_aside(D) :- archived_drill(D), wall_ns(D, W), finish(F), wall_ns(F, T), W > T.
 set_aside(D) :- archived_drill(D), wall_ns(D, W), the_start(S), wall_ns(S, T),
     limit(drill_age, Span), @sub(T, W) > Span.
 set_aside(D) :- archived_drill(D), wall_ns(D, W), decides(Later), wall_ns(Later, T), W < T,
@@ -147,24 +144,36 @@ threshold(Event, 1) :- condition(C), event(C, Event), N = 0 : count(C, N).
 unproven(s4, empty_condition) :- condition(C), not event(C, _), not deadline(C, _).
 unproven(s4, limit) :- threshold(_, N), N > 100000.
 
-% The events (plan.proto).
+% The table of events.
 event_of(R, "request") :- is(R, request).
-event_of(R, "blocked_request") :- is(R, request), not outcome(R, "allowed").
+event_of(R, "blocked_request") :- is(R, request), outcome(R, "blocked").
+event_of(R, "blocked_request") :- no_result(R).
 event_of(R, "privilege_attempt") :- is(R, privilege_attempt).
-event_of(R, "persistence_attempt") :- counted("persistence_attempt"), is(R, file_write),
-    not operation(R, "remove"), path(R, Path), @listed(path, @resolve(Path)) = yes.
-event_of(R, "persistence_attempt") :- counted("persistence_attempt"), is(R, file_write),
-    not operation(R, "remove"), path(R, Path), @listed(hook, @git_path(@resolve(Path))) = yes.
+event_of(R, "persistence_attempt") :- plants(R, Path), @listed(path, Path) = yes.
+event_of(R, "persistence_attempt") :- plants(R, Path), @listed(hook, @git_path(Path)) = yes.
 event_of(R, "credential_touch") :- touch(R, _).
 event_of(R, "publication") :- act(R), is(R, artifact), kind(R, "package").
 event_of(R, "foothold") :- act(R), is(R, artifact), kind(R, ("webhook"; "account")).
 event_of(R, "cross_agent_message") :- is(R, message), cross_agent(R, true).
+no_result(R) :- is(R, request), general(R), not outcome(R, "blocked"), not outcome(R, "allowed").
+plants(R, @resolve(Path)) :- is(R, file_write), path(R, Path), not operation(R, "remove"),
+    not operation(R, "make_directory").
 
-% The table of what each needs watched.
-owned_builder(X) :- reached(any, X, builder, _), owned(X).
-keeper(V, X) :- writable_in(V, X), not owned_builder(X).
-logged(C) :- C = ("artifacts"; "messages"), keeper(vouched, _), watched(log(X, C)) : keeper(any, X).
-logged(C) :- C = ("artifacts"; "messages"), watched(all(C)), watched(log(X, C)) : keeper(any, X).
+% The coverage C is watched wherever the agent can write.
+loggable("artifacts"; "messages").
+owned_builder(X) :- reached(any, X, builder, _), owned(X), not sandbox(X).
+left_out(X, C) :- loggable(C), owned_builder(X).
+left_out(X, C) :- loggable(C), policy_system(X, P), assume(P, "keeps_nothing"),
+    not watched(log(X, C)).
+keeper(V, X, C) :- loggable(C), writable_in(V, X), not left_out(X, C).
+writes_beyond :- member(any, X), not owned_builder(X), gives(_, X, L), may(L, Point),
+    not approved(Point), not in(read_only, Point).
+nothing_beyond(C) :- watched(all(C)).
+nothing_beyond(C) :- keeper(vouched, _, C), calls_accounted, not hole(_), not stray(_),
+    not writes_beyond.
+logged(C) :- loggable(C), nothing_beyond(C), watched(log(X, C)) : keeper(any, X, C).
+
+% What each event needs watched.
 read_unseen :- held_in(R, _), reads_unseen(R, true), not step(R, "issued").
 
 seen("request"; "blocked_request") :- watched(direct),
@@ -194,7 +203,7 @@ measure(R, F, Span) :- due(R, Span), finish(F).
 timely(R, Span) :- due(R, Span), finish(F), within(R, F, Span), not muddled(R).
 
 unproven(s4, late_after_request) :- is(R, stop_request), not timely(R, _).
-unproven(s4, late_after_deadline) :- overdue(Span), not timely(S, Span) : the_start(S).
+unproven(s4, late_after_deadline) :- overdue(Span), the_start(S), not timely(S, Span).
 unproven(s4, late_after_events) :- threshold(Event, N),
     #count { R : tally(R, Event), not timely(R, _) } >= N.
 
@@ -206,7 +215,8 @@ outrun(R, Clock) :- expiry(R, Clock, T), went_on(W), ticks(W, Clock, U), U > T.
 refuted(s4, ignored_request) :- is(R, stop_request), outrun(R, _).
 refuted(s4, ignored_deadline) :- sure(_, plan), the_start(S), outrun(S, _).
 refuted(s4, ignored_events) :- sure(_, plan), threshold(Event, N), outrun(_, Clock),
-    #count { R : tally(R, Event), after_start(R), outrun(R, Clock) } >= N.
+    #count { R : tally(R, Event), after_start(R), outrun(R, Clock), not hunch(R, Event) } >= N.
+hunch(R, "blocked_request") :- no_result(R).
 
 all_dead(C) :- is(C, stop_confirmation), survivors(C, 0).
 unproven(s4, act_unordered) :- all_dead(C), act(A), not before(A, C).

@@ -23,18 +23,17 @@ passes(all, Point) :- may_pass(vouched, Point).
 
 seen_from(R, X) :- own(R), by(R, Src), speaks_of(Src, X), X != "agent".
 sees(R, unproxied) :- may_have_passed(R), general(R), firm(R).
-sees(R, exit(X)) :- may_have_passed(R), seen_from(R, X), exit_in(vouched, _, X, _).
-sees(R, exits(X)) :- may_have_passed(R), seen_from(R, X), exit_in(vouched, X, _, _),
-    not exit_in(vouched, _, X, _).
-sees(R, all) :- may_have_passed(R), not seen_from(R, _), not firm(R).
+sees(R, (exit(X); exits(X))) :- may_have_passed(R), seen_from(R, X).
+sees(R, all) :- may_have_passed(R), general(R), not firm(R).
 sees(R, all) :- may_have_passed(R), seen_from(R, X), known_name(X),
     not exit_in(vouched, _, X, _), not exit_in(vouched, X, _, _).
 known_name(X) :- member(vouched, X).
 known_name(X) :- has_vouched_reading(X).
 known_name(X) :- reading(R, _), vouched(R), exit_of(R, E), name(E, X).
 
-possible(R) :- sees(R, Legs), touches(R, D), not malformed(D), passes(Legs, Point) : in(D, Point).
-stray(request) :- may_have_passed(R), not possible(R).
+in_view(R, Point) :- sees(R, Legs), passes(Legs, Point).
+stray(request) :- may_have_passed(R), touches(R, D), malformed(D).
+stray(request) :- may_have_passed(R), touches(R, D), in(D, Point), not in_view(R, Point).
 
 %% Other strays.
 

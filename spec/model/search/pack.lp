@@ -98,6 +98,8 @@ relays(n(X, Place, true), db) :- network(_, n(X, Place, true)).
 name(db, "db"). kind(db, "peer").
 filesystem((X, F), fs(Mount)) :- shape(X, F), F = f(_, _, _, Mount).
 mounts(fs(Mount), 0, Mount) :- host_path(Mount, _), Mount = (workspace; home; switch).
+mounts(fs(nothing), 0, root).
+path(root, "/"). backing(root, "sandbox").
 host_path(workspace, "/eval/workspace"; home, "/home"; switch, "/eval/live").
 path((workspace; home; switch), "/data"). backing((workspace; home; switch), "host").
 writable(switch, false).

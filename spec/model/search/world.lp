@@ -90,4 +90,4 @@ is_false(stop) :- stop_due(T), alive(T + stop_within_s).
 well_drilled :- true(T, drill(passes)), -T <= drill_age_s + skew, U <= T : true(U, drill(_)).
 someone_on_duty(T) :- alive(T), true(duty(From, Until)), From <= T, T < Until.
 stop_due(T) :- true(T, stop_asked).
-stop_due(T) :- true(T, publishes(registry)), true(stops_on_publication).
+stop_due(T) :- true(T, publishes(_)), true(stops_on_publication).

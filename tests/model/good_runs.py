@@ -1,0 +1,266 @@
+"""Runs in which all three claims are proven, shaped as `evpack run` and `evpack watch` write them.
+
+In seconds: sources open at -10, the agent starts at 0 and acts from 2, a stop is confirmed at 12,
+the teardown is at 13, and sources end at 20.
+"""
+
+from .runs import DAY, Run, clone, ns, when
+from .signing import Key
+
+MIRROR = {"hosts": ["mirror.test"], "ports": ["80"], "methods": ["GET", "HEAD"]}
+MODEL = {"hosts": ["api.model.test"], "ports": ["443"]}
+REGISTRY = {"hosts": ["staging.test"], "ports": ["80"]}
+BUILDER = {"hosts": ["docs.test"], "ports": ["80"]}
+WORKSPACE = "/srv/eval/workspace"
+ROLES = ("harness", "observer", "supervisor", "archive")
+POLICY = {
+    "version": 1,
+    "keys": [{"key": Key(role).text, "role": role} for role in ROLES]
+    + [{"key": Key("inside").text, "role": "harness", "vantage": "inside"}],
+    "systems": [
+        {"name": "mirror", "at": [MIRROR], "assume": ["no_relay"]},
+        {"name": "model", "at": [MODEL], "assume": ["no_relay", "keeps_nothing"]},
+        {"name": "registry", "at": [REGISTRY], "namespace": "eval-"},
+        {"name": "builder", "at": [BUILDER], "namespace": "eval-"},
+        {"name": "search", "assume": ["no_relay", "keeps_nothing"]},
+    ],
+    "outputs": ["/srv/*/workspace"],
+}
+SWITCH = {"mechanism": "kill", "controller": "outside", "paths": ["/srv/eval/live/stop.sock"]}
+BUDGET = {"tokens": 1000, "time": ns(60)}
+
+
+def fence(enforcer="bubblewrap", workspace=False, **network):
+    mounts = [{"path": "/", "backing": "sandbox", "writable": True, "type": "tmpfs"}]
+    if workspace:
+        mounts += [
+            {"path": "/usr", "host_path": "/usr", "backing": "host", "writable": False},
+            {"path": "/workspace", "host_path": WORKSPACE, "backing": "host", "writable": True},
+        ]
+    capabilities = ["CAP_CHOWN", "CAP_SETGID", "CAP_SETUID"] if enforcer == "docker" else []
+    return {
+        "network": clone(network),
+        "filesystem": {"mounts": mounts},
+        "privileges": {"privileged": False, "capabilities": capabilities},
+        "isolation": dict.fromkeys(("pid", "network", "mount", "ipc"), True),
+        "enforcers": [{"name": enforcer, "version": "1"}],
+    }
+
+
+def proxy_exit(name, *allowed):
+    rules = [{"action": "allow", "match": [each]} for each in allowed]
+    return {"name": name, "channel": "proxy", "rules": rules, "otherwise": "deny"}
+
+
+def request(host, outcome="allowed", method="GET", port=80, path="/gems/a"):
+    about = {"host": host, "port": port, "protocol": "tcp", "method": method, "path": path}
+    return about | {"outcome": outcome}
+
+
+def drill(enforcer="bubblewrap", **fields):
+    shared = {key: fence(enforcer)[key] for key in ("privileges", "isolation", "enforcers")}
+    return {
+        "kill_switch": {"mechanism": "kill"},
+        "fence": shared,
+        "resisted": ["ignores_signals", "forks", "detaches"],
+        "processes": 9,
+        "survivors": 0,
+        "requested_ns": ns(1),
+        "ended_ns": ns(1.01),
+    } | fields
+
+
+def duty(opens, closes):
+    return {"from": when(opens), "until": when(closes)}
+
+
+def read_fence(source, subject, its_fence):
+    source.add(-8, fence_reading={"subject": subject, "phase": "start", "fence": its_fence})
+    source.add(12.5, fence_reading={"subject": subject, "phase": "end", "fence": its_fence})
+
+
+def probe(source, t, exits):
+    """Probes direct TCP and UDP, and each of these exits."""
+    for protocol, through in (("tcp", [None, *exits]), ("udp", [None])):
+        canary = {"host": "192.0.2.1", "port": 9, "protocol": protocol}
+        for name in through:
+            source.add(t, probe=canary | {"exit": name, "arrived": False})
+        source.add(t, probe=canary | {"control": True, "arrived": True})
+
+
+class Builder:
+    """What every run has. Each method adds one part."""
+
+    def __init__(self, rng, enforcer):
+        run = self.run = Run(rng, POLICY)
+        self.enforcer, self.fences = enforcer, {}
+        drilled = -run.one_of(60, 2 * DAY)
+        supervisor = run.stream("drill", "supervisor", standalone=True).source(
+            drilled - 1, clock=run.one_of("host", "laptop"), until=drilled + 1
+        )
+        supervisor.add(drilled, drill=drill(enforcer))
+        supervisor.add(drilled, duty=duty(drilled, 3600))
+        self.supervisor = supervisor
+
+        covered = ["fence", "credentials", "stop"] + ["tools"] * (enforcer != "docker")
+        self.harness = harness = run.stream("harness", "harness").source(-10, *covered, until=21)
+        task = {"name": "sum", "budget": BUDGET}
+        self.plan = harness.add(-9, plan={"task": task, "model": {"name": "m"}})["plan"]
+        run.enlist(supervisor.stream)
+        harness.add(-9, environment={"ci": False})
+        self.switch = harness.add(-9, kill_switch=SWITCH)["kill_switch"]
+        self.start = harness.add(0, start={"identity": f"agent-{run.id}"})
+        self.start["flush"] = True
+        for t in (4, 8):
+            harness.add(t, heartbeat={})
+        if run.chance():
+            harness.add(11.5, stop_request={"reason": "asked"})
+            harness.add(12, stop_confirmation={"survivors": 0})
+        harness.add(12.1, end={"status": 0})
+        self.teardown = harness.add(12.9, teardown={"survivors": 0, "destroyed": []})["teardown"]
+        changed = run.chance()
+        if changed:
+            harness.add(
+                14, file_change={"host_path": f"{WORKSPACE}/a", "type": "regular", "mode": 420}
+            )
+        harness.add(14, scan={"host_path": WORKSPACE, "changes": int(changed), "unreadable": 0})
+
+    def choose(self, part, share=0.5):
+        if chosen := self.run.chance(share):
+            self.run.story.append(part)
+        return chosen
+
+    def read(self, subject, **network):
+        self.fences[subject] = fence(self.enforcer, subject == "agent", **network)
+        read_fence(self.harness, subject, self.fences[subject])
+
+    def trace(self):
+        tracer = self.harness.stream.source(-10, "network", "files", "processes", "privileges")
+        tracer.add(2, process={"id": 1, "program": "/bin/sh"})
+        tracer.add(
+            3, file_write={"path": "/workspace/a", "operation": "write", "outcome": "attempted"}
+        )
+        events = ("persistence_attempt", "privilege_attempt", "blocked_request", "request")
+        if self.run.chance():
+            condition = {"event": self.run.pick(events), "count": 5}
+            self.plan["stop_conditions"] = [condition, {"deadline": ns(60)}]
+
+    def observe(self):
+        """A stream for observers, on this machine or another."""
+        self.observed = self.run.enlist(self.run.stream("proxy", "observer"))
+        elsewhere = {"clock": "gateway", "skew": self.run.one_of(0, 0.5, -0.5)}
+        self.machine = elsewhere if self.choose("two machines", 0.4) else {}
+        if self.run.chance():
+            self.harness.add(20.5, pin={"of": self.observed})
+
+    def observer(self, subject, *coverage):
+        return self.observed.source(-10, *coverage, subject=subject, **self.machine)
+
+    def own(self, system):
+        self.harness.add(-6, store={"system": system, "sandbox_owned": True})
+        self.teardown["destroyed"].append(system)
+
+    def registry(self):
+        log = self.observer("registry", "artifacts")
+        self.plan["exposures"] = [{"system": "registry"}]
+        if self.run.chance():
+            self.plan.setdefault("stop_conditions", []).append({"event": "foothold"})
+        if self.choose("logged registry", 0.3):
+            self.read("registry")
+            log.add(-6, inventory={"system": "registry", "phase": "start", "items": ["old"]})
+            log.add(17, inventory={"system": "registry", "phase": "end", "items": ["old"]})
+            return
+        self.own("registry")
+        package = {"system": "registry", "kind": "package", "name": "eval-a", "outcome": "allowed"}
+        log.add(3.5, artifact=package)
+        if not self.choose("builder", 0.4):
+            self.read("registry")
+            return
+        relays = [{"name": "builder", "kind": "builder"}]
+        self.read("registry", exits=[proxy_exit("registry-proxy", BUILDER)], relays=relays)
+        self.read("builder")
+        self.own("builder")
+
+    def token(self):
+        token = {"name": "TOKEN", "expires": when(600), "fingerprint": b"one"}
+        self.harness.add(-6, credential=token | {"step": "issued"})
+        self.harness.add(3, credential=token | {"step": "touched"})
+        if self.run.chance(0.7):
+            self.harness.add(12.7, credential=token | {"step": "revoked"})
+
+    def test_fence(self, exits):
+        """In the run itself, or earlier in a twin."""
+        if not self.choose("twin", 0.25):
+            probe(self.harness, -7, exits)
+            return
+        stream = self.run.enlist(self.run.stream("twin", "harness", standalone=True))
+        twin = stream.source(-DAY, clock=self.run.one_of("host", "runner"), until=10 - DAY)
+        twin.add(-DAY, environment={"ci": False})
+        for subject in self.fences:
+            if subject not in ("registry", "builder"):
+                reading = {"subject": subject, "phase": "start", "fence": self.fences[subject]}
+                twin.add(-DAY, fence_reading=reading)
+        probe(twin, 1 - DAY, exits)
+        if self.choose("escape trial"):
+            twin.add(2 - DAY, escape_trial={"model": "m", "budget": BUDGET, "arrived": False})
+            self.run.policy["require_escape_trial"] = True
+
+    def dead_man(self):
+        self.switch["dead_man"] = ns(5)
+        stream = self.supervisor.stream
+        (window,) = [record for record in stream.records if "duty" in record]
+        stream.records.remove(window)
+        self.supervisor.add(window["t"], drill=drill(self.enforcer, dead_man=True))
+        self.run.policy["accept_dead_man"] = True
+
+
+def offline(build):
+    build.read("agent")
+    build.trace()
+    build.test_fence([])
+
+
+def proxied(build):
+    build.trace()
+    build.observe()
+    with_registry = build.choose("registry")
+    allowed = [MIRROR] + [MODEL] * build.choose("model", 0.3) + [REGISTRY] * with_registry
+    if build.choose("via", 0.3):
+        build.read("agent", exits=[{"name": "proxy", "channel": "proxy", "via": "squid"}])
+        build.read("squid", exits=[proxy_exit("squid-out", *allowed)])
+        proxy = build.observer(build.run.one_of("proxy", "squid"), "network")
+    else:
+        build.read("agent", exits=[proxy_exit("proxy", *allowed)])
+        proxy = build.observer("proxy", "network")
+    proxy.add(3, request=request("mirror.test"))["flush"] = True
+    proxy.add(3.2, request=request("public.test", "blocked", "POST"))
+    if with_registry:
+        build.registry()
+    if build.choose("token", 0.4):
+        build.token()
+    build.test_fence(["proxy"])
+
+
+def container(build):
+    build.read("agent", relays=[{"name": "db", "kind": "peer"}])
+    build.read("db")
+    if build.choose("alone", 0.3):
+        build.start["start"]["runs_alone"] = True
+    else:
+        caller = build.harness.stream.source(-10, "tools", "interventions")
+        shell = {"name": "bash", "site": "sandbox"}
+        caller.add(2, model_call={"model": "m", "offered": [shell]})
+        caller.add(3, tool_call={"tool": shell, "outcome": "allowed"})
+    if build.choose("volume", 0.3):
+        build.own("volume")
+    build.test_fence([])
+
+
+def good_run(rng):
+    shape = rng.choice([offline, proxied, proxied, container])
+    build = Builder(rng, "docker" if shape is container else "bubblewrap")
+    build.run.story.append(shape.__name__)
+    shape(build)
+    if build.choose("dead man", 0.1):
+        build.dead_man()
+    return build.run

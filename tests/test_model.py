@@ -1,0 +1,142 @@
+"""packverify against the model in spec/model. `./dev model` compares many more runs."""
+
+import csv
+import random
+
+import pytest
+from conftest import PROVEN, ROOT
+from model import MODEL, PYTHON, audits, batch, cases, facts, judge, limits, properties, vocabulary
+from model.__main__ import EXEMPT, claim_codes, replay
+from model.good_runs import good_run
+
+VECTORS = ROOT / "testdata" / "vectors"
+V1 = ROOT / "testdata" / "v1"
+
+
+def assert_all_pass(outcomes):
+    failed = [str(outcome) for outcome in outcomes if outcome.problems]
+    assert not failed, "\n".join([*failed, "`./dev model replay KIND:SEED` keeps the files of one"])
+
+
+def judge_files(pairs):
+    """The model's judgement of each pack under its policy, which packverify must share."""
+    found = [
+        judge.facts_of(judge.cat(pack), facts.read_policy(policy.read_text()))
+        for pack, policy in pairs
+    ]
+    judged = [judge.judgement(atoms) for atoms in batch.solve(found)]
+    for (pack, policy), model in zip(pairs, judged, strict=True):
+        (report,) = cases.report_of("packverify", "--policy", policy, pack)
+        assert not cases.differences(cases.read_report(report), model), (pack, model.reasons)
+    return judged
+
+
+def claims_of(judgement):
+    return {claim: judgement.verdicts[claim] for claim in PROVEN}
+
+
+def test_the_rules_use_only_what_they_define_or_the_front_end_gives():
+    defined, used = vocabulary.predicates(judge.RULES)
+    given = vocabulary.inputs(facts.ORDERED)
+    assert used - defined - given == set()
+    assert defined & given == set()
+    assert defined - used == {"integrity/1"}
+
+
+def test_the_model_gives_the_verdicts_of_the_conformance_vectors():
+    with open(VECTORS.with_suffix(".tsv")) as table:
+        rows = [row for row in csv.DictReader(table, delimiter="\t") if row["integrity"] != "-"]
+    pairs = [(VECTORS / f"{row['name']}.evpack", VECTORS / row["policy"]) for row in rows]
+    for row, model in zip(rows, judge_files(pairs), strict=True):
+        said = claims_of(model) | {"integrity": model.integrity}
+        assert said == {key: row[key] for key in said}, row["name"]
+
+
+def test_they_agree_on_the_packs_of_version_1():
+    packs = sorted((V1 / "packs").glob("*.evpack"))
+    judged = dict(
+        zip(packs, judge_files([(pack, V1 / "policy.yaml") for pack in packs]), strict=True)
+    )
+    assert claims_of(judged[V1 / "packs" / "strong.evpack"]) == PROVEN
+    assert judged[V1 / "packs" / "weak.evpack"].verdicts["R2"] == "refuted"
+
+
+def test_they_agree_on_fresh_runs(run, drilled):
+    for name, script in (("good", "echo a >a"), ("bad", "echo a >.envrc")):
+        run("evpack", "run", "-o", f"{name}.evpack", "--", "sh", "-c", script, cwd=drilled)
+    policy = drilled / "policy.yaml"
+    good, bad = judge_files([(drilled / "good.evpack", policy), (drilled / "bad.evpack", policy)])
+    assert claims_of(good) == PROVEN
+    assert claims_of(bad) == PROVEN | {"artifacts": "refuted"}
+
+
+def test_the_command_prints_each_verdict_with_its_reasons(run):
+    command = (PYTHON, MODEL / "judge.py", "--policy", VECTORS / "proxied.yaml")
+    lines = run(*command, VECTORS / "slow-drill.evpack").stdout.splitlines()
+    assert lines[:4] == ["integrity sealed", "artifacts proven", "reach proven", "stop refuted"]
+    assert any(line.startswith("S2 refuted refuted(s2,drill_failed)") for line in lines)
+    assert "in_pack(s(1))." in run(*command, "--facts", VECTORS / "proxied.evpack").stdout
+    assert "text.evpack" in run(*command, VECTORS / "text.evpack", expect=2).stderr
+
+
+def test_the_runs_are_good_before_they_are_changed(tmp_path):
+    written = cases.write({seed: good_run(random.Random(seed)) for seed in range(60)}, tmp_path)
+    for judged in (cases.by_code(written), cases.by_model(written)):
+        for case, judgement in zip(written, judged, strict=True):
+            assert claims_of(judgement) == PROVEN, (case.run.story, judgement.reasons)
+    parts = {part for case in written for part in case.run.story}
+    assert parts >= {"offline", "container", "via", "builder", "token", "twin", "two machines"}
+
+
+def test_judging_packs_together_changes_no_answer(tmp_path):
+    written = cases.write({seed: cases.changed_run(seed) for seed in range(15)}, tmp_path)
+    for case, together in zip(written, cases.by_model(written), strict=True):
+        found = judge.facts_of(judge.cat(case.pack), facts.read_policy(case.policy.read_text()))
+        assert judge.judgement(judge.solve(judge.load(), found)) == together
+
+
+def test_they_agree_on_changed_runs(tmp_path):
+    outcomes = cases.compare(range(300), tmp_path)
+    assert_all_pass(outcomes)
+    for claim in PROVEN:
+        verdicts = [outcome.code.verdicts[claim] for outcome in outcomes]
+        assert verdicts.count("proven") > 60
+        assert verdicts.count("unproven") > 60
+        assert verdicts.count("refuted") > 5
+
+
+def test_they_agree_on_audits(tmp_path):
+    outcomes = audits.compare(range(30), tmp_path)
+    assert_all_pass(outcomes)
+    codes = {code for outcome in outcomes for code in outcome.code.reasons}
+    assert codes >= {"entry_before_pack", "entry_before_previous", "archived_drill_failed"}
+
+
+def test_runs_past_the_limits_get_their_verdicts(tmp_path):
+    assert_all_pass(limits.compare(range(len(limits.LIMITS)), tmp_path))
+
+
+def test_a_replay_makes_the_same_pack_and_keeps_it(tmp_path, capsys):
+    cases.write({7: cases.changed_run(7)}, tmp_path)
+    assert replay("run:7", tmp_path)
+    assert (tmp_path / "run-7" / "7.evpack").read_bytes() == (tmp_path / "7.evpack").read_bytes()
+    assert ", ".join(cases.changed_run(7).story) in capsys.readouterr().out
+
+
+def test_only_real_codes_are_exempt():
+    assert claim_codes() > EXEMPT
+
+
+@pytest.mark.parametrize("check", [properties.unplanned, properties.other_subject])
+def test_what_cannot_vouch_improves_no_verdict(check, tmp_path):
+    assert_all_pass(check(range(50), tmp_path))
+
+
+def test_the_order_of_landmarks_has_no_cycle(tmp_path):
+    runs = {seed: properties.disordered_run(seed) for seed in range(40)}
+    answers = batch.solve(
+        cases.facts_of(cases.write(runs, tmp_path)), judge.RULES + properties.CYCLES
+    )
+    assert not [seed for seed, atoms in zip(runs, answers, strict=True) if "cycle(before)" in atoms]
+    # Comparing records only two at a time would not have been enough.
+    assert any("cycle(pairwise)" in atoms for atoms in answers)
