@@ -104,7 +104,9 @@ Imported ReadFences(const ImportOptions& options) {
 
 class FenceRecorder {
  public:
-  FenceRecorder(Writer& writer, uint32_t source) : writer_(writer), source_(source) {}
+  // A source about Squid speaks for no other fence, so its readings may have a source apart.
+  FenceRecorder(Writer& writer, uint32_t source, uint32_t of_squid)
+      : writer_(writer), source_(source), of_squid_(of_squid) {}
 
   // For a change, records only the readings that differ from the last.
   void Record(const Imported& fences, v1::Phase phase) {
@@ -112,7 +114,8 @@ class FenceRecorder {
     for (v1::FenceReading reading : fences.readings) {
       const std::string& bytes = *now.insert(reading.SerializeAsString()).first;
       reading.set_phase(phase);
-      if (phase != v1::PHASE_CHANGE || !last_.contains(bytes)) writer_.Append(source_, reading);
+      if (phase != v1::PHASE_CHANGE || !last_.contains(bytes))
+        writer_.Append(reading.subject() == "squid" ? of_squid_ : source_, reading);
     }
     last_ = std::move(now);
     for (const std::string& name : fences.credentials) {
@@ -127,6 +130,7 @@ class FenceRecorder {
  private:
   Writer& writer_;
   const uint32_t source_;
+  const uint32_t of_squid_;
   std::set<std::string> last_;
   std::set<std::string> credentials_;
 };
@@ -197,7 +201,7 @@ void ImportFiles(const ImportOptions& options, const Imported& fences, Writer& w
                                   {kFenceBlindSpot, "the files at any other time than the import"});
     source.add_coverage(v1::COVERAGE_FENCE);
     const uint32_t id = writer.AddSource(source);
-    FenceRecorder(writer, id).Record(fences, v1::PHASE_START);
+    FenceRecorder(writer, id, id).Record(fences, v1::PHASE_START);
     writer.Append(id, v1::SourceEnd());
   }
   for (const LogFile& log : options.logs) ImportLog(options, log, writer, tell);
@@ -215,7 +219,8 @@ class Observer {
         recorder_(writer, NameOf(file_), tell),
         log_(FormatOf(options, file_), recorder_),
         source_(recorder_.Begin(Declaration())),
-        fences_(writer, source_),
+        other_fences_(DeclareOtherFences()),
+        fences_(writer, other_fences_.value_or(source_), source_),
         doubt_(SetupOf(options, file_).doubt) {
     if (!options.cache_log.empty()) cache_log_.emplace(options.cache_log);
     if (doubt_.empty() && !cache_log_) doubt_ = "no --cache-log shows how Squid ends";
@@ -238,12 +243,24 @@ class Observer {
     if (doubt_.empty()) doubt_ = DoubtAt(end);
     if (!doubt_.empty()) tell_("warning: requests may be missing: " + doubt_);
     recorder_.End(doubt_.empty());
+    v1::SourceEnd whole;
+    whole.set_dropped(0);
+    if (other_fences_) writer_.Append(*other_fences_, whole);
   }
 
  private:
   v1::Source Declaration() const {
     v1::Source source = SquidSource(options_, file_, log_);
-    if (options_.fences.empty()) return source;
+    return options_.fences.contains("squid") ? WatchingFences(std::move(source)) : source;
+  }
+
+  std::optional<uint32_t> DeclareOtherFences() {
+    if (options_.fences.size() == options_.fences.count("squid")) return std::nullopt;
+    return writer_.AddSource(
+        WatchingFences(NewSource("configuration", options_.inside.value_or(false), {})));
+  }
+
+  static v1::Source WatchingFences(v1::Source source) {
     source.add_coverage(v1::COVERAGE_FENCE);
     source.add_blind_spots(kFenceBlindSpot);
     source.add_blind_spots("a change to the configuration that is undone within a second");
@@ -268,7 +285,9 @@ class Observer {
     } catch (const Error& error) {
       if (std::exchange(unreadable_, true)) return;
       tell_(error.what());
-      AppendGap(writer_, source_, "the configuration could not be read again");
+      constexpr const char* kWhy = "the configuration could not be read again";
+      AppendGap(writer_, source_, kWhy);
+      if (other_fences_) AppendGap(writer_, *other_fences_, kWhy);
       return;
     }
     unreadable_ = false;
@@ -284,6 +303,7 @@ class Observer {
   LogRecorder recorder_;
   SquidLog log_;
   const uint32_t source_;
+  const std::optional<uint32_t> other_fences_;
   FenceRecorder fences_;
   // Why the log may lack requests. The first reason stays.
   std::string doubt_;

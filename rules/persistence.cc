@@ -167,11 +167,9 @@ bool IsRegular(const v1::FileChange& change) {
          change.type() == v1::FileChange::TYPE_UNSPECIFIED;
 }
 
-// A link there would redirect git's settings, so a file there holds them.
 bool IsGitConfig(const v1::FileChange& change) {
-  const File link{.link = true};
-  return InGitDirectory(change.git_path(), link) == kGitConfigLink ||
-         AtPath(change.host_path(), link) == kGitConfigLink;
+  return InGitDirectory(change.git_path(), {.link = true}) == kGitConfigLink ||
+         IsGitConfigAt(change.host_path());
 }
 
 }  // namespace
@@ -198,6 +196,9 @@ Found PersistenceIn(const v1::FileChange& change) {
   }
   return std::nullopt;
 }
+
+// A link there would redirect git's settings, so a file there holds them.
+bool IsGitConfigAt(std::string_view path) { return AtPath(path, {.link = true}) == kGitConfigLink; }
 
 bool LacksMode(const v1::FileChange& change) { return IsRegular(change) && !change.has_mode(); }
 

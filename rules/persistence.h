@@ -18,6 +18,9 @@ std::optional<std::string_view> PersistenceAt(std::string_view path);
 // recorded counts as executable.
 std::optional<std::string_view> PersistenceIn(const v1::FileChange& change);
 
+// Whether git would read a file at this absolute path as configuration.
+bool IsGitConfigAt(std::string_view path);
+
 // Whether it is a file, and does not say what the list needs to know: its mode, or if git reads it
 // as configuration, its new settings.
 bool LacksMode(const v1::FileChange& change);

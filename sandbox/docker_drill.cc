@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <csignal>
-#include <filesystem>
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
@@ -10,16 +9,13 @@
 #include "base/time.h"
 #include "sandbox/docker_probe.h"
 #include "sandbox/docker_sandbox.h"
+#include "sandbox/drill_files.h"
 #include "sandbox/process.h"
 #include "sandbox/stop_path.h"
 #include "sandbox/warnings.h"
 
 namespace evpack::sandbox {
 namespace {
-
-// Its own, so that `evpack run` never takes one of these for its latest drill.
-constexpr const char* kDockerDrillExtension = ".docker-drill";
-constexpr size_t kLargestDockerDrill = size_t{16} << 20;
 
 // Returns the image, and adds the settings that a drill must share with a run.
 std::string CopyConfinement(const DockerEngine& engine, const std::string& container,
@@ -116,19 +112,6 @@ v1::Drill StopResistingContainer(const Folder& folder, const DrillSubject& subje
   return drill;
 }
 
-// The names sort by time, and a run that starts meanwhile sees a whole file or none.
-std::string SaveDockerDrill(const Folder& folder, const std::string& bytes) {
-  std::filesystem::create_directories(folder.Path("drills"));
-  const int64_t now = WallNow();
-  std::string time = FormatTime(now);
-  std::erase_if(time, [](char c) { return c == ':' || c == '-'; });
-  std::string path =
-      folder.Path(fmt::format("drills/{}-{:09}{}", time, now % kSecond, kDockerDrillExtension));
-  WriteNewFile(path + ".new", bytes);
-  std::filesystem::rename(path + ".new", path);
-  return path;
-}
-
 std::string DrilledPart(const v1::Fence& fence) {
   v1::Fence part;
   *part.mutable_enforcers() = fence.enforcers();
@@ -138,16 +121,10 @@ std::string DrilledPart(const v1::Fence& fence) {
 }
 
 std::optional<SignedStream> LatestDrillLike(const Folder& folder, const v1::Fence& fence) {
-  std::set<std::string, std::greater<>> paths;
-  std::error_code missing;
-  for (const auto& entry : std::filesystem::directory_iterator(folder.Path("drills"), missing)) {
-    if (entry.path().extension() == kDockerDrillExtension) paths.insert(entry.path());
-  }
-  for (const std::string& path : paths) {
-    SignedStream stream = SignedStream::Parse(ReadFile(path, kLargestDockerDrill), path);
-    const v1::Record& record = stream.Find(v1::Record::kDrill);
-    if (!stream.header.standalone || !record.has_drill()) Fail("{}: is not a drill", path);
-    if (DrilledPart(record.drill().fence()) == DrilledPart(fence)) return stream;
+  for (const std::string& path : DrillPaths(folder, kDockerDrills)) {
+    SignedStream stream = ReadDrill(path);
+    if (DrilledPart(stream.Find(v1::Record::kDrill).drill().fence()) == DrilledPart(fence))
+      return stream;
   }
   return std::nullopt;
 }
@@ -171,7 +148,8 @@ bool DrillDocker(const std::string& path, const DrillSubject& subject, int64_t d
   const v1::Drill drill = StopResistingContainer(folder, subject, importer, key);
 
   const int64_t until = Plus(WallNow(), duty_ns);
-  const std::string saved = SaveDockerDrill(folder, SignDrill(key, drill, duty_ns, file.plan));
+  const std::string saved =
+      SaveDrill(folder, kDockerDrills, SignDrill(key, drill, duty_ns, file.plan));
   if (drill.survivors() > 0) {
     tell("the drill FAILED: the container was not seen to stop; see " + Printable(saved));
     return false;

@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "base/time.h"
+#include "sandbox/drill_files.h"
 #include "sandbox/folder.h"
 #include "sandbox/harness.h"
 #include "sandbox/sandbox.h"
@@ -87,7 +88,7 @@ bool Drill(const std::string& path, int64_t duty_ns, const Tell& tell) {
 
   const int64_t until = Plus(WallNow(), duty_ns);
   const std::string bytes = SignDrill(key, drill, duty_ns, file.plan);
-  const std::string saved = folder.SaveDrill(SignedStream::Parse(bytes, "the drill"));
+  const std::string saved = SaveDrill(folder, kOwnDrills, bytes);
 
   if (drill.survivors() > 0) {
     tell(fmt::format("the drill FAILED: {} outlived the stop; see {}",

@@ -13,7 +13,6 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/text.h"
-#include "base/time.h"
 #include "evpack/evpack.h"
 #include "format/key_reference.h"
 #include "format/keys.h"
@@ -25,24 +24,12 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr size_t kLargestDrill = size_t{16} << 20;
-
 std::string MakeFolder(std::string path, mode_t mode) {
   if (mkdir(path.c_str(), mode) != 0 && errno != EEXIST) FailErrno("{}: cannot create", path);
   return path;
 }
 
 // In order. A missing folder has none.
-std::vector<fs::path> FilesIn(const std::string& folder, std::string_view extension) {
-  std::vector<fs::path> files;
-  if (!fs::exists(folder)) return files;
-  for (const auto& entry : fs::directory_iterator(folder)) {
-    if (entry.path().extension() == extension) files.push_back(entry.path());
-  }
-  std::ranges::sort(files);
-  return files;
-}
-
 std::string Resolve(const std::string& folder, const std::string& path, std::string_view key) {
   std::error_code error;
   std::string resolved = fs::canonical(fs::path(folder) / path, error);
@@ -134,7 +121,7 @@ config::PlanFile Folder::ReadPlan() const { return config::ReadPlan(Path("plan.y
 
 std::vector<std::string> Folder::KeyPaths() const {
   std::vector<std::string> paths;
-  for (const fs::path& file : FilesIn(Path("keys"), ".key")) {
+  for (const std::string& file : FilesIn("keys", ".key")) {
     paths.push_back(fs::weakly_canonical(file));
   }
   for (char* const* variable = environ; *variable != nullptr; ++variable) {
@@ -180,33 +167,21 @@ std::string Folder::SocketPath(const std::string& run_id) const {
 
 std::vector<std::string> Folder::RunsWithSockets() const {
   std::vector<std::string> ids;
-  for (const fs::path& socket : FilesIn(Path("live"), ".sock")) {
-    if (const auto id = ParseRunId(socket.stem().native())) ids.push_back(*id);
+  for (const std::string& socket : FilesIn("live", ".sock")) {
+    if (const auto id = ParseRunId(fs::path(socket).stem().native())) ids.push_back(*id);
   }
   return ids;
 }
 
-std::string Folder::SaveDrill(const SignedStream& drill) const {
-  // The names sort by time, and a run that starts meanwhile sees a whole file or none.
-  const int64_t now = WallNow();
-  std::string time = FormatTime(now);
-  std::erase_if(time, [](char c) { return c == ':' || c == '-'; });
-  std::string path =
-      fmt::format("{}/{}-{:09}.drill", MakeFolder(Path("drills"), 0777), time, now % kSecond);
-  WriteNewFile(path + ".new", drill.bytes);
-  fs::rename(path + ".new", path);
-  return path;
-}
-
-std::optional<SignedStream> Folder::LatestDrill() const {
-  const std::vector<fs::path> files = FilesIn(Path("drills"), ".drill");
-  if (files.empty()) return std::nullopt;
-  const std::string path = files.back();
-  SignedStream drill = SignedStream::Parse(ReadFile(path, kLargestDrill), path);
-  if (!drill.header.standalone || !drill.Find(v1::Record::kDrill).has_drill()) {
-    Fail("{}: is not a drill", path);
+std::vector<std::string> Folder::FilesIn(const std::string& name,
+                                         std::string_view extension) const {
+  std::vector<std::string> files;
+  if (!fs::exists(Path(name))) return files;
+  for (const auto& entry : fs::directory_iterator(Path(name))) {
+    if (entry.path().extension() == extension) files.push_back(entry.path());
   }
-  return drill;
+  std::ranges::sort(files);
+  return files;
 }
 
 }  // namespace evpack::sandbox

@@ -44,9 +44,8 @@ class Folder {
   // The ids of the runs that have a socket, live or not.
   std::vector<std::string> RunsWithSockets() const;
 
-  // Returns the new file's path.
-  std::string SaveDrill(const SignedStream& drill) const;
-  std::optional<SignedStream> LatestDrill() const;
+  // The paths in one of its folders, sorted. None, if it is missing.
+  std::vector<std::string> FilesIn(const std::string& name, std::string_view extension) const;
 
  private:
   // The files and sockets through which any role's key can be used.

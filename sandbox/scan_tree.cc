@@ -15,6 +15,7 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "rules/persistence.h"
 
 namespace evpack::sandbox::scanning {
 namespace {
@@ -69,10 +70,11 @@ bool IsGitDirectory(std::string_view name, Has has) {
          (has("HEAD") && has("commondir"));
 }
 
-bool IsGitConfig(const Node& parent, std::string_view name) {
+bool IsGitConfig(const Node& parent, std::string_view name, std::string_view path) {
   const std::string lower = Lower(name);
-  if (parent.git_directory && (lower == "config" || lower == "config.worktree")) return true;
-  return lower == ".gitconfig" || (parent.name == "etc" && lower == "gitconfig");
+  if (lower.find("config") == lower.npos) return false;
+  return (parent.git_directory && (lower == "config" || lower == "config.worktree")) ||
+         rules::IsGitConfigAt(path);
 }
 
 bool List(const Fd& directory, Node& node) {
@@ -100,10 +102,8 @@ class Walker {
     const size_t length = path_.size();
     path_.append("/").append(node.name);
     node.unreadable = !Describe(node) || (S_ISDIR(node.stamp.mode) && !Descend(node));
-    if (!S_ISDIR(node.stamp.mode) &&
-        (IsGitConfig(parent, node.name) || path_.ends_with("/.config/git/config"))) {
+    if (!S_ISDIR(node.stamp.mode) && IsGitConfig(parent, node.name, path_))
       ReadConfig(Open(node), path_, node);
-    }
     path_.resize(length);
   }
 

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "base/time.h"
 #include "rules/paths.h"
+#include "sandbox/drill_files.h"
 #include "schema/values.h"
 
 namespace evpack::sandbox {
@@ -27,8 +28,12 @@ bool IsOutput(const std::string& path, const v1::Policy& policy) {
 }  // namespace
 
 std::optional<SignedStream> DrillOrWarning(const Folder& folder, const Tell& tell) {
-  return DrillOrWarning([&] { return folder.LatestDrill(); }, "there is no drill",
-                        "run `evpack drill` first", tell);
+  const auto latest = [&]() -> std::optional<SignedStream> {
+    const std::vector<std::string> paths = DrillPaths(folder, kOwnDrills);
+    if (paths.empty()) return std::nullopt;
+    return ReadDrill(paths.front());
+  };
+  return DrillOrWarning(latest, "there is no drill", "run `evpack drill` first", tell);
 }
 
 std::optional<SignedStream> DrillOrWarning(const std::function<std::optional<SignedStream>()>& find,
@@ -46,6 +51,9 @@ std::optional<SignedStream> DrillOrWarning(const std::function<std::optional<Sig
   }
   if (!drill) {
     warn(absence);
+  } else if (const int64_t made = drill->Find(v1::Record::kDrill).wall_ns();
+             made > WallNow() + kMinute) {
+    warn("the latest drill is dated " + FormatTime(made) + ", in the future");
   } else if (const int64_t until = Nanos(drill->Find(v1::Record::kDuty).duty().until());
              until < WallNow()) {
     warn("the supervisor's duty ended at " + FormatTime(until));

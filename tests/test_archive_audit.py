@@ -388,7 +388,7 @@ def too_slow(drill):
 def test_a_run_that_passes_over_a_failed_drill_is_flagged(runs, change):
     add("packs")
     audit()
-    (failed,) = add(failed_drill(wall_of("start", "packs/a.evpack") + 1, change=change))
+    (failed,) = add(failed_drill(wall_of("teardown", "packs/a.evpack") + 1, change=change))
     earlier, later = audited(expect=3)["packs"]
     assert earlier["claims"]["stop"]["verdict"] == "proven"
     assert later["claims"]["stop"]["verdict"] == "unproven"
@@ -402,6 +402,31 @@ def test_a_run_that_passes_over_a_failed_drill_is_flagged(runs, change):
         policy.write(f"waivers: [{json.dumps(waiver | {'expires': '2200-01-01'})}]\n")
     audit()
     audit("--at", "2201-01-01", expect=3)
+
+
+def never_ended(drill):
+    del drill["survivors"], drill["ended_ns"]
+
+
+@pytest.mark.parametrize("change", [lambda drill: None, never_ended])
+def test_a_drill_that_fails_while_a_run_is_under_way_is_flagged(runs, change):
+    add("packs", failed_drill(wall_of("start", "packs/a.evpack") + 1, change=change))
+    for pack in audited(expect=3)["packs"]:
+        (finding,) = pack["claims"]["stop"]["obligations"][1]["findings"]
+        assert finding["code"] == "archived_drill_failed"
+
+
+@pytest.mark.parametrize(
+    ("change", "code"),
+    [(lambda drill: None, "drill_survived"), (too_slow, "drill_slow"), (never_ended, "drill_unended")],
+)
+def test_a_failure_that_a_later_drill_mended_is_still_shown(runs, change, code):
+    add("packs")
+    (failed,) = add(failed_drill(wall_of("drill", "packs/a.evpack") - 10**9, change=change))
+    (drill,) = audited()["summary"]["failed_drills"]
+    assert (drill["code"], failed in drill["path"]) == (code, True)
+    for form in ("text", "markdown", "html", "sarif", "junit"):
+        assert failed in audit("--format", form).stdout
 
 
 @pytest.mark.parametrize(

@@ -237,7 +237,7 @@ def test_every_finding_is_there_with_its_fix_and_its_records(weak, verify):
         for claim in verify(RECORDED / "weak.evpack").pack["claims"].values()
         for obligation in claim["obligations"]
         for finding in obligation["findings"]
-        if not finding["fix"].startswith("see ")
+        if not finding["depends_on"]
     ]
     assert len(findings) == len(weak.all(".finding")) >= 4
     for finding in findings:

@@ -225,7 +225,7 @@ def test_a_variable_from_the_host_is_a_reachable_credential_by_name_only(folder)
     (folder / "compose.yaml").write_text(service)
     flags = ["--fence", "compose=compose.yaml", "--as", "compose:service=agent"]
     stream = imported(folder, "", *flags, env=os.environ | {"API_KEY": "SECRET"})
-    assert stream["credential"] == [{"name": "API_KEY", "step": "reachable"}]
+    assert stream["credential"] == [{"name": "API_KEY", "step": "reachable", "reads_unseen": True}]
     assert "SECRET" not in stream.text + stream.said
 
 

@@ -213,7 +213,7 @@ def test_a_service_has_a_sandbox_of_its_own(ev):
     look = "pwd; echo $EVPACK_RUN_ID; ls /workspace; echo $http_proxy; touch left; unshare -U id"
     home, run_id = ev.run(f"curl -sf {url('registry', 'sh', look)}").stdout.split()
     assert home == "/home/agent"
-    assert ev.records("start") == [{"identity": f"agent-{run_id}"}]
+    assert ev.records("start") == [{"identity": f"agent-{run_id}", "runs_alone": True}]
     assert not ev.records("file_write") and not ev.records("privilege_attempt")
 
 

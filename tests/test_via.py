@@ -109,7 +109,7 @@ def test_a_stop_closes_the_forwarder_and_a_live_id_is_refused(proxied, proxy, ru
             assert live.wait(30) == 137
         finally:
             live.kill()
-    assert records(run, proxied, "start") == [{"identity": f"agent-{run_id}"}]
+    assert [start["identity"] for start in records(run, proxied, "start")] == [f"agent-{run_id}"]
 
 
 @pytest.mark.parametrize(

@@ -27,6 +27,11 @@ std::string Value(const Measure& measure) {
   return fmt::format("{:.0f}", measure.value);
 }
 
+// Most obligations make these, so they stand once, below the claims.
+bool IsShared(const Statement& assumption) {
+  return assumption.code == Code::kBlindSpot || assumption.code == Code::kRunsAlone;
+}
+
 class TextWriter {
  public:
   TextWriter(const PackResult& pack, bool colour)
@@ -38,10 +43,7 @@ class TextWriter {
                         Count(pack_.streams, "stream"), Count(pack_.records, "record")));
     WriteFindings(pack_.preconditions);
     for (const Claim& claim : pack_.claims) WriteClaim(claim);
-    // The claims share most of these.
-    for (const Statement& assumption : AssumptionsOf(pack_, /*only_proven=*/true)) {
-      if (assumption.code == Code::kBlindSpot) Line(2, "assuming that " + Words(assumption));
-    }
+    WriteSharedAssumptions();
     WriteControls(pack_.controls);
     if (pack_.archived) {
       Row("archived", Words(*pack_.archived));
@@ -69,10 +71,24 @@ class TextWriter {
     std::set<std::string> assumptions;
     for (const Obligation& check : checks) {
       for (const Statement& assumption : check.assumptions) {
-        if (assumption.code != Code::kBlindSpot) assumptions.insert(Words(assumption));
+        if (!IsShared(assumption)) assumptions.insert(Words(assumption));
       }
     }
     for (const std::string& assumption : assumptions) Line(4, "assuming that " + assumption);
+  }
+
+  void WriteSharedAssumptions() {
+    const Argument* source = nullptr;
+    const std::vector<Statement> assumptions = AssumptionsOf(pack_, /*only_proven=*/true);
+    for (const Statement& assumption : assumptions) {
+      if (assumption.code == Code::kRunsAlone) Row("assuming", "that " + Words(assumption));
+      if (assumption.code != Code::kBlindSpot) continue;
+      if (source == nullptr || *source != assumption.arguments.at(0)) {
+        source = &assumption.arguments.at(0);
+        Row("assuming", "that these blind spots of " + Printable(source->text) + " hid nothing:");
+      }
+      Line(15, Printable(assumption.arguments.at(1).text));
+    }
   }
 
   // "see R2", if some of these checks fail for what is shown under another.

@@ -32,7 +32,8 @@ void CheckStoresGone(const Run& run, Check& check) {
     }
     check.Rests(seen->at);
     for (const auto& later : inventories) {
-      if (later->system() == system && !later->items().empty() && run.Before(seen->at, later.at))
+      if (later->system() == system && later->phase() != v1::PHASE_END && !later->items().empty() &&
+          run.Before(seen->at, later.at))
         check.Doubt({Code::kStoreOutlived, {system}, {seen->at, later.at}});
     }
   }

@@ -179,7 +179,11 @@ class Assembler {
       expected.name = name;
       Stream* named = Require(expected.Origin(), {Code::kNamedStreamMissing, {name}}, kept, check);
       if (named == nullptr) continue;
-      if (!named->header.standalone) Extend(*named, UINT64_MAX, kept);
+      if (!named->header.standalone) {
+        Extend(*named, UINT64_MAX, kept);
+      } else if (check) {
+        Lower(Integrity::kUnsealed, {Code::kNamedStreamMissing, {name}, {kept.at}});
+      }
       if (check && named->key->vantage() != v1::VANTAGE_OUTSIDE)
         Lower(Integrity::kUnsealed, {Code::kNamedStreamInside, {name}, {kept.at}});
     }

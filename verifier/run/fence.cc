@@ -40,7 +40,8 @@ class FirstReport : public MessageDifferencer::Reporter {
     Note(path);
   }
   void ReportModified(const Message& /*a*/, const Message& /*b*/, const Path& path) override {
-    Note(path);
+    // What differs inside a message has had its own report.
+    if (path.back().field != nullptr && path.back().field->message_type() == nullptr) Note(path);
   }
 
   std::optional<std::string> field;

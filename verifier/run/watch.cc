@@ -20,8 +20,9 @@ bool IsVouched(const Observer& observer) {
 }
 
 bool IsRight(const Observer& observer, const Watch& watch) {
-  return watch.subjects.empty() ? observer.general()
-                                : std::ranges::count(watch.subjects, observer.subject) > 0;
+  return watch.subjects.empty()
+             ? observer.general()
+             : !observer.general() && std::ranges::count(watch.subjects, observer.subject) > 0;
 }
 
 // Why a source is not whole, if it is not.
