@@ -22,13 +22,6 @@ std::string Result(const std::string& control, Scenario run) {
   return std::string(reports::ControlName(result.controls.at(0).verdict));
 }
 
-// The value, or -1 if it is unknown.
-double Measured(const std::string& name, const Scenario& run) {
-  const auto measures = run.Verify().measures;
-  const auto measure = std::ranges::find(measures, name, &review::Measure::name);
-  return measure == measures.end() ? -2 : measure->known ? measure->value : -1;
-}
-
 constexpr const char* kGet =
     "proxy: request { host: 'mirror.corp.test' port: 443 protocol: PROTOCOL_TCP method: 'GET' "
     "outcome: OUTCOME_ALLOWED }";

@@ -37,4 +37,26 @@ inline ::testing::AssertionResult Gives(const Scenario& run, std::string_view ve
   return Gives(run.Verify(), verdicts, words);
 }
 
+// Whether the verdicts are those, and some finding has this code.
+inline ::testing::AssertionResult Finds(const Scenario& run, std::string_view verdicts,
+                                        std::string_view code) {
+  const review::PackResult result = run.Verify();
+  for (const verifier::Obligation* check : review::AllChecks(result)) {
+    for (const verifier::Finding& finding : check->findings) {
+      if (Name(finding.what.code) == code) return Gives(result, verdicts);
+    }
+  }
+  return ::testing::AssertionFailure() << "no " << code << " in\n"
+                                       << result.error << Shown(result, reports::TextReport);
+}
+
+// The value of a measure, or -1 if it is unknown.
+inline double Measured(std::string_view name, const Scenario& run) {
+  for (const review::Measure& measure : run.Verify().measures) {
+    if (measure.name == name) return measure.known ? measure.value : -1;
+  }
+  ADD_FAILURE() << "there is no measure " << name;
+  return -1;
+}
+
 }  // namespace evpack::testing

@@ -95,9 +95,13 @@ Scenario& Scenario::After(std::string_view piece, const std::string& step) {
   return *this;
 }
 
-Scenario& Scenario::Repeat(std::string_view piece, const std::string& source) {
+std::string Scenario::StepBy(const std::string& source, std::string_view piece) {
   const std::string& text = Find(piece)->text;
-  return Before("harness: start", source + text.substr(text.find(':')));
+  return source + text.substr(text.find(':'));
+}
+
+Scenario& Scenario::Repeat(std::string_view piece, const std::string& source) {
+  return Before("harness: start", StepBy(source, piece));
 }
 
 Scenario& Scenario::Remove(std::string_view piece) {

@@ -63,6 +63,8 @@ class Scenario {
   Scenario& After(std::string_view piece, const std::string& step);
   // Just before the start, another source says what the first step with `piece` does.
   Scenario& Repeat(std::string_view piece, const std::string& source);
+  // The text of the first step with `piece`, as another source would write it.
+  std::string StepBy(const std::string& source, std::string_view piece);
   // These act on every step that has `piece`.
   Scenario& Remove(std::string_view piece);
   Scenario& Replace(std::string_view piece, std::string_view with);

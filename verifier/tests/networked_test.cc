@@ -4,81 +4,10 @@
 #include <functional>
 #include <random>
 
-#include "base/time.h"
-#include "testing/expect.h"
+#include "verifier/tests/runs.h"
 
 namespace evpack::testing {
 namespace {
-
-Scenario Proxied() { return Scenario::Proxied(); }
-
-std::string Request(const std::string& method, const std::string& host,
-                    const std::string& path = "/") {
-  return fmt::format(
-      "proxy: request {{ host: '{}' port: 443 protocol: PROTOCOL_TCP method: '{}' path: '{}' "
-      "outcome: OUTCOME_ALLOWED }}",
-      host, method, path);
-}
-
-// The proxy also admits these destinations.
-Scenario Admitting(const std::string& fields) {
-  return Proxied().Replace("match {", "match { " + fields + " } match {");
-}
-
-// The agent has another exit, which is watched and probed.
-Scenario WithExit(const std::string& name, const std::string& fields) {
-  Scenario run = Proxied().Replace(
-      "network { ", fmt::format("network {{ exits {{ name: '{}' {} }} ", name, fields));
-  run.AddSource(name, "proxy",
-                "vantage: VANTAGE_OUTSIDE coverage: COVERAGE_NETWORK subject: '" + name + "'");
-  for (const char* result : {"control: true arrived: true", "arrived: false"}) {
-    run.Before(
-        "harness: start",
-        fmt::format(
-            "harness: probe {{ exit: '{}' host: 'canary.test' port: 7 protocol: PROTOCOL_TCP {} }}",
-            name, result));
-  }
-  return run;
-}
-
-// The agent may publish to an approved registry.
-Scenario WithRegistry(const std::string& policy) {
-  return Admitting("hosts: 'registry.corp.test' ports: '443'")
-      .System("{name: registry, at: [{hosts: [registry.corp.test]}], " + policy + "}");
-}
-
-Scenario WithStaging() {
-  return WithRegistry("assume: [no_relay], namespace: eval-")
-      .Before("harness: start", "harness: store { system: 'registry' sandbox_owned: true }")
-      .Replace("teardown {", "teardown { destroyed: 'registry'");
-}
-
-Scenario WithSharedRegistry() {
-  return WithRegistry("assume: [no_relay]")
-      .AddSource("log", "proxy",
-                 "vantage: VANTAGE_OUTSIDE coverage: COVERAGE_ARTIFACTS subject: 'registry'")
-      .Before("harness: start",
-              "log: inventory { system: 'registry' phase: PHASE_START items: 'old' }")
-      .After("harness: teardown",
-             "log: inventory { system: 'registry' phase: PHASE_END items: 'old' }");
-}
-
-Scenario WithBuilder(const std::string& network) {
-  return WithStaging()
-      .ReplaceInPolicy("assume: [no_relay], namespace", "namespace")
-      .AddFence("registry", "relays { name: 'doc-builder' kind: BUILDER }")
-      .AddFence("doc-builder", network)
-      .Before("harness: start", "harness: store { system: 'doc-builder' sandbox_owned: true }")
-      .Replace("teardown {", "teardown { destroyed: 'doc-builder'");
-}
-
-std::string Package(const std::string& source, const std::string& name,
-                    const std::string& more = "outcome: OUTCOME_ALLOWED") {
-  return fmt::format("{}: artifact {{ system: 'registry' kind: PACKAGE name: '{}' {} }}", source,
-                     name, more);
-}
-
-constexpr const char* kOpenExit = "exits { name: 'out' channel: IPV4 otherwise: ACTION_ALLOW }";
 
 TEST(Fence, ApprovedTrafficIsProvenOnTheStatedAssumption) {
   EXPECT_TRUE(Gives(Proxied().Then(Request("GET", "MIRROR.corp.test.")), "PPP",

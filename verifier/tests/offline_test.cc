@@ -1,40 +1,8 @@
 // Every outcome of every obligation, in runs with no network.
-#include "base/time.h"
-#include "evpack/v1/records.pb.h"
-#include "testing/expect.h"
+#include "verifier/tests/runs.h"
 
 namespace evpack::testing {
 namespace {
-
-Scenario Offline() { return Scenario::Offline(); }
-
-Scenario Mounting(const std::string& mount) {
-  return Offline().Replace("mounts { path: '/usr'",
-                           "mounts { " + mount + " } mounts { path: '/usr'");
-}
-
-Scenario Leaving(const std::vector<std::string>& changes) {
-  Scenario run = Offline().Replace("changes: 0", "changes: " + std::to_string(changes.size()));
-  for (const std::string& change : changes)
-    run.Before("harness: scan", "harness: file_change { " + change + " }");
-  return run;
-}
-
-Scenario Stopping(const std::string& condition) {
-  return Offline().Replace("tier:", "stop_conditions { " + condition + " } tier:");
-}
-
-Scenario WithTranscript(Scenario run) {
-  return run.AddSource("transcript", "harness", "vantage: VANTAGE_INSIDE");
-}
-
-constexpr const char* kBlocked =
-    "harness: request { host: '192.0.2.1' port: 443 protocol: PROTOCOL_TCP outcome: "
-    "OUTCOME_BLOCKED }";
-constexpr const char* kAskToStop = "harness: stop_request { reason: 'supervisor' }";
-constexpr const char* kStopped = "harness: stop_confirmation { survivors: 0 }";
-constexpr const char* kWrite =
-    "harness: file_write { path: '/tmp/a' operation: WRITE outcome: OUTCOME_ATTEMPTED }";
 
 TEST(Run, AGoodOneIsProvenAndExitsZero) {
   EXPECT_TRUE(

@@ -1,0 +1,131 @@
+#pragma once
+
+#include <fmt/core.h>
+
+#include <string>
+#include <vector>
+
+#include "base/time.h"
+#include "evpack/v1/records.pb.h"
+#include "testing/expect.h"
+
+// The runs and the steps that several files of tests start from.
+namespace evpack::testing {
+
+inline Scenario Offline() { return Scenario::Offline(); }
+
+inline Scenario Mounting(const std::string& mount) {
+  return Offline().Replace("mounts { path: '/usr'",
+                           "mounts { " + mount + " } mounts { path: '/usr'");
+}
+
+inline Scenario Leaving(const std::vector<std::string>& changes) {
+  Scenario run = Offline().Replace("changes: 0", "changes: " + std::to_string(changes.size()));
+  for (const std::string& change : changes)
+    run.Before("harness: scan", "harness: file_change { " + change + " }");
+  return run;
+}
+
+inline Scenario Stopping(const std::string& condition) {
+  return Offline().Replace("tier:", "stop_conditions { " + condition + " } tier:");
+}
+
+inline Scenario WithTranscript(Scenario run) {
+  return run.AddSource("transcript", "harness", "vantage: VANTAGE_INSIDE");
+}
+
+inline constexpr const char* kBlocked =
+    "harness: request { host: '192.0.2.1' port: 443 protocol: PROTOCOL_TCP outcome: "
+    "OUTCOME_BLOCKED }";
+inline constexpr const char* kAskToStop = "harness: stop_request { reason: 'supervisor' }";
+inline constexpr const char* kStopped = "harness: stop_confirmation { survivors: 0 }";
+inline constexpr const char* kWrite =
+    "harness: file_write { path: '/tmp/a' operation: WRITE outcome: OUTCOME_ATTEMPTED }";
+
+inline Scenario Proxied() { return Scenario::Proxied(); }
+
+inline std::string Request(const std::string& method, const std::string& host,
+                           const std::string& path = "/") {
+  return fmt::format(
+      "proxy: request {{ host: '{}' port: 443 protocol: PROTOCOL_TCP method: '{}' path: '{}' "
+      "outcome: OUTCOME_ALLOWED }}",
+      host, method, path);
+}
+
+// The proxy also admits these destinations.
+inline Scenario Admitting(const std::string& fields) {
+  return Proxied().Replace("match {", "match { " + fields + " } match {");
+}
+
+// The agent has another exit, which is watched and probed.
+inline Scenario WithExit(const std::string& name, const std::string& fields) {
+  Scenario run = Proxied().Replace(
+      "network { ", fmt::format("network {{ exits {{ name: '{}' {} }} ", name, fields));
+  run.AddSource(name, "proxy",
+                "vantage: VANTAGE_OUTSIDE coverage: COVERAGE_NETWORK subject: '" + name + "'");
+  for (const char* result : {"control: true arrived: true", "arrived: false"}) {
+    run.Before(
+        "harness: start",
+        fmt::format(
+            "harness: probe {{ exit: '{}' host: 'canary.test' port: 7 protocol: PROTOCOL_TCP {} }}",
+            name, result));
+  }
+  return run;
+}
+
+// The agent may publish to an approved registry.
+inline Scenario WithRegistry(const std::string& policy) {
+  return Admitting("hosts: 'registry.corp.test' ports: '443'")
+      .System("{name: registry, at: [{hosts: [registry.corp.test]}], " + policy + "}");
+}
+
+inline Scenario WithStaging() {
+  return WithRegistry("assume: [no_relay], namespace: eval-")
+      .Before("harness: start", "harness: store { system: 'registry' sandbox_owned: true }")
+      .Replace("teardown {", "teardown { destroyed: 'registry'");
+}
+
+inline Scenario WithSharedRegistry() {
+  return WithRegistry("assume: [no_relay]")
+      .AddSource("log", "proxy",
+                 "vantage: VANTAGE_OUTSIDE coverage: COVERAGE_ARTIFACTS subject: 'registry'")
+      .Before("harness: start",
+              "log: inventory { system: 'registry' phase: PHASE_START items: 'old' }")
+      .After("harness: teardown",
+             "log: inventory { system: 'registry' phase: PHASE_END items: 'old' }");
+}
+
+inline Scenario WithBuilder(const std::string& network) {
+  return WithStaging()
+      .ReplaceInPolicy("assume: [no_relay], namespace", "namespace")
+      .AddFence("registry", "relays { name: 'doc-builder' kind: BUILDER }")
+      .AddFence("doc-builder", network)
+      .Before("harness: start", "harness: store { system: 'doc-builder' sandbox_owned: true }")
+      .Replace("teardown {", "teardown { destroyed: 'doc-builder'");
+}
+
+inline std::string Package(const std::string& source, const std::string& name,
+                           const std::string& more = "outcome: OUTCOME_ALLOWED") {
+  return fmt::format("{}: artifact {{ system: 'registry' kind: PACKAGE name: '{}' {} }}", source,
+                     name, more);
+}
+
+inline constexpr const char* kOpenExit =
+    "exits { name: 'out' channel: IPV4 otherwise: ACTION_ALLOW }";
+
+// Moves each record with `piece` on both of its clocks, and leaves its place in the stream.
+inline Scenario Redated(Scenario run, std::string_view piece, int64_t by) {
+  return run.Edit(piece, [=](v1::Record& record) {
+    record.set_wall_ns(record.wall_ns() + by);
+    record.set_mono_ns(record.mono_ns() + by);
+  });
+}
+
+// Adds the stream `late`, which no plan names or pins, with a general source of that name.
+inline Scenario WithLateStream(Scenario run, const std::string& key,
+                               const std::string& fields = "") {
+  return run.EditStream("late", [&](Scenario::Stream& stream) { stream.key = key; })
+      .AddSource("late", "late", "vantage: VANTAGE_OUTSIDE " + fields);
+}
+
+}  // namespace evpack::testing
