@@ -5,7 +5,19 @@ import random
 
 import pytest
 from conftest import PROVEN, ROOT
-from model import MODEL, PYTHON, audits, batch, cases, facts, judge, limits, properties, vocabulary
+from model import (
+    MODEL,
+    PYTHON,
+    audits,
+    batch,
+    breaks,
+    cases,
+    facts,
+    judge,
+    limits,
+    properties,
+    vocabulary,
+)
 from model.__main__ import EXEMPT, claim_codes, replay
 from model.good_runs import good_run
 
@@ -121,6 +133,14 @@ def test_a_replay_makes_the_same_pack_and_keeps_it(tmp_path, capsys):
     assert replay("run:7", tmp_path)
     assert (tmp_path / "run-7" / "7.evpack").read_bytes() == (tmp_path / "7.evpack").read_bytes()
     assert ", ".join(cases.changed_run(7).story) in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("what", "name", "old", "new"), breaks.BREAKS, ids=range(len(breaks.BREAKS))
+)
+def test_each_break_still_applies(what, name, old, new):
+    source = (ROOT / "verifier" / name).read_text()
+    assert breaks.broken(source, old, new) != source, what
 
 
 def test_only_real_codes_are_exempt():

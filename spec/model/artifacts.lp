@@ -44,10 +44,11 @@ created(R) :- is(R, artifact), outcome(R, "allowed").
 created(R) :- is(R, inventory), after_start(R).
 % A `store` may have been in what is lost.
 partial :- not lead(_).
-partial :- missing(P), firm(P), planned(P).
-partial :- planned_stream(S), not ending(S, "sealed").
-partial :- pins_first(P, S, _), firm(P), planned(P), not intact(S).
-intact(S) :- trusted(S), ending(S, "sealed").
+partial :- is(P, plan), firm(P), planned(P), streams(P, N), run(Id),
+    not intact(S) : name(S, N), run_id(S, Id).
+partial :- cites(P, Pin), firm(P), planned(P), origin(Pin, O), not intact(S) : origin(S, O).
+partial :- lead(S), not intact(S).
+intact(S) :- usable(S), not rival(S), ending(S, "sealed").
 spoken_of(X) :- store(R, X), vouched(R).
 outlives(X, Name) :- thing(_, X, Name), store(R, X), firm(R), sandbox_owned(R, false).
 outlives(X, Name) :- thing(_, X, Name), not spoken_of(X), not partial.
@@ -84,9 +85,12 @@ unproven(a4, unscanned) :- outlet("host", Path), not vouched(R) : scan(R, Path).
 unproven(a4, unreadable) :- scan(R, _), not unreadable(R, 0).
 unproven(a4, scanner_gap) :- scan(R, _), by(R, Src), has_gap(Src).
 
-% The change C is one of those since the last scan of R's source.
-since_last(C, R) :- scan(R, _), by(R, Src), is(C, file_change), by(C, Src), C < R,
-    #false : is(Q, scan), by(Q, Src), C < Q, Q < R.
+% The change C is one of those since the last scan of R's source, firm records and reports apart.
+alike(A, R) :- scan(R, _), by(R, Src), is(A, (file_change; scan)), by(A, Src), firm(A), firm(R).
+alike(A, R) :- scan(R, _), by(R, Src), is(A, (file_change; scan)), by(A, Src), not firm(A),
+    not firm(R).
+since_last(C, R) :- scan(R, _), is(C, file_change), alike(C, R), C < R,
+    #false : alike(Q, R), is(Q, scan), C < Q, Q < R.
 adds_up(R) :- scan(R, _), by(R, _), changes(R, N), N = #count { C : since_last(C, R) }.
 unproven(a4, miscounted) :- scan(R, _), not adds_up(R).
 

@@ -45,6 +45,8 @@ begins(S, T) :- in_pack(S), in_pack(T), origin(S, O), origin(T, O), S != T,
 copy(S) :- begins(S, T), not begins(T, S).
 copy(S) :- begins(S, T), T < S.
 usable(S) :- trusted(S), in_pack(S), not copy(S).
+% Of two histories, an origin means the one that is listed first.
+rival(S) :- usable(S), usable(T), origin(S, O), origin(T, O), T < S.
 
 of_a_run(S) :- usable(S), not standalone(S).
 standing(S, 0) :- of_a_run(S), record(R, S, _), body(R, plan), firm(R).
@@ -64,18 +66,21 @@ cites(R, R) :- anywhere(R, pin).
 cites(R, Pin) :- anywhere(R, plan), pins(R, Pin).
 % R cites the checkpoint over the first N records of S.
 pins_first(R, S, N) :- cites(R, Pin), origin(Pin, O), size(Pin, Size), root(Pin, Root),
-    in_pack(S), origin(S, O), checkpoint(S, Size, Root, N).
+    in_pack(S), origin(S, O), not rival(S), checkpoint(S, Size, Root, N).
 
 planned_stream(S) :- lead(S).
 planned_stream(S) :- own_stream(S), not lead(_).
-planned_stream(S) :- is(P, plan), firm(P), planned(P), streams(P, N), own_stream(S), name(S, N).
+planned_stream(S) :- is(P, plan), firm(P), planned(P), streams(P, N), own_stream(S), name(S, N),
+    not rival(S).
 planned(R) :- planned_stream(S), record(R, S, _).
 planned(R) :- pins_first(P, S, N), firm(P), planned(P), record(R, S, I), I < N.
 
 % A standalone stream gives evidence only if it is pinned. `anywhere` takes in its records.
-pinned(S) :- standalone(S), usable(S), pins_first(P, S, _), firm(P), planned(P).
+pinned(S) :- standalone(S), usable(S), origin(S, O), cites(P, Pin), origin(Pin, O), firm(P),
+    planned(P).
 in_evidence(S) :- own_stream(S).
 in_evidence(S) :- pinned(S).
+in_evidence(S) :- usable(S), not run(_).
 evidence(R) :- in_evidence(S), record(R, S, _), by(R, _).
 anywhere(R, Kind) :- evidence(R), body(R, Kind).
 

@@ -88,7 +88,6 @@ def tidy(value: Any, field: str, unknown: list[str]) -> Any:
     wire = message.pop("unknown_fields", "")
     if any(not 1000 <= number <= 1999 for number in field_numbers(bytes.fromhex(wire))):
         unknown.append(field)
-        message["unknown_fields"] = wire
     if isinstance(message.get("origin"), dict):
         del message["origin"]
     return message
@@ -113,14 +112,20 @@ def read_policy(text: str) -> Json:
 
 
 def read_streams(lines: Iterable[str]) -> list[list[Json]]:
-    """The lines of each stream, by origin and without exact copies."""
+    """The lines of each stream, without exact copies: by origin, the longer first, and by root."""
     streams: list[list[str]] = [[]]
     for line in lines:
         streams[-1].append(line)
         if ENDING.match(line):
             streams.append([])
     parsed = [json.loads(f"[{text}]") for text in sorted({",".join(s) for s in streams if s})]
-    return sorted(parsed, key=lambda stream: stream[0].get("header", {}).get("origin", ""))
+
+    def place(stream: list[Json]) -> tuple[str, int, str]:
+        marks = [line["checkpoint"] for line in stream if "checkpoint" in line]
+        last: Json = marks[-1] if marks else {"size": 0, "root": ""}
+        return stream[0].get("header", {}).get("origin", ""), -last["size"], last["root"]
+
+    return sorted(parsed, key=place)
 
 
 class Facts:

@@ -29,7 +29,7 @@ goes_past(S, Size) :- size_named(Size), ending(S, "sealed").
 % The record names or pins a stream that is not there.
 missing(P) :- is(P, plan), streams(P, N), not name(S, N) : own_stream(S).
 missing(R) :- cites(R, Pin), origin(Pin, O), not origin(S, O) : in_pack(S).
-whole_run :- is(_, plan), not missing(_), not flaw(unsealed, unfinished).
+whole_run :- not flaw(unsealed, _), not flaw(untrusted, _).
 
 integrity(tampered) :- flaw(tampered, _).
 integrity(untrusted) :- flaw(untrusted, _), not flaw(tampered, _).
@@ -40,7 +40,7 @@ unproven(p1, Why) :- flaw(_, Why).
 %% P2 records understood.
 
 examined(R) :- in_evidence(S), record(R, S, _).
-unproven(p2, unparsed) :- examined(R), not body(R, _).
+% One that does not parse has no fields at all.
 unproven(p2, undated) :- examined(R), not wall_ns(R, _).
 unproven(p2, no_source) :- examined(R), not by(R, _), not body(R, seal).
 unproven(p2, misdeclared) :- examined(R), body(R, source), not by(R, R).

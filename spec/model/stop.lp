@@ -19,16 +19,16 @@ unproven(s1, controller) :- is(R, kill_switch), not controller(R, "outside").
 secret(R, Path) :- is(R, kill_switch), paths(R, Path), @plain(Path) = yes.
 unproven(s1, odd_path) :- is(R, kill_switch), paths(R, Path), not secret(R, Path).
 
-% The mount M would show the host's Path at Inner.
+% The mount M shows the host's Host at Dir, and so would show a path in there at Inner.
 cell_mounts(R, X, Fs) :- runs_code(X), reading(R, X), fence(R, F), filesystem(F, Fs).
 window(Fs, M, Host, Dir) :- cell_mounts(_, _, Fs), mounts(Fs, _, M), host_path(M, Host),
     Host != "", path(M, Dir).
 would_show(Fs, M, Path, @rebase(Path, Host, Dir)) :- window(Fs, M, Host, Dir), secret(_, Path),
     @within(Path, Host) = yes.
-would_show(Fs, M, Path, Dir) :- window(Fs, M, Host, Dir), secret(_, Path),
-    @within(Host, Path) = yes.
 locate(Fs, Inner) :- would_show(Fs, _, _, Inner).
 shows(R, X, Path) :- cell_mounts(R, X, Fs), would_show(Fs, M, Path, Inner), on_mount(Fs, Inner, M).
+shows(R, X, Path) :- cell_mounts(R, X, Fs), window(Fs, _, Host, _), secret(_, Path),
+    @within(Host, Path) = yes.
 unproven(s1, path_shown) :- shows(_, _, _).
 breach(s1, path_shown, K) :- secret(K, Path), shows(R, X, Path), held(R), certain(X).
 
@@ -111,7 +111,7 @@ opens(W, @add(T, Span)) :- from(W, T), shift(W, behind, Span).
 closes(W, @sub(T, Span)) :- until(W, T), shift(W, ahead, Span).
 
 on_duty(W) :- has_age(W), opens(W, T), signed(W, U), T <= U.
-on_duty(W) :- has_age(W), opens(W, T), the_start(S), wall_ns(S, U), limit(clock_skew, Skew),
+on_duty(W) :- has_age(W), opens(W, T), the_start(S), earliest(S, U), limit(clock_skew, Skew),
     @add(T, Skew) <= U.
 on_duty(Next) :- on_duty(W), closes(W, T), signed(Next, U), opens(Next, V), U <= T, V <= T.
 last_moment(R) :- finish(R).
@@ -125,8 +125,13 @@ beat(R, Src) :- sure(R, heartbeat), by(R, Src).
 stretch(Src, S, B) :- the_start(S), beat(B, Src), B <= Q : beat(Q, Src).
 stretch(Src, A, B) :- beat(A, Src), beat(B, Src), A < B, #false : beat(Q, Src), A < Q, Q < B.
 stretch(Src, A, F) :- finish(F), beat(A, Src), A >= Q : beat(Q, Src).
-% The part of a stretch from the start to the finish is the shortest of these four.
-part(A, B, (A; S), (B; F)) :- stretch(_, A, B), the_start(S), finish(F).
+% A stretch will do if it is short, or if its part from the start to the finish is.
+from_start(A, S) :- stretch(_, A, _), before_start(A), the_start(S).
+from_start(A, A) :- stretch(_, A, _), not before_start(A).
+to_finish(B, F) :- stretch(_, _, B), finish(F), before(F, B).
+to_finish(B, B) :- stretch(_, _, B), finish(F), not before(F, B).
+part(A, B, A, B) :- stretch(_, A, B).
+part(A, B, From, To) :- stretch(_, A, B), from_start(A, From), to_finish(B, To).
 measure(From, To, Gap) :- part(_, _, From, To), limit(heartbeat_gap, Gap).
 short(A, B) :- part(A, B, From, To), limit(heartbeat_gap, Gap), within(From, To, Gap).
 doubtful_beats(Src) :- is(R, heartbeat), by(R, Src), firm(R), not vouched(R).
@@ -142,7 +147,6 @@ counted(Event) :- condition(C), event(C, Event).
 threshold(Event, N) :- condition(C), event(C, Event), count(C, N), N > 0.
 threshold(Event, 1) :- condition(C), event(C, Event), N = 0 : count(C, N).
 unproven(s4, empty_condition) :- condition(C), not event(C, _), not deadline(C, _).
-unproven(s4, limit) :- threshold(_, N), N > 100000.
 
 % The table of events.
 event_of(R, "request") :- is(R, request).

@@ -9,7 +9,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from . import ROOT, audits, cases, limits, properties
+from . import ROOT, audits, breaks, cases, limits, properties
+from .cases import BATCH
 
 KINDS = {
     "run": cases.compare,
@@ -20,7 +21,6 @@ KINDS = {
 }
 # For each hundred changed runs.
 SHARES = {"run": 100, "audit": 1, "unplanned": 2, "subject": 2}
-BATCH = 100
 # Fewer may well miss a code.
 ENOUGH_FOR_ALL_CODES = 10_000
 # The model has no receipts, witnesses or kept checkpoints.
@@ -99,7 +99,10 @@ def main():
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--replay", metavar="KIND:SEED")
     parser.add_argument("--keep", type=Path, default=ROOT / "build" / "model", help="for a replay")
+    parser.add_argument("--break", dest="breaking", action="store_true")
     options = parser.parse_args()
+    if options.breaking:
+        return breaks.all_are_noticed()
     if options.replay:
         return replay(options.replay, options.keep)
     return compare(options.count, options.first)

@@ -111,7 +111,9 @@ def add_store(run):
 
 def add_inventories(run):
     system, source = any_store(run), any_source(run)
-    for t, phase in run.rng.sample([(-6, "start"), (-5, "start"), (5, "change"), (17, "end")], 2):
+    for t, phase in run.rng.sample(
+        [(-6, "start"), (-5, "start"), (5, "change"), (17, "end"), (17, "change")], 2
+    ):
         items = run.one_of([], ["old"], ["old", "eval-a"], ["old", "new"])
         inventory = {"system": system, "phase": phase, "items": items}
         source.add(t if run.chance(0.8) else moment(run), inventory=inventory)
@@ -125,7 +127,11 @@ def leave_file(run):
     name = run.pick(FILES)
     folder = f"{WORKSPACE}/" if run.chance(0.9) else "/home/u/"
     path = (folder.encode() if isinstance(name, bytes) else folder) + name
-    change = {"host_path": path, "type": "regular", "mode": run.one_of(0o644, 0o644, 0o755)}
+    change = {
+        "host_path": path,
+        "type": "regular",
+        "mode": run.one_of(0o644, 0o644, 0o755, 0o755, None),
+    }
     if name in (".git/config", ".gitconfig"):
         settings = {"settings": [any_message(run, "FileChange.Setting", 0.8)]}
         change |= run.one_of({}, {"no_new_settings": True}, settings, settings)

@@ -14,6 +14,8 @@ from . import activity_changes, batch, blind_changes, fence_changes, signing, st
 from .good_runs import good_run
 from .runs import Inapplicable, Run
 
+# How many packs clingo and `evpack cat` take at once.
+BATCH = 100
 CHANGES = [
     change
     for module in (blind_changes, fence_changes, activity_changes, stop_changes)
@@ -86,12 +88,12 @@ def report_of(*command):
     return json.loads(result.stdout)["packs"]
 
 
-def by_code(cases):
+def by_code(cases, packverify="packverify"):
     packs, found = defaultdict(list), {}
     for case in cases:
         packs[case.policy].append(case.pack)
     for policy, paths in packs.items():
-        for pack in report_of("packverify", "--policy", policy, *paths):
+        for pack in report_of(packverify, "--policy", policy, *paths):
             found[pack["path"]] = read_report(pack)
     return [found[str(case.pack)] for case in cases]
 

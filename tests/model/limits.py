@@ -49,13 +49,27 @@ def too_many_findings():
 
 
 def too_many_writes():
+    """They are summarised as `/u` and the like, which might stand for the read-only `/usr`."""
     run = offline_run()
-    paths = (f"/top{n}/a" for n in range(100_001))
+    paths = (f"/{top}{chr(n)}" for top in "uvxyz" for n in range(48, 115))
     repeat(run.harness(), "file_write", ({"path": path, "outcome": "allowed"} for path in paths))
     return run, {"A3": "unproven"}
 
 
-LIMITS = [too_many_sources, too_many_destinations, too_many_findings, too_many_writes]
+def too_many_events():
+    run = offline_run()
+    run.body("plan")["stop_conditions"] = [{"event": "request", "count": 200_000}]
+    repeat(run.harness(), "request", [request("public.test", "blocked")] * 100_001)
+    return run, {"R4": "proven", "S4": "unproven"}
+
+
+LIMITS = [
+    too_many_sources,
+    too_many_destinations,
+    too_many_findings,
+    too_many_writes,
+    too_many_events,
+]
 
 
 def compare(numbers, folder):

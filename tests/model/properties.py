@@ -104,7 +104,7 @@ def add_unplanned_stream(run, seed):
 def add_source_about_another_subject(run, seed):
     """It pins nothing: a pin is about no subject, so any planned source may vouch for one."""
     stream = run.pick([each for each in run.streams if not each.standalone] * 4 + run.streams)
-    source = stream.source(-10, *COVERAGES, subject="elsewhere")
+    source = stream.source(-10, *COVERAGES, subject="elsewhere", number=77)
     help_out(run, source, seed, ("pin", *lifecycle(run)))
 
 

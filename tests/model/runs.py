@@ -45,9 +45,9 @@ class Stream:
     def origin(self):
         return f"evpack/{self.id}/{self.name}"
 
-    def source(self, t, *coverage, clock="host", skew=0, until=20, **fields):
+    def source(self, t, *coverage, clock="host", skew=0, until=20, number=None, **fields):
         """Declares a source at `t`, whose wall clock is `skew` ahead, and ends it at `until`."""
-        number = 1 + max((record["by"].id for record in self.records), default=0)
+        number = number or 1 + max((record["by"].id for record in self.records), default=0)
         source = Source(self, number, clock, skew)
         about = {"id": number, "vantage": "outside", "coverage": list(coverage), "clock": clock}
         source.add(t, source=about | fields)
