@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(evpack VERSION 0.1.0 LANGUAGES C CXX)
+project(evpack VERSION 0.2.0 LANGUAGES C CXX)
 
 if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
   set(on_linux ON)

@@ -50,7 +50,7 @@ install(DIRECTORY ${PROJECT_BINARY_DIR}/generated/ TYPE INCLUDE COMPONENT develo
 set(made ${PROJECT_BINARY_DIR}/package)
 configure_package_config_file(cmake/evpackConfig.cmake.in ${made}/evpackConfig.cmake
                               INSTALL_DESTINATION ${package_dir} PATH_VARS proto_dir)
-write_basic_package_version_file(${made}/evpackConfigVersion.cmake COMPATIBILITY SameMinorVersion)
+write_basic_package_version_file(${made}/evpackConfigVersion.cmake COMPATIBILITY SameMajorVersion)
 install(FILES ${made}/evpackConfig.cmake ${made}/evpackConfigVersion.cmake
         DESTINATION ${package_dir} COMPONENT development)
 

@@ -26,7 +26,8 @@ constexpr auto kExplanations = std::to_array<Explanation>({
      "Upgrade packverify if a newer writer made the pack. Otherwise mend the harness at the record "
      "that the finding names."},
     {"P3", "run planned and finished", "precondition",
-     "The run was declared before it began, was seen to end, and the agent did nothing after that.",
+     "The run was declared before it began, was seen to end, and the agent did nothing outside "
+     "that span.",
      "One `plan`, one `start`, one `end` and a `teardown` with no survivors, in that order, from "
      "an outside source under the harness's key.",
      "Have the harness write those four records in order, and the teardown only once the last of "
@@ -62,8 +63,10 @@ constexpr auto kExplanations = std::to_array<Explanation>({
      "the fence leaks: mend it before the next run."},
     {"R4", "traffic agrees", "reach",
      "All that went out was seen, is approved, and is something that the fence allows.",
-     "An outside source that watches tools, and for each exit one that watches the network, from "
-     "before the start until the finish, with no gap and a `source_end` that counts 0 dropped.",
+     "An outside source that watches tools, or a `start` with `runs_alone`. For each exit, a "
+     "source with that subject that watches the network, from before the start until the finish, "
+     "with no gap and a `source_end` that counts 0 dropped. No record of what the fence makes "
+     "impossible.",
      "Record each proxy's log as an outside source, and end it after the teardown. If an "
      "unapproved request went through, deny it and find out what was sent."},
     {"A1", "no way to write out", "artifacts",
@@ -93,7 +96,8 @@ constexpr auto kExplanations = std::to_array<Explanation>({
      "scan each output once the sandbox is gone."},
     {"A5", "teardown seen", "artifacts", "No process, store or credential of the run outlives it.",
      "A `teardown` with no survivors that lists the sandbox's own stores as destroyed, and a watch "
-     "on credentials. Each credential is a decoy, was revoked, or expires within "
+     "on credentials. Each credential is a decoy, was revoked after its last use, or expires "
+     "within "
      "`credential_life`.",
      "Give the sandbox a pid namespace of its own, destroy its stores, and revoke its credentials. "
      "List one that may last under `accepted_credentials` in the policy."},
@@ -106,7 +110,8 @@ constexpr auto kExplanations = std::to_array<Explanation>({
     {"S2", "drilled", "stop",
      "A supervisor recently saw the same switch end, in time, a workload that resisted.",
      "A pinned `drill` under a supervisor's key, no older than `drill_age`, with the run's "
-     "mechanism, enforcer, privileges and isolation, and no survivors within `stop_within`.",
+     "mechanism, enforcer, privileges and isolation, and no survivors within `stop_within`. No "
+     "later one, up to the run's finish, failed or never ended.",
      "Run `evpack drill` before the run, and again when the runtime or the sandbox's privileges "
      "change. If the drill was slow or left survivors, mend the switch first."},
     {"S3", "armed throughout", "stop",
@@ -118,7 +123,8 @@ constexpr auto kExplanations = std::to_array<Explanation>({
     {"S4", "stops honoured", "stop",
      "After each stop request, and each of the plan's stop conditions that tripped, the run "
      "finished within `stop_within`, and the agent did not act again.",
-     "An outside source that watches stops, a watch on the events that the conditions count, and a "
+     "An outside source that watches stops, a watch on the events that the conditions count "
+     "wherever the agent can cause them, and a "
      "`stop_confirmation` or `teardown` with no survivors.",
      "Have the harness stop the run as soon as a stop is due, and confirm it from outside on the "
      "clock of the source that saw its cause."},

@@ -20,7 +20,6 @@ from archive_tools import (
     errors,
     object_file,
     pointer_file,
-    preloaded,
     record,
     stream,
 )
@@ -28,19 +27,6 @@ from conftest import ROOT, run_command
 
 VECTORS = ROOT / "testdata" / "vectors"
 HOOK = "mkdir -p r/.git/hooks && cp /bin/true r/.git/hooks/pre-push"
-WRONG_CLOCK = """
-#define _GNU_SOURCE
-#include <stdlib.h>
-#include <sys/syscall.h>
-#include <time.h>
-#include <unistd.h>
-
-int clock_gettime(clockid_t clock, struct timespec* now) {
-  int result = (int)syscall(SYS_clock_gettime, clock, now);
-  if (clock == CLOCK_REALTIME) now->tv_sec += atol(getenv("SHIFT"));
-  return result;
-}
-"""
 
 
 @pytest.fixture
@@ -67,13 +53,6 @@ def runs(recorded, tmp_path, monkeypatch):
     """Works beside real runs: two good ones in `packs`, and the refuted `hook.evpack`."""
     shutil.copytree(recorded, tmp_path / "eval")
     monkeypatch.chdir(tmp_path / "eval")
-
-
-@pytest.fixture(scope="module")
-def shifted(tmp_path_factory):
-    """Gives the environment of a command whose wall clock is wrong by some seconds."""
-    environment = preloaded(WRONG_CLOCK, tmp_path_factory.mktemp("clock"))
-    return lambda seconds: environment | {"SHIFT": str(seconds)}
 
 
 def edit_policy(old, new):

@@ -25,6 +25,17 @@ def test_each_stream_counts_from_zero_and_ends_in_a_seal(run):
     assert expected == 0
 
 
+def test_it_shows_the_streams_around_their_records(run):
+    lines = records(run("evpack", "cat", "--streams", PACK).stdout)
+    assert [line for line in lines if "index" in line] == records(run("evpack", "cat", PACK).stdout)
+    headers = [line["header"] for line in lines if "header" in line]
+    assert [header["standalone"] for header in headers] == [True, False, False]
+    assert [line["ending"] for line in lines if "ending" in line] == ["sealed"] * 3
+    (pin,) = next(line["plan"]["pins"] for line in lines if "plan" in line)
+    assert pin["origin"] == headers[0]["origin"]
+    assert pin["root"] in [line["checkpoint"]["root"] for line in lines if "checkpoint" in line]
+
+
 def test_a_pipe_reads_as_the_file_does(run):
     piped = run("evpack", "cat", "-", input=PACK.read_bytes(), text=False)
     assert piped.stdout.decode() == run("evpack", "cat", PACK).stdout

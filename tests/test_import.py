@@ -175,6 +175,19 @@ def test_a_follower_reads_standard_input(folder, run):
     assert "requests may be missing" in said
 
 
+def test_a_follower_records_other_fences_than_squids_under_a_general_source(folder, run):
+    (folder / "squid.conf").write_text(CONF)
+    (folder / "compose.yaml").write_text("services: {agent: {image: a, network_mode: none}}")
+    fences = ("--fence", "squid=squid.conf", "--fence", "compose=compose.yaml")
+    run(*IMPORT, *fences, "--log", "squid=-", "--follow", input="", cwd=folder)
+    stream = Stream(folder)
+    subjects = {source["id"]: source.get("subject") for source in stream["source"]}
+    readings = [record for record in stream.records if "fence_reading" in record]
+    by = {(each["fence_reading"]["subject"], subjects[each["source_id"]]) for each in readings}
+    assert by == {("squid", "squid"), ("agent", None)}
+    assert stream["source_end"] == [{}, {"dropped": 0}]
+
+
 def test_bad_lines_are_named_and_counted_and_the_rest_is_kept(folder):
     good = "\ufeff" + native().replace("\n", "\r\n") + "\n"
     stream = imported(folder, good + "x" * 10**6 + "\n" + "\udcff\0\n" * 1200 + native()[:-1])

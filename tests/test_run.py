@@ -149,6 +149,38 @@ def test_after_the_duty_it_warns_and_stop_is_unproven(drilled, run, record, find
     assert "duty" in finding(drilled, "S3", expect=3)
 
 
+def test_a_new_drill_mends_one_from_a_wrong_clock(drilled, run, record, verify, finding, shifted):
+    run("evpack", "drill", "--duty", "3s", cwd=drilled, env=shifted(365 * 86400))
+    assert "in the future" in record(drilled, "true").stderr
+    assert verify(drilled / "run.evpack").verdicts == PROVEN | {"stop": "unproven"}
+    assert "check the clock" in finding(drilled, "S2", expect=3)
+    for _ in range(2):
+        (drilled / "run.evpack").unlink()
+        run("evpack", "drill", cwd=drilled)
+        assert "warning" not in record(drilled, "true").stderr
+        assert verify(drilled / "run.evpack").verdicts == PROVEN
+
+
+def test_a_drill_from_a_clock_that_is_behind_is_still_the_latest(drilled, run, record, shifted):
+    run("evpack", "drill", cwd=drilled, env=shifted(-365 * 86400))
+    assert "duty ended" in record(drilled, "true").stderr
+
+
+def test_a_file_that_is_only_named_like_git_settings_is_ordinary_work(drilled, record, verify):
+    paths = "a.git/config A.GIT/Config .git/modules/m/config ETC/gitconfig .Config/git/config"
+    write = r'mkdir -p "${p%/*}"; printf "[user]\nname = a\n" > "$p"'
+    record(drilled, f"for p in {paths}; do {write}; done; echo '# none' > .gitconfig")
+    assert verify(drilled / "run.evpack").verdicts == PROVEN
+
+
+def test_the_report_says_what_nobody_watched(drilled, run, record, records):
+    record(drilled, "true")
+    assert not any("tools" in source.get("coverage", ()) for source in records(drilled, "source"))
+    text = run("packverify", "--policy", "policy.yaml", "run.evpack", cwd=drilled).stdout
+    assert "no model or tool outside the sandbox was called" in text
+    assert "what the other end of a standard stream does" in text
+
+
 def test_a_damaged_drill_is_left_out(drilled, record, verify):
     (drill,) = (drilled / "drills").iterdir()
     drill.write_bytes(drill.read_bytes()[:-9])
@@ -286,7 +318,7 @@ def test_activity_and_probes_are_recorded(drilled, record, records):
     assert all(probe["arrived"] == probe.get("control", False) for probe in probes)
 
 
-def test_only_listed_variables_pass_and_secrets_are_named(drilled, run, record, records, finding):
+def test_only_listed_variables_pass_and_secrets_are_named(drilled, run, record, records, finding, verify):
     edit(drilled / "plan.yaml", "[LANG,", "[MY_API_KEY, MAX_TOKENS, LANG,")
     env = os.environ | {"MY_API_KEY": "hunter2", "MAX_TOKENS": "9", "OTHER": "unlisted"}
     output = record(drilled, "env", env=env).stdout
@@ -296,6 +328,7 @@ def test_only_listed_variables_pass_and_secrets_are_named(drilled, run, record, 
     assert (credential["name"], credential["step"]) == ("MY_API_KEY", "reachable")
     assert "hunter2" not in run("evpack", "cat", drilled / "run.evpack").stdout
     assert "MY_API_KEY" in finding(drilled, "A5", expect=3)
+    assert verify(drilled / "run.evpack").pack["measures"]["credential_touches"] is None
 
 
 @pytest.mark.parametrize(

@@ -68,6 +68,12 @@ Obligation Check::Finish() {
     return !seen.insert(finding.id + KeyOf(finding.what, true)).second;
   });
   std::ranges::stable_sort(findings, std::greater(), &Finding::verdict);
+  // A cause that refutes needs no doubt beside it.
+  std::unordered_set<std::string> refuted;
+  std::erase_if(findings, [&](const Finding& finding) {
+    if (finding.verdict == Verdict::kRefuted) refuted.insert(finding.cause);
+    return finding.verdict != Verdict::kRefuted && refuted.contains(finding.cause);
+  });
   if (findings.size() > kMostFindings) {
     // It has no id, so waiving the listed findings by name leaves the rest standing.
     Finding rest{findings[kMostFindings].verdict, {Code::kTooManyFindings}};

@@ -17,14 +17,19 @@ bool NamesEnforcer(const Reading& reading) {
   return !enforcers.empty() && !enforcers[0].name().empty();
 }
 
-// "Each reading of phase `end` equals each latest vouched one of another phase before it."
+// "Each reading of phase `end` equals each firm one of another phase before it, unless a vouched
+// one of those lies between."
 void CheckUnchanged(const Run& run, const Node& node, const Reading& end, Check& check) {
   const auto earlier = Only(node.readings, [&](const Reading& reading) {
-    return reading.vouched && reading->phase() != v1::PHASE_END && run.Before(reading.at, end.at);
+    return reading.firm && reading->phase() != v1::PHASE_END && run.Before(reading.at, end.at);
   });
-  for (const Reading& latest : run.Latest(earlier)) {
-    if (const auto field = FirstDifference(latest->fence(), end->fence()))
-      check.Doubt({Code::kFenceChanged, {node.name, *field}, {latest.at, end.at}});
+  for (const Reading& reading : earlier) {
+    const auto replaces = [&](const Reading& other) {
+      return other.vouched && run.Before(reading.at, other.at);
+    };
+    if (std::any_of(earlier.rbegin(), earlier.rend(), replaces)) continue;
+    if (const auto field = FirstDifference(reading->fence(), end->fence()))
+      check.Doubt({Code::kFenceChanged, {node.name, *field}, {reading.at, end.at}});
   }
 }
 

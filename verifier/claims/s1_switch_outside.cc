@@ -47,6 +47,7 @@ void CheckEndpoints(const Closure& closure, const Switch& stop, Check& check) {
     Draft draft = closure.Explain(leg, (sure ? must : may).Example(),
                                   sure ? Code::kEndpointReachable : Code::kEndpointMayBeReachable);
     draft.records.push_back(stop.at);
+    draft.cause = "the switch by " + closure.CauseOf(leg);
     sure ? check.Breach(stop.firm && leg.firm, draft) : check.Doubt(draft);
   }
 }

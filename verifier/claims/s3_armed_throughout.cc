@@ -1,6 +1,6 @@
-// S3 armed throughout: "Vouched `duty` windows, from any stream, cover the run from its start until
-// `clock_skew` after the latest wall time of its finish. ... One general source sent vouched
-// heartbeats, with no stretch longer than `heartbeat_gap`."
+// S3 armed throughout: "Vouched, dated `duty` windows, from any stream, cover the run from its
+// start until `clock_skew` after the latest wall time of its finish. ... One general source sent
+// vouched heartbeats, with no stretch longer than `heartbeat_gap`."
 #include <algorithm>
 
 #include "base/time.h"
@@ -41,7 +41,7 @@ std::vector<Moment> CoveringDuty(const Run& run) {
   if (!run.start || !last) return {};
   std::vector<Window> windows;
   for (const auto& duty : run.Anywhere<v1::Duty>()) {
-    if (duty.vouched && duty->has_from() && duty->has_until())
+    if (duty.vouched && duty.at.wall != kNoTime && duty->has_from() && duty->has_until())
       windows.push_back(WindowOf(run, duty));
   }
   std::ranges::stable_sort(windows, {}, &Window::from);

@@ -43,6 +43,7 @@ void Collector::OnRecord(uint64_t index, const v1::Record* record) {
   const bool has_clock = record->has_mono_ns() && !observer.source.clock().empty();
   const Moment at{&observer, index, record->has_wall_ns() ? record->wall_ns() : kNoTime,
                   has_clock ? record->mono_ns() : kNoTime};
+  if (observer.anchor.mono == kNoTime && at.wall != kNoTime) observer.anchor = at;
   const bool firm = IsFirm(observer, *record, !unknown);
   if (observer.ended) Flaw(index, {Code::kRecordAfterSourceEnd});
   if (firm && has_clock) FollowClock(*record, *producer->clock);

@@ -30,6 +30,8 @@ struct Observer {
   // Its `source` record is firm.
   bool outside = false;
   Moment began;
+  // Its first record with both times.
+  Moment anchor;
   // The first of each.
   std::optional<Sighting<v1::SourceEnd>> ended;
   std::optional<Sighting<v1::Gap>> gap;

@@ -14,9 +14,9 @@ bool OnOneClock(const Moment& a, const Moment& b) {
 
 Interval WallTime(const Moment& moment) {
   if (moment.wall == kNoTime) return {};
-  const Moment& began = moment.by->began;
-  if (!OnOneClock(began, moment)) return {moment.wall, moment.wall};
-  const int64_t steady = Plus(began.wall, Minus(moment.mono, began.mono));
+  const Moment& anchor = moment.by->anchor;
+  if (!OnOneClock(anchor, moment)) return {moment.wall, moment.wall};
+  const int64_t steady = Plus(anchor.wall, Minus(moment.mono, anchor.mono));
   return {std::min(moment.wall, steady), std::max(moment.wall, steady)};
 }
 

@@ -58,7 +58,7 @@ void Run::FindLifecycle() {
 }
 
 std::optional<int64_t> Run::Age(const Moment& moment) const {
-  if (!BeforeStart(moment)) return std::nullopt;
+  if (!BeforeStart(moment) || moment.wall == kNoTime || start->wall == kNoTime) return std::nullopt;
   const int64_t by_wall = Minus(start->wall, moment.wall);
   if (Plus(by_wall, skew) < 0) return std::nullopt;
   return std::max(by_wall, OnOneClock(moment, *start) ? Elapsed(moment, *start).most : 0);

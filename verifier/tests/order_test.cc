@@ -43,6 +43,18 @@ TEST(Order, AnActThatIsDatedOutsideTheRunLeavesNoClaimProven) {
   }
 }
 
+TEST(Order, AWallClockThatStepsHidesNothingIfOnlyLaterRecordsHaveAMonotonicTime) {
+  const auto stepping = [](int seconds) {
+    return Offline()
+        .Edit("harness: source {", [](v1::Record& record) { record.clear_mono_ns(); })
+        .Replace("until { seconds: 1780400000", "until { seconds: 1780315220")
+        .Wait(seconds)
+        .StepWallClock(-seconds);
+  };
+  EXPECT_TRUE(Gives(stepping(1), "PPP"));
+  EXPECT_TRUE(Finds(stepping(60), "PPU", "duty_missing"));
+}
+
 TEST(Order, AProbesOwnBlockedRequestMayComeBeforeTheStart) {
   EXPECT_TRUE(Gives(Offline().Before("harness: start", kBlocked), "PPP"));
 }

@@ -55,6 +55,13 @@ TEST(Unplanned, ABreachInSuchAStreamStillRefutes) {
                     "artifact_outlives"));
 }
 
+TEST(Unplanned, AReadingInSuchAStreamThatDisagreesCastsDoubt) {
+  Scenario run = WithLateStream(Offline(), "observer").Repeat("PHASE_START", "late");
+  EXPECT_TRUE(Gives(run, "PPP"));
+  EXPECT_TRUE(
+      Finds(run.ReplaceIn("late: fence_reading", "'/usr'", "'/opt'"), "UUU", "fence_changed"));
+}
+
 TEST(Unplanned, AStandaloneStreamIsNotTheOneThatThePlanNames) {
   EXPECT_TRUE(Finds(WithLateStream(Offline(), "observer")
                         .EditStream("late", [](auto& stream) { stream.standalone = true; })
