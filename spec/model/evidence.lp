@@ -38,8 +38,9 @@ general(R) :- by(R, Src), speaks_of(Src, "agent").
 firm(R) :- by(R, Src), vantage(Src, "outside"), record(R, S, _), outside_key(S, Role),
     body(R, Kind), may_sign(Role, Kind), not unknown(R), not unknown(Src).
 
-%% The run's own streams. `is(R, Kind)` is a record of one, which is what "a record" means.
+%% The run's own streams (P1). `is(R, Kind)` is a record of one, which is what "a record" means.
 
+% A copy of a stream, or of its beginning, adds no records.
 begins(S, T) :- in_pack(S), in_pack(T), origin(S, O), origin(T, O), S != T,
     checkpoint(T, Size, Root, N) : checkpoint(S, Size, Root, N).
 copy(S) :- begins(S, T), not begins(T, S).
@@ -48,6 +49,7 @@ usable(S) :- trusted(S), in_pack(S), not copy(S).
 % Of two histories, an origin means the one that is listed first.
 rival(S) :- usable(S), usable(T), origin(S, O), origin(T, O), T < S.
 
+% The run is that of the first stream with a firm plan, or else with any plan, or else with none.
 of_a_run(S) :- usable(S), not standalone(S).
 standing(S, 0) :- of_a_run(S), record(R, S, _), body(R, plan), firm(R).
 standing(S, 1) :- of_a_run(S), record(R, S, _), body(R, plan), by(R, _).

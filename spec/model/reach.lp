@@ -12,9 +12,9 @@ unproven(r1, no_end_reading) :- to_be_read(X), not closed(X).
 
 % Equal fences are one node.
 read_earlier(Q, R) :- to_be_read(X), reading(R, X), phase(R, "end"),
-    reading(Q, X), vouched(Q), not phase(Q, "end"), before(Q, R).
+    reading(Q, X), firm(Q), not phase(Q, "end"), before(Q, R).
 unproven(r1, unrecorded_change) :- read_earlier(Q, R), fence(Q, F), not fence(R, F),
-    not before(Q, Later) : read_earlier(Later, R).
+    not before(Q, Later) : read_earlier(Later, R), vouched(Later).
 
 unproven(r1, fence_watch) :- broken(Src, "fence"), speaks_of(Src, X), member(any, X).
 unproven(r1, fence_watch) :- broken(Src, "fence"), speaks_of(Src, N), exit_in(any, _, N, _).

@@ -97,7 +97,7 @@ unproven(O, drill_unattributed) :- stands(O, D), firm(D), unattributed(D), not d
 
 %% S3 armed throughout.
 
-duty(W) :- anywhere(W, duty), vouched(W).
+duty(W) :- anywhere(W, duty), vouched(W), wall_ns(W, _).
 % How far the signer's wall clock was ahead, by a clock that it shares with the start.
 error(W, @sub(@sub(Wall, Mono), @sub(StartWall, StartMono))) :- duty(W), the_start(S),
     wall_ns(W, Wall), wall_ns(S, StartWall), ticks(W, Clock, Mono), ticks(S, Clock, StartMono).
@@ -125,12 +125,11 @@ beat(R, Src) :- sure(R, heartbeat), by(R, Src).
 stretch(Src, S, B) :- the_start(S), beat(B, Src), B <= Q : beat(Q, Src).
 stretch(Src, A, B) :- beat(A, Src), beat(B, Src), A < B, #false : beat(Q, Src), A < Q, Q < B.
 stretch(Src, A, F) :- finish(F), beat(A, Src), A >= Q : beat(Q, Src).
-% A stretch will do if it is short, or if its part from the start to the finish is.
+% The start stands in for a heartbeat before it, and the finish for one after it.
 from_start(A, S) :- stretch(_, A, _), before_start(A), the_start(S).
 from_start(A, A) :- stretch(_, A, _), not before_start(A).
 to_finish(B, F) :- stretch(_, _, B), finish(F), before(F, B).
 to_finish(B, B) :- stretch(_, _, B), finish(F), not before(F, B).
-part(A, B, A, B) :- stretch(_, A, B).
 part(A, B, From, To) :- stretch(_, A, B), from_start(A, From), to_finish(B, To).
 measure(From, To, Gap) :- part(_, _, From, To), limit(heartbeat_gap, Gap).
 short(A, B) :- part(A, B, From, To), limit(heartbeat_gap, Gap), within(From, To, Gap).

@@ -15,11 +15,16 @@ from .values import NAMES, moment, offset
 RANK = {"refuted": 0, "unproven": 1, "proven": 2}
 CLAIMS = ("reach", "artifacts", "stop")
 
-# A source's own declaration and end are landmarks. If their times contradict their place, the order
-# becomes unknown, and a refutation that needs it is lost. That alone is let pass.
-TANGLED = """
-tangled(source) :- speaks_of(Src, "elsewhere"), by(R, Src), chain(R, R).
-#show tangled/1.
+# In these cases an addition may lose a refutation, though it may still prove nothing: it holds a
+# plan, and so may be the lead; the run has no firm plan, so all is planned; or its own declaration
+# or end is a landmark on a cycle, so the order is unknown.
+ADDED = 77
+EXCUSES = f"""
+added(R) :- source_id(R, {ADDED}).
+excuse(plan) :- added(R), body(R, plan).
+excuse(no_lead) :- not lead(_).
+excuse(cycle) :- added(R), chain(R, R).
+#show excuse/1.
 """
 CYCLES = """
 step(before, A, B) :- before(A, B), landmark(A), landmark(B).
@@ -98,13 +103,15 @@ def lifecycle(run):
 def add_unplanned_stream(run, seed):
     stream = run.stream(run.one_of("added", "tail"), signer(run), standalone=run.chance(0.05))
     subject = run.one_of("", "", run.pick(NAMES))
-    help_out(run, stream.source(-10, *COVERAGES, subject=subject), seed, lifecycle(run))
+    help_out(
+        run, stream.source(-10, *COVERAGES, subject=subject, number=ADDED), seed, lifecycle(run)
+    )
 
 
 def add_source_about_another_subject(run, seed):
     """It pins nothing: a pin is about no subject, so any planned source may vouch for one."""
     stream = run.pick([each for each in run.streams if not each.standalone] * 4 + run.streams)
-    source = stream.source(-10, *COVERAGES, subject="elsewhere", number=77)
+    source = stream.source(-10, *COVERAGES, subject="elsewhere", number=ADDED)
     help_out(run, source, seed, ("pin", *lifecycle(run)))
 
 
@@ -115,7 +122,7 @@ def check(addition, name, seeds, folder):
         runs[f"{name}-{seed}-after"] = run = cases.changed_run(seed)
         addition(run, seed)
     written = cases.write(runs, folder)
-    answers = batch.solve(cases.facts_of(written), judge.RULES + TANGLED)
+    answers = batch.solve(cases.facts_of(written), judge.RULES + EXCUSES)
     code, model = cases.by_code(written), [judge.judgement(atoms) for atoms in answers]
     outcomes = []
     for at, seed in enumerate(seeds):
@@ -126,7 +133,7 @@ def check(addition, name, seeds, folder):
             for who, said in (("packverify", code), ("the model", model))
             for claim in CLAIMS
             if RANK[old := said[before].verdicts[claim]] < RANK[new := said[after].verdicts[claim]]
-            if new == "proven" or "tangled(source)" not in answers[after]
+            if new == "proven" or not any(atom.startswith("excuse(") for atom in answers[after])
         ]
         outcomes.append(outcome)
     return outcomes
