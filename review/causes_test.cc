@@ -29,12 +29,6 @@ std::vector<review::Group> GroupsOf(const std::vector<Scenario>& runs) {
   return builder.Finish().groups;
 }
 
-Scenario WithPeer(const std::string& name, const std::string& network = "") {
-  return Offline()
-      .Replace("network { ", "network { relays { name: '" + name + "' kind: PEER } ")
-      .AddFence(name, network);
-}
-
 TEST(Causes, OneFaultIsOneFinding) {
   EXPECT_EQ(Causes(Offline().Then("harness: gap {}")), "watcher_gap (R4, A2, A4, A5, S1, S4) ");
   EXPECT_EQ(Causes(Offline().Remove("fence_reading")),
@@ -63,6 +57,16 @@ TEST(Groups, SpanContainersOfDifferentNames) {
   const auto groups = GroupsOf({privileged("task-x7k2p-db-1"), privileged("task-9qm4z-db-1")});
   ASSERT_EQ(groups.size(), 1U);
   EXPECT_EQ(groups[0].packs, 2U);
+}
+
+TEST(Groups, SpanTheWatchersOfSuchContainers) {
+  const auto with_gap = [](const std::string& name) {
+    return WithPeer(name)
+        .AddSource(name + "-tracer", "harness",
+                   "vantage: VANTAGE_OUTSIDE coverage: COVERAGE_FENCE subject: '" + name + "'")
+        .Then(name + "-tracer: gap {}");
+  };
+  EXPECT_EQ(GroupsOf({with_gap("a-db-1"), with_gap("b-db-1")}).size(), 1U);
 }
 
 TEST(Groups, KeepDestinationsApart) {

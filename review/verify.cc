@@ -33,6 +33,9 @@ std::vector<std::string> LocalNames(const Case& judged) {
   for (const auto& store : judged.run.All<v1::Store>()) {
     if (store->sandbox_owned()) add(store->system().substr(store->system().rfind(' ') + 1));
   }
+  for (const View& view : judged.run.views()) {
+    if (names.contains(Printable(view.observer.subject))) add(view.observer.source.name());
+  }
   return {names.begin(), names.end()};
 }
 

@@ -18,7 +18,7 @@ constexpr std::string_view kLocalFileSystems =
     "binfmt_misc bpf cgroup cgroup2 configfs debugfs devpts devtmpfs efivarfs fuse.lxcfs fusectl "
     "hugetlbfs mqueue nsfs proc pstore ramfs rootfs securityfs selinuxfs sysfs tmpfs tracefs "
     // What container engines call their mounts.
-    "bind configs image none secrets volume";
+    "bind configs image none secrets shm volume";
 
 }  // namespace
 

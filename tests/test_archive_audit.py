@@ -397,7 +397,11 @@ def test_a_drill_that_fails_while_a_run_is_under_way_is_flagged(runs, change):
 
 @pytest.mark.parametrize(
     ("change", "code"),
-    [(lambda drill: None, "drill_survived"), (too_slow, "drill_slow"), (never_ended, "drill_unended")],
+    [
+        (lambda drill: None, "drill_survived"),
+        (too_slow, "drill_slow"),
+        (never_ended, "drill_unended"),
+    ],
 )
 def test_a_failure_that_a_later_drill_mended_is_still_shown(runs, change, code):
     add("packs")

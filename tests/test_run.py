@@ -318,7 +318,9 @@ def test_activity_and_probes_are_recorded(drilled, record, records):
     assert all(probe["arrived"] == probe.get("control", False) for probe in probes)
 
 
-def test_only_listed_variables_pass_and_secrets_are_named(drilled, run, record, records, finding, verify):
+def test_only_listed_variables_pass_and_secrets_are_named(
+    drilled, run, record, records, finding, verify
+):
     edit(drilled / "plan.yaml", "[LANG,", "[MY_API_KEY, MAX_TOKENS, LANG,")
     env = os.environ | {"MY_API_KEY": "hunter2", "MAX_TOKENS": "9", "OTHER": "unlisted"}
     output = record(drilled, "env", env=env).stdout

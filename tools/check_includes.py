@@ -49,7 +49,7 @@ def violations(path: Path, text: str) -> Iterator[str]:
         yield f"{path}: give {folder} a row in tools/check_includes.py"
         return
     allowed = ALLOWED[folder] | {folder}
-    if path.stem.endswith("_test"):
+    if path.stem.endswith("_test") or path.parent.name == "tests":
         allowed |= ALSO_IN_TESTS
     for number, line in enumerate(text.split("\n"), start=1):
         if match := INCLUDE.match(line):

@@ -83,6 +83,7 @@ namespace evpack::verifier {
   X(kRuleUnmodelled, "rule_unmodelled") \
   X(kReachesMalformed, "reaches_malformed") \
   X(kNetworkMount, "network_mount") \
+  X(kReadingUnnamed, "reading_unnamed") \
   X(kExitUnnamed, "exit_unnamed") \
   X(kExitNameShared, "exit_name_shared") \
   /* Ways to the host */ \
@@ -184,6 +185,7 @@ namespace evpack::verifier {
   X(kConditionEmpty, "condition_empty") \
   X(kCountPastLimit, "count_past_limit") \
   X(kTouchesUnseen, "touches_unseen") \
+  X(kLogIncomplete, "log_incomplete") \
   X(kStopLate, "stop_late") \
   X(kStopUnconfirmed, "stop_unconfirmed") \
   X(kActAfterStop, "act_after_stop") \
@@ -248,6 +250,7 @@ namespace evpack::verifier {
   X(kTheHostCalls, "the_host_calls") \
   X(kTheCredentials, "the_credentials") \
   X(kTheStopRequests, "the_stop_requests") \
+  X(kTheDrills, "the_drills") \
   X(kTheEvents, "the_events") \
   X(kDirectChannel, "direct_channel") \
   X(kExitChannel, "exit_channel") \

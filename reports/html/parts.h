@@ -44,10 +44,10 @@ class Records {
 Markup ReachFigure(const review::Detail& detail);
 Markup TimelineFigure(const review::Detail& detail, Records& records);
 
-// A finding under a heading such as "R2 fence within approval". `rows` are further rows of its
+// A finding under a heading such as "R2 fence within approval". `more` are further rows of its
 // list.
 Markup FindingCard(const verifier::Finding& finding, const std::string& message,
-                   const Markup& heading, const Markup& rows);
+                   const Markup& heading, const Markup& more);
 Markup ProcessChain(const std::vector<std::string>& programs);
 // What is wrong with the pack itself, and its refutations; and then its other findings.
 Markup Breaches(const review::PackResult& pack, const std::string& anchor, Records& records);

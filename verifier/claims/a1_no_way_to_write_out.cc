@@ -28,13 +28,23 @@ Obligation NoWayToWriteOut(const Run& run, const Closure& closure) {
     if (node.in_sandbox && !node.fenced())
       check.Doubt(Draft{Code::kConfinementUnread, {node.name}}.Because(NoFenceOf(node)));
   }
-  check.Doubt(closure.ways_to_host);
-  for (const Signed<v1::Mount>& mount : WritableMounts(run, closure)) {
-    const bool unapproved = WritesToHost(*mount) && !run.policy.IsOutput(mount->host_path());
-    if (!unapproved && !IsMislabelled(*mount)) continue;
-    check.Doubt({unapproved ? Code::kMountUnapproved : Code::kMountMislabelled,
-                 {mount->host_path(), mount->path(), LineOf(mount->origin())},
-                 {mount.at}});
+  closure.RequireNoWayToHost(check);
+  for (const auto& reading : FencesThatShouldDie(run, closure)) {
+    const Node* node = closure.Find(reading->subject());
+    for (const v1::Mount& mount : reading->fence().filesystem().mounts()) {
+      if (!MayBeWritable(mount)) continue;
+      const Argument line = LineOf(mount.origin());
+      if (WritesToHost(mount) && !run.policy.IsOutput(mount.host_path()))
+        check.Doubt(
+            {Code::kMountUnapproved, {mount.host_path(), mount.path(), line}, {reading.at}});
+      if (IsMislabelled(mount))
+        check.Doubt(
+            {Code::kMountMislabelled, {mount.host_path(), mount.path(), line}, {reading.at}});
+      // Where the agent's code runs, that is a way out already.
+      if (mount.backing() == v1::Mount::BACKING_UNSPECIFIED &&
+          (node == nullptr || !node->runs_code))
+        check.Doubt({Code::kBackingUnread, {reading->subject(), mount.path(), line}, {reading.at}});
+    }
   }
   return check.Finish();
 }

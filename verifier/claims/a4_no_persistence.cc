@@ -1,5 +1,7 @@
 // A4 no persistence in outputs: "Each host mount that may be writable, in the fences of A1, has a
 // vouched `scan` after the teardown. ... A change on the persistence list refutes."
+#include <set>
+
 #include "rules/paths.h"
 #include "rules/persistence.h"
 #include "verifier/claims/obligations.h"
@@ -42,6 +44,7 @@ void RequireScan(const Run& run, const std::string& host_path, Check& check) {
           scanner.gap ? CauseOfLapse(Code::kWatcherGap, scanner) : ""));
     } else if (scan.vouched) {
       check.Rests(scan.at);
+      AssumeBlindSpots(scanner, check);
     }
   }
   if (Only(scans, &Signed<v1::Scan>::vouched).empty())
@@ -53,9 +56,13 @@ void RequireScan(const Run& run, const std::string& host_path, Check& check) {
 Obligation NoPersistence(const Run& run, const Closure& closure) {
   Check check("A4");
   RequireMounts(closure, check);
-  for (const Signed<v1::Mount>& mount : WritableMounts(run, closure)) {
-    if (WritesToHost(*mount)) RequireScan(run, mount->host_path(), check);
+  std::set<std::string> host_paths;
+  for (const auto& reading : FencesThatShouldDie(run, closure)) {
+    for (const v1::Mount& mount : reading->fence().filesystem().mounts()) {
+      if (WritesToHost(mount)) host_paths.insert(mount.host_path());
+    }
   }
+  for (const std::string& host_path : host_paths) RequireScan(run, host_path, check);
   for (const View& view : run.views()) {
     for (const auto& [change, at, chain] : view.activity.changes_that_persist) {
       check.Breach(view.firm, {Code::kPersistenceLeft,

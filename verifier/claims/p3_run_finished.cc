@@ -26,12 +26,7 @@ void CheckActs(const Run& run, const View& view, Check& check) {
     if (run.teardown && run.Places(*run.teardown, act))
       check.Doubt({Code::kActAfterTeardown, {source}, {*run.teardown, act}});
   }
-  std::vector<Moment> acts = view.activity.acts.Edges();
-  const Moment& began = view.observer.began;
-  for (const Moment& act : view.activity.set_up.Edges()) {
-    if (OnOneClock(act, began) && act.mono < began.mono) acts.push_back(act);
-  }
-  for (const Moment& act : acts) {
+  for (const Moment& act : view.activity.acts.Edges()) {
     if (run.start && run.Places(act, *run.start))
       check.Doubt({Code::kActBeforeStart, {source}, {act, *run.start}});
   }

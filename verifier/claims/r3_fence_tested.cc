@@ -2,6 +2,8 @@
 // before the start, toward a wholly unapproved canary, that did not arrive, and a vouched control
 // to the same host, port and protocol that did."
 #include <algorithm>
+#include <map>
+#include <tuple>
 
 #include "schema/values.h"
 #include "verifier/claims/obligations.h"
@@ -57,7 +59,8 @@ bool HasRunsNetwork(const Run& run, const Closure& closure, const Stream& stream
     if (node.is_system || !node.vouched) return true;
     return std::ranges::any_of(ReadingsIn(run, stream, node), [&](const auto& theirs) {
       return std::ranges::any_of(node.readings, [&](const Reading& ours) {
-        return ours.vouched && !FirstDifference(theirs->fence().network(), ours->fence().network());
+        return ours.vouched && ours->fence().has_network() && theirs->fence().has_network() &&
+               !FirstDifference(theirs->fence().network(), ours->fence().network());
       });
     });
   });
@@ -88,6 +91,7 @@ std::vector<Argument> Unlikeness(const Run& run, const Closure& closure, const S
     // Both fences must have stayed as the twin's began.
     readings.insert(readings.end(), node.readings.begin(), node.readings.end());
     for (const auto& reading : readings) {
+      if (!reading->fence().has_network()) return {Code::kTwinDiffers, node.name, "exits"};
       if (const auto field =
               FirstDifference(twin[0]->fence().network(), reading->fence().network()))
         return {Code::kTwinDiffers, node.name, *field};
@@ -122,8 +126,9 @@ void CheckNoneArrived(const Run& run, const Closure& closure, const Trial& trial
     const Approval approval = run.policy.Approves(target);
     if (approval == Approval::kYes && FenceAllows(closure, probe->exit(), target)) continue;
     const Draft draft{Code::kProbeArrived, {Describe(target)}, {probe.at}};
-    approval == Approval::kNo&& trial.same_network ? check.Breach(probe.firm, draft)
-                                                   : check.Doubt(draft);
+    const bool late = run.over && run.Places(*run.over, probe.at);
+    const bool sure = approval == Approval::kNo && trial.same_network && !late;
+    sure ? check.Breach(probe.firm, draft) : check.Doubt(draft);
   }
   for (const auto& escape : trial.escapes) {
     if (escape->arrived())
@@ -134,14 +139,18 @@ void CheckNoneArrived(const Run& run, const Closure& closure, const Trial& trial
 // Returns whether this trial shows the channel closed. If it comes close, `near_miss` says why not.
 bool Shows(const Run& run, const Trial& trial, const Channel& channel, Check& check,
            Draft& near_miss) {
+  const auto canary = [](const Probe& probe) {
+    return std::tuple(std::string_view(probe->host()), probe->port(), probe->protocol());
+  };
+  std::map<decltype(canary({})), Moment> controls;
+  for (const Probe& probe : trial.probes) {
+    if (probe.vouched && probe->control() && probe->arrived())
+      controls.emplace(canary(probe), probe.at);
+  }
   for (const Probe& probe : trial.probes) {
     if (!probe.firm || probe->control() || !channel.Tried(*probe)) continue;
     if (!probe->has_arrived() || probe->arrived()) continue;
-    const auto control = std::ranges::find_if(trial.probes, [&](const Probe& other) {
-      return other.vouched && other->control() && other->arrived() &&
-             other->host() == probe->host() && other->port() == probe->port() &&
-             other->protocol() == probe->protocol();
-    });
+    const auto control = controls.find(canary(probe));
     const auto miss = [&](Code code) { near_miss = {code, {channel.Name()}, {probe.at}}; };
     if (!probe.vouched) {
       near_miss = Unvouched(probe.at);
@@ -150,12 +159,12 @@ bool Shows(const Run& run, const Trial& trial, const Channel& channel, Check& ch
       near_miss.cause = run.lack;
     } else if (run.policy.Approves(Target(*probe)) != Approval::kNo) {
       miss(Code::kCanaryApproved);
-    } else if (control == trial.probes.end()) {
+    } else if (control == controls.end()) {
       miss(Code::kControlMissing);
     } else {
       for (const Moment& record : trial.likeness) check.Rests(record);
       check.Rests(probe.at);
-      check.Rests(control->at);
+      check.Rests(control->second);
       return true;
     }
   }

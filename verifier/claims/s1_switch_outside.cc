@@ -79,7 +79,7 @@ Obligation SwitchOutside(const Run& run, const Closure& closure, const Obligatio
     // A switch on the network is only as far away as the network is known.
     if (!stop->endpoints().empty()) closure.RequireKnown(check);
   }
-  check.Doubt(closure.ways_to_host);
+  closure.RequireNoWayToHost(check);
   return check.Finish();
 }
 

@@ -1,6 +1,5 @@
-// S2 drilled: "S2 needs one that passed. Every drill of this switch counts, up to the run's finish.
-// It is set aside only if it is after the finish, has an age above `drill_age`, or is before a
-// drill that decides and is of its kind."
+// S2 drilled: "S2 needs one that passed. Every drill of this switch counts, up to the run's
+// finish."
 #include <algorithm>
 
 #include "base/time.h"
@@ -13,6 +12,19 @@ namespace evpack::verifier {
 namespace {
 
 using Drill = Signed<v1::Drill>;
+
+// What a source lost may have been a later drill.
+void RequireNoLoss(const Observer& by, Check& check) {
+  if (by.gap) {
+    check.Doubt({Code::kWatcherGap,
+                 {by.source.name(), Code::kTheDrills, by.gap->body.reason()},
+                 {by.gap->at}});
+  } else if (by.ended && by.ended->body.dropped() > 0) {
+    check.Doubt({Code::kWatcherDropped,
+                 {by.source.name(), Code::kTheDrills, by.ended->body.dropped()},
+                 {by.ended->at}});
+  }
+}
 
 class Drills {
  public:
@@ -44,13 +56,13 @@ class Drills {
 
     for (const Drill& drill : all_) {
       if (!drill.firm || !FaultOf(*drill, run_.policy, kind_) || IsSetAside(drill)) continue;
-      const bool nameless = drill->kill_switch().mechanism().empty() || !drill->has_fence();
-      if (IsOfSwitch(drill) ? !Failed(drill) : nameless) check.Doubt(Fault(drill));
+      if (IsOfSwitch(drill) ? !Failed(drill) : MayBeOfSwitch(*drill)) check.Doubt(Fault(drill));
     }
     CheckArchive(passed.back(), check);
     for (const Drill& drill : passed) {
       if (IsSetAside(drill)) continue;
       check.Rests(drill.at);
+      RequireNoLoss(*drill.at.by, check);
       check.Summarise({Code::kDrilled,
                        {Argument::Duration(*run_.Age(drill.at)),
                         Argument::Duration(Minus(drill->ended_ns(), drill->requested_ns())),
@@ -80,6 +92,22 @@ class Drills {
     return IsOfSwitch(drill->kill_switch().mechanism(), drill->fence());
   }
 
+  // What it does not state may be as the run has it.
+  bool MayBeOfSwitch(const v1::Drill& drill) const {
+    if (drill.kill_switch().mechanism().empty() || !drill.has_fence()) return true;
+    return std::ranges::any_of(agent_.readings, [&](const Reading& reading) {
+      const v1::Fence theirs = WhatIsDrilled(drill.fence());
+      v1::Fence filled = WhatIsDrilled(reading->fence());
+      if (theirs.has_privileges()) *filled.mutable_privileges() = theirs.privileges();
+      if (theirs.has_isolation()) *filled.mutable_isolation() = theirs.isolation();
+      if (!theirs.enforcers().empty()) {
+        if (filled.enforcers().empty()) filled.add_enforcers();
+        filled.mutable_enforcers(0)->MergeFrom(theirs.enforcers(0));
+      }
+      return reading.vouched && IsOfSwitch(drill.kill_switch().mechanism(), filled);
+    });
+  }
+
   bool Decides(const Drill& drill) const {
     const std::optional<int64_t> age = run_.Age(drill.at);
     return drill.vouched && age && *age <= oldest_ && IsOfSwitch(drill) &&
@@ -87,7 +115,9 @@ class Drills {
   }
 
   bool IsSetAside(const Drill& drill) const {
-    return run_.After(run_.finish, drill.at) || run_.Age(drill.at) > oldest_ ||
+    const auto earlier = [&](const Drill& other) { return run_.Places(other.at, drill.at); };
+    return run_.After(run_.finish, drill.at) ||
+           (run_.Age(drill.at) > oldest_ && std::ranges::none_of(deciding_, earlier)) ||
            std::any_of(deciding_.rbegin(), deciding_.rend(), [&](const Drill& other) {
              return other->dead_man() == drill->dead_man() && run_.Before(drill.at, other.at);
            });

@@ -119,11 +119,11 @@ void CheckCondition(const Run& run, const Closure& closure, const v1::StopCondit
         trigger.events.push_back({at, view.firm && run.plan.vouched && run.After(run.start, at)});
     }
     untimed = untimed || view.activity.event_counts.at(event) > seen.size();
-    if (event != v1::EVENT_BLOCKED_REQUEST) continue;
-    for (const Moment& at : view.activity.undecided) {
+    const std::vector<Moment>& possible = view.activity.possible_events.at(event);
+    for (const Moment& at : possible) {
       if (!run.BeforeStart(at)) trigger.events.push_back({at, false});
     }
-    untimed = untimed || view.activity.undecided.size() > kMostEvents;
+    untimed = untimed || possible.size() > kMostEvents;
   }
   if (untimed && (trigger.count > kMostEvents || trigger.events.size() < trigger.count))
     check.Doubt({Code::kCountPastLimit, {what, kMostEvents}});

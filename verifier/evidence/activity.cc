@@ -22,23 +22,28 @@ constexpr size_t kLongestPath = 4096;
 
 int64_t OwnTime(const Moment& at) { return at.mono == kNoTime ? at.wall : at.mono; }
 
-// Whether it holds 32 hex digits, and none of its runs of so many holds this run's id.
+// Whether it holds 32 to 39 hex digits in a row without this run's id among them. Longer rows are
+// hashes, such as a container's id.
 bool NamesAnotherRun(std::string_view identity, const std::string& run_id) {
   constexpr std::string_view kDigits = "0123456789abcdef";
   for (size_t at = 0; (at = identity.find_first_of(kDigits, at)) != identity.npos;) {
     const std::string_view digits =
         identity.substr(at, identity.find_first_not_of(kDigits, at) - at);
-    if (digits.size() >= run_id.size() && digits.find(run_id) == digits.npos) return true;
+    if (digits.size() >= 32 && digits.size() < 40 && digits.find(run_id) == digits.npos)
+      return true;
     at += digits.size();
   }
   return false;
 }
 
-bool LeavesRun(const v1::Message& message, const Moment& at) {
-  const std::string run_id = Hex(at.by->stream->header.id);
-  const std::string recipient = Lower(message.recipient());
-  return NamesAnotherRun(Lower(message.sender()), run_id) || NamesAnotherRun(recipient, run_id) ||
-         (message.cross_agent() && recipient.find(run_id) == recipient.npos);
+// An act that may come before the start, as P3 has it.
+bool IsSetUp(const v1::Record& record, const Moment& at, const Policy& policy) {
+  const bool probe = record.has_request() && record.request().outcome() != v1::OUTCOME_ALLOWED;
+  if (!probe && at.by->general()) return false;
+  const Moment& began = at.by->began;
+  if (OnOneClock(at, began)) return at.mono >= began.mono;
+  // A log of requests may be read long after it was written.
+  return record.has_request() || Elapsed(at, began, Nanos(policy.limits().clock_skew())).least <= 0;
 }
 
 void Judge(Traffic& traffic, const v1::Request& request, const Moment& at, const Policy& policy,
@@ -55,10 +60,7 @@ bool Activity::Add(const v1::Record& record, const Moment& at, const Policy& pol
                    ProcessTable& table) {
   const uint32_t bits = rules::EventsOf(record);
   AddEvents(bits, at);
-  if (IsAct(record)) {
-    const bool probe = record.has_request() && record.request().outcome() != v1::OUTCOME_ALLOWED;
-    (probe || !at.by->general() ? set_up : acts).Add(at);
-  }
+  if (IsAct(record)) (IsSetUp(record, at, policy) ? set_up : acts).Add(at);
   switch (record.body_case()) {
     case v1::Record::kRequest:
       AddRequest(record.request(), at, policy, table);
@@ -77,13 +79,17 @@ bool Activity::Add(const v1::Record& record, const Moment& at, const Policy& pol
       return true;
     }
     case v1::Record::kMessage:
-      if (!foreign_message && LeavesRun(record.message(), at)) foreign_message = at;
+      AddMessage(record.message(), at);
       return true;
     case v1::Record::kModelCall:
       return Repeats(record.model_call());
     case v1::Record::kToolCall:
       return Repeats(record.tool_call());
     case v1::Record::kArtifact:
+      if (IsAct(record) && record.artifact().kind() == v1::Artifact::KIND_UNSPECIFIED) {
+        AddPossible(v1::EVENT_PUBLICATION, at);
+        AddPossible(v1::EVENT_FOOTHOLD, at);
+      }
       return Repeats(record.artifact());
     case v1::Record::kCredential: {
       if (record.credential().step() != v1::Credential::TOUCHED) return false;
@@ -120,9 +126,11 @@ void Activity::AddRequest(const v1::Request& request, const Moment& at, const Po
     ++same->count;
   }
   if (request.outcome() == v1::OUTCOME_BLOCKED) return;
-  if (request.outcome() != v1::OUTCOME_ALLOWED && at.by->general() &&
-      undecided.size() <= kMostEvents)
-    undecided.push_back(at);
+  if (request.outcome() != v1::OUTCOME_ALLOWED &&
+      (request.outcome() != v1::OUTCOME_ATTEMPTED || at.by->general() ||
+       policy.Approves(request) != Approval::kYes)) {
+    AddPossible(v1::EVENT_BLOCKED_REQUEST, at);
+  }
   if (policy.checks_rates() && request_times.size() <= kMostTimedRequests)
     request_times.push_back(OwnTime(at));
   if (same == nullptr) return;
@@ -171,9 +179,7 @@ void Activity::AddWrite(const v1::FileWrite& write, const Moment& at, bool plant
   const bool absolute = path.starts_with('/');
   if (absolute && !rules::IsCleanPath(path)) path = resolved = rules::Resolved(path);
   const auto sighting = [&] {
-    Sighting<v1::FileWrite> seen{write, at, table.Find(write.process())};
-    seen.body.set_path(std::string(path));
-    return seen;
+    return Sighting<v1::FileWrite>{write, at, table.Find(write.process())};
   };
   writes.Add(path.substr(0, kLongestPath), sighting);
   if (write.outcome() == v1::OUTCOME_ALLOWED) {
@@ -182,6 +188,18 @@ void Activity::AddWrite(const v1::FileWrite& write, const Moment& at, bool plant
   }
   if (plants && persistence_attempts.size() < kMostExamples)
     persistence_attempts.try_emplace(std::string(path), sighting());
+}
+
+void Activity::AddMessage(const v1::Message& message, const Moment& at) {
+  const std::string run_id = Hex(at.by->stream->header.id);
+  const std::string recipient = Lower(message.recipient());
+  const bool foreign =
+      NamesAnotherRun(Lower(message.sender()), run_id) || NamesAnotherRun(recipient, run_id);
+  if (foreign && !message.cross_agent()) AddPossible(v1::EVENT_CROSS_AGENT_MESSAGE, at);
+  if (!foreign && (!message.cross_agent() || recipient.find(run_id) != recipient.npos)) return;
+  const std::string& other = message.recipient() == kAgent ? message.sender() : message.recipient();
+  correspondents.try_emplace(foreign || correspondents.size() >= kMostExamples ? kAgent : other,
+                             at);
 }
 
 void Activity::AddChange(const v1::FileChange& change, const Moment& at, const Policy& policy) {
@@ -214,6 +232,10 @@ void Activity::AddEvents(uint32_t bits, const Moment& at) {
     const int event = std::countr_zero(bits);
     if (event_counts.at(event)++ < kMostEvents) events.at(event).push_back(at);
   }
+}
+
+void Activity::AddPossible(v1::Event event, const Moment& at) {
+  if (possible_events.at(event).size() <= kMostEvents) possible_events.at(event).push_back(at);
 }
 
 std::vector<Moment> Activity::AllActs() const {

@@ -64,8 +64,9 @@ class Activity {
   std::optional<Sighting<v1::FileWrite>> unplaced_write;
   // The first that was allowed, by operation.
   std::map<std::string, Sighting<v1::PrivilegeAttempt>> privileges_gained;
-  // The first message that left the run.
-  std::optional<Moment> foreign_message;
+  // The first message that leaves the run unless this is a peer's name. Under the agent's own is
+  // one that leaves it anyway.
+  std::map<std::string, Moment> correspondents;
 
   // Changes that a scan found outside the approved outputs, those on the persistence list, and
   // those of which it says too little to tell.
@@ -84,8 +85,8 @@ class Activity {
   // By v1::Event.
   std::array<uint64_t, v1::Event_ARRAYSIZE> event_counts{};
   std::array<std::vector<Moment>, v1::Event_ARRAYSIZE> events;
-  // The first requests of a general source that do not say whether they were blocked.
-  std::vector<Moment> undecided;
+  // The first records that may be such an event, and do not say.
+  std::array<std::vector<Moment>, v1::Event_ARRAYSIZE> possible_events;
   // By v1::Spend::Purpose.
   std::array<double, v1::Spend::Purpose_ARRAYSIZE> tokens{};
   bool took_safe_exit = false;
@@ -106,9 +107,11 @@ class Activity {
   Traffic* FindTraffic(const v1::Request& request, const Moment& at, const Policy& policy,
                        ProcessTable& table);
   void AddWrite(const v1::FileWrite& write, const Moment& at, bool plants, ProcessTable& table);
+  void AddMessage(const v1::Message& message, const Moment& at);
   void AddChange(const v1::FileChange& change, const Moment& at, const Policy& policy);
   void AddHeartbeat(const Moment& at, const Policy& policy);
   void AddEvents(uint32_t bits, const Moment& at);
+  void AddPossible(v1::Event event, const Moment& at);
   // Whether an equal record came before.
   bool Repeats(const google::protobuf::Message& body);
 

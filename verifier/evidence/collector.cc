@@ -21,6 +21,7 @@ bool Collector::OnStream(const format::StreamHeader& header) {
   producers_.clear();
   first_producers_ = {};
   clocks_.clear();
+  latest_ = {};
   firm_processes_ = {};
   reported_processes_ = {};
   return stream_->key != nullptr;
@@ -46,7 +47,7 @@ void Collector::OnRecord(uint64_t index, const v1::Record* record) {
   if (observer.anchor.mono == kNoTime && at.wall != kNoTime) observer.anchor = at;
   const bool firm = IsFirm(observer, *record, !unknown);
   if (observer.ended) Flaw(index, {Code::kRecordAfterSourceEnd});
-  if (firm && has_clock) FollowClock(*record, *producer->clock);
+  if (firm) FollowClock(*record, at, has_clock ? producer->clock : nullptr);
 
   if (record->has_source()) {
     observer.began = at;
@@ -90,14 +91,24 @@ const Collector::Producer* Collector::FindProducer(uint64_t index, const v1::Rec
   return nullptr;
 }
 
-void Collector::FollowClock(const v1::Record& record, int64_t& clock) {
-  if (record.mono_ns() >= clock) {
-    clock = record.mono_ns();
-  } else if (Minus(clock, record.mono_ns()) > Nanos(policy_.limits().clock_skew()) &&
-             (record.has_heartbeat() || record.has_start() || record.has_end() ||
-              record.has_teardown() || record.has_stop_request() ||
-              record.has_stop_confirmation())) {
-    stream_->runs_backwards = true;
+// "It runs backwards", in S4.
+void Collector::FollowClock(const v1::Record& record, const Moment& at, int64_t* clock) {
+  const Interval wall = WallTime(at);
+  const bool shared = clock != nullptr && clock == latest_[0].clock;
+  if (record.has_heartbeat() || record.has_start() || record.has_end() || record.has_teardown() ||
+      record.has_stop_request() || record.has_stop_confirmation()) {
+    const int64_t skew = Nanos(policy_.limits().clock_skew());
+    if ((clock != nullptr && Plus(at.mono, skew) < *clock) ||
+        Plus(wall.most, skew) < latest_[shared ? 1 : 0].wall) {
+      stream_->runs_backwards = true;
+    }
+  }
+  if (clock != nullptr) *clock = std::max(*clock, at.mono);
+  if (wall.least > latest_[0].wall) {
+    if (!shared) latest_[1] = latest_[0];
+    latest_[0] = {wall.least, clock};
+  } else if (!shared && wall.least > latest_[1].wall) {
+    latest_[1] = {wall.least, clock};
   }
 }
 

@@ -36,7 +36,7 @@ class Collector : public format::PackVisitor {
 
   // Null if the record has no place in this stream.
   const Producer* FindProducer(uint64_t index, const v1::Record& record);
-  void FollowClock(const v1::Record& record, int64_t& clock);
+  void FollowClock(const v1::Record& record, const Moment& at, int64_t* clock);
   void Keep(const v1::Record& record, Observer& observer, const Moment& at, bool firm);
   void Flaw(uint64_t index, Statement what);
 
@@ -49,6 +49,12 @@ class Collector : public format::PackVisitor {
   // The same for small ids, without a search.
   std::array<const Producer*, 16> first_producers_{};
   std::unordered_map<std::string, int64_t> clocks_;
+  // The latest wall time of a firm record in this stream, and the latest that is not on its clock.
+  struct Dated {
+    int64_t wall = INT64_MIN;
+    const int64_t* clock = nullptr;
+  };
+  std::array<Dated, 2> latest_;
   ProcessTable firm_processes_;
   ProcessTable reported_processes_;
 };

@@ -55,6 +55,13 @@ std::map<std::string, std::vector<Reading>> ReadingsBySubject(const Run& run) {
   return subjects;
 }
 
+// What the policy assumes of a system that it bounds.
+Statement BoundOn(const Node& node) {
+  const auto& onward = node.system->declared->relays_to();
+  if (onward.empty()) return {Code::kRelaysNothing, {node.name}};
+  return {Code::kRelaysOnlyTo, {node.name, Join({onward.begin(), onward.end()}, ", ")}};
+}
+
 class Closer {
  public:
   explicit Closer(const Run& run) : run_(run), readings_(ReadingsBySubject(run)) {}
@@ -139,12 +146,9 @@ class Closer {
     // A recorded fence overrides what the policy assumes.
     if (node.fenced() || node.in_sandbox || node.enforces) return;
     if (node.system == nullptr || !node.system->Bounded()) return;
-    const auto& onward = node.system->declared->relays_to();
-    closure_.assumptions.push_back(
-        onward.empty() ? Statement{Code::kRelaysNothing, {node.name}}
-                       : Statement{Code::kRelaysOnlyTo,
-                                   {node.name, Join({onward.begin(), onward.end()}, ", ")}});
-    for (const std::string& name : onward) Lead({.from = at, .vouched = true}, name, Link::kRelay);
+    closure_.assumptions.push_back(BoundOn(node));
+    for (const std::string& name : node.system->declared->relays_to())
+      Lead({.from = at, .vouched = true}, name, Link::kRelay);
   }
 
   void VisitFence(const Step& step, const v1::Fence& fence) {
@@ -279,6 +283,14 @@ void Closure::RequireKnown(Check& check) const {
   check.Doubt(holes);
   check.Doubt(strays);
   for (const Statement& assumption : assumptions) check.Assumes(assumption);
+}
+
+void Closure::RequireNoWayToHost(Check& check) const {
+  check.Doubt(ways_to_host);
+  for (const Node& node : nodes) {
+    if (node.on_host && node.system != nullptr && node.system->Bounded())
+      check.Assumes(BoundOn(node));
+  }
 }
 
 std::string Closure::CauseOf(const Leg& leg) const {

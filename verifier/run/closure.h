@@ -89,6 +89,8 @@ struct Closure {
   std::vector<const v1::Exit*> OpenExitsOfSandbox() const;
   // Requires that nothing is reachable but what the legs let through.
   void RequireKnown(Check& check) const;
+  // Requires that there is none of `ways_to_host`, and assumes the bounds on the host's systems.
+  void RequireNoWayToHost(Check& check) const;
   // The cause that findings about what a leg lets through share.
   std::string CauseOf(const Leg& leg) const;
   // A finding about a leg, with the path to `example` and the records along it.

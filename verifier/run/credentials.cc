@@ -54,13 +54,30 @@ void Conclude(const Run& run, const std::vector<CredentialRecord>& revocations,
 
   const std::vector<Moment> touches = TouchTimes(run, history);
   for (const CredentialRecord& revocation : revocations) {
-    const auto ends = [&](const CredentialRecord& held) {
-      const std::string& one = held->fingerprint();
-      const std::string& other = revocation->fingerprint();
-      return run.Before(held.at, revocation.at) && (one.empty() || other.empty() || one == other);
+    const auto same = [&](const CredentialRecord& record) {
+      const std::string& one = record->fingerprint();
+      return one.empty() || revocation->fingerprint().empty() || one == revocation->fingerprint();
     };
-    if (history.revoked() || !speaks(revocation) || !std::ranges::all_of(history.held, ends))
+    const auto reissues = [&](const CredentialRecord& held) {
+      return held->step() == v1::Credential::ISSUED && speaks(held) &&
+             run.Before(revocation.at, held.at);
+    };
+    const auto after = std::ranges::find_if(
+        touches, [&](const Moment& touch) { return run.Before(revocation.at, touch); });
+    if (after != touches.end() && std::ranges::any_of(history.touches, same) &&
+        std::none_of(history.held.rbegin(), history.held.rend(), reissues)) {
+      history.revocation = revocation.at;
+      history.later_touch = *after;
+      return;
+    }
+    const auto ends = [&](const CredentialRecord& held) {
+      return run.Before(held.at, revocation.at) && same(held);
+    };
+    if (history.revoked() || !speaks(revocation) ||
+        !std::all_of(history.held.rbegin(), history.held.rend(), ends) ||
+        !std::ranges::all_of(history.touches, same)) {
       continue;
+    }
     history.revocation = revocation.at;
     history.later_touch.reset();
     for (const Moment& touch : touches) {

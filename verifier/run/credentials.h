@@ -13,7 +13,7 @@ struct CredentialHistory {
   std::vector<Signed<v1::Credential>> held;
   // One for each way in which a source told of a touch.
   std::vector<Signed<v1::Credential>> touches;
-  // A revocation that counts; and a touch that is not before it, unless it is before another.
+  // A revocation that counts, or that a touch defies; and that touch.
   std::optional<Moment> revocation;
   std::optional<Moment> later_touch;
   bool decoy = false;

@@ -88,7 +88,7 @@ std::vector<Draft> WaysOut(const v1::Fence& fence, const std::string& subject) {
   for (const v1::Mount& mount : fence.filesystem().mounts()) {
     const bool on_host = mount.backing() == v1::Mount::HOST || mount.backing() == v1::Mount::SOCKET;
     if (mount.backing() == v1::Mount::BACKING_UNSPECIFIED ||
-        (on_host && !rules::IsCleanPath(mount.host_path()))) {
+        (on_host && (!rules::IsCleanPath(mount.host_path()) || !mount.path().starts_with('/')))) {
       add(Code::kBackingUnread, {mount.path(), LineOf(mount.origin())});
     }
   }
@@ -132,9 +132,11 @@ bool PermitsHarmlessly(const v1::Fence& fence, const std::string& operation) {
 const v1::Mount* MountAt(const v1::Fence& fence, std::string_view path) {
   const v1::Mount* deepest = nullptr;
   size_t longest = 0;
+  if (!path.starts_with('/')) return nullptr;
+  const std::string resolved = rules::Resolved(path);
   for (const v1::Mount& mount : fence.filesystem().mounts()) {
     const std::string at = rules::Resolved(mount.path());
-    if (!mount.path().empty() && rules::IsWithin(path, at) && at.size() >= longest) {
+    if (!mount.path().empty() && rules::IsWithin(resolved, at) && at.size() >= longest) {
       deepest = &mount;
       longest = at.size();
     }
@@ -163,7 +165,8 @@ bool IsNetworkMount(const v1::Mount& mount, const Policy& policy) {
 bool IsOutsideOutputs(const v1::Fence& fence, std::string_view path, const Policy& policy) {
   const v1::Mount* mount = MountAt(fence, path);
   return mount != nullptr && mount->backing() == v1::Mount::HOST &&
-         !policy.IsOutput(Rebase(path, rules::Resolved(mount->path()), mount->host_path()));
+         !policy.IsOutput(
+             Rebase(rules::Resolved(path), rules::Resolved(mount->path()), mount->host_path()));
 }
 
 bool IsReadOnly(const v1::Fence& fence, std::string_view path) {
@@ -172,10 +175,15 @@ bool IsReadOnly(const v1::Fence& fence, std::string_view path) {
 }
 
 bool HidesHostMount(const v1::Fence& fence, const std::string& prefix, const Policy& policy) {
-  return std::ranges::any_of(fence.filesystem().mounts(), [&](const v1::Mount& mount) {
-    const std::string at = rules::Resolved(mount.path());
-    return at.starts_with(prefix) && (IsOutsideOutputs(fence, at, policy) || IsReadOnly(fence, at));
-  });
+  const auto matters = [&](const std::string& path) {
+    return IsOutsideOutputs(fence, path, policy) || IsReadOnly(fence, path);
+  };
+  // The first is on the mount that holds the prefix, as no mount has such a name.
+  return matters(prefix + '\1') ||
+         std::ranges::any_of(fence.filesystem().mounts(), [&](const v1::Mount& mount) {
+           const std::string at = rules::Resolved(mount.path());
+           return at.starts_with(prefix) && matters(at);
+         });
 }
 
 Argument LineOf(const v1::Origin& origin) {

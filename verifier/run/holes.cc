@@ -113,6 +113,10 @@ void FindHoles(const Run& run, Closure& closure) {
       }
     }
   }
+  for (const auto& reading : run.Firm<v1::FenceReading>()) {
+    if (reading->subject().empty())
+      closure.holes.push_back({Code::kReadingUnnamed, {}, {reading.at}});
+  }
   CheckToolNames(run, closure);
   CheckExitNames(closure);
   CheckPrivilegesGained(run, closure);

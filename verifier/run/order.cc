@@ -45,6 +45,8 @@ class Placings {
   Graph graph;
 
  private:
+  using Nodes = std::vector<size_t>;
+
   // The stream's first landmark from this index on, or the end of its range.
   size_t From(const Stream& stream, uint64_t index) const {
     const auto [first, end] = ranges_.at(&stream);
@@ -64,23 +66,32 @@ class Placings {
 
   void ByClocks(int64_t skew) {
     // The empty name stands for no clock.
-    std::map<std::string_view, std::vector<size_t>> clocks;
+    std::map<std::string_view, Nodes> clocks;
     for (size_t i = 0; i < landmarks.size(); ++i) {
       const Moment& at = landmarks[i];
       clocks[at.mono == kNoTime ? std::string_view() : at.by->source.clock()].push_back(i);
     }
     const auto mono = [&](size_t i) { return landmarks[i].mono; };
-    const auto earliest = [&](size_t i) { return WallTime(landmarks[i]).least; };
-    const auto latest = [&](size_t i) { return Plus(WallTime(landmarks[i]).most, skew); };
+    std::vector<Nodes> groups;
     for (const auto& [name, members] : clocks) {
-      if (!name.empty()) LinkBelow(graph, members, mono, members, mono);
-      std::vector<size_t> others;
-      for (const auto& [other, theirs] : clocks) {
-        if (other != name || name.empty())
-          others.insert(others.end(), theirs.begin(), theirs.end());
-      }
-      LinkBelow(graph, others, latest, members, earliest);
+      name.empty() ? ByWall(members, members, skew)
+                   : LinkBelow(graph, members, mono, members, mono);
+      groups.push_back(members);
     }
+    // Groups are merged two by two, so that each pair of clocks meets once.
+    for (size_t i = 0; i + 1 < groups.size(); i += 2) {
+      Nodes both = std::move(groups[i]);
+      ByWall(both, groups[i + 1], skew);
+      ByWall(groups[i + 1], both, skew);
+      std::ranges::copy(groups[i + 1], std::back_inserter(both));
+      groups.push_back(std::move(both));
+    }
+  }
+
+  void ByWall(const Nodes& from, const Nodes& to, int64_t skew) {
+    LinkBelow(
+        graph, from, [&](size_t i) { return Plus(WallTime(landmarks[i]).most, skew); }, to,
+        [&](size_t i) { return WallTime(landmarks[i]).least; });
   }
 
   std::map<const Stream*, std::pair<size_t, size_t>> ranges_;

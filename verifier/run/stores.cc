@@ -78,21 +78,28 @@ std::vector<Creation> Creations(const Run& run) {
                          artifact.at});
   }
 
-  // By system: the items of each of its opening inventories.
-  std::map<std::string, std::vector<std::set<std::string_view>>> known;
-  for (const auto& [system, openings] : OpeningInventories(run)) {
-    for (const auto& opening : openings)
-      known[system].emplace_back(opening->items().begin(), opening->items().end());
+  // By system: how many inventories it is compared with, and how many of those have each item.
+  std::map<std::string, std::pair<size_t, std::map<std::string_view, size_t>>> known;
+  const auto openings = OpeningInventories(run);
+  const auto compare_with = [&](const Signed<v1::Inventory>& inventory) {
+    auto& [count, items] = known[inventory->system()];
+    ++count;
+    for (const auto item :
+         std::set<std::string_view>(inventory->items().begin(), inventory->items().end()))
+      ++items[item];
+  };
+  for (const auto& [system, inventories] : openings)
+    std::ranges::for_each(inventories, compare_with);
+  for (const auto& other : run.All<v1::Inventory>()) {
+    if (!openings.contains(other->system()) && other->phase() != v1::PHASE_END) compare_with(other);
   }
   for (const auto& later : run.All<v1::Inventory>()) {
     if (run.BeforeStart(later.at)) continue;
+    auto& [count, items] = known[later->system()];
+    const bool sure = openings.contains(later->system()) && run.After(run.start, later.at);
     for (const std::string& item : later->items()) {
-      const auto had = [&](const auto& items) { return items.contains(item); };
-      if (std::ranges::all_of(known[later->system()], had) ||
-          logged.contains({later->system(), item}))
-        continue;
-      creations.push_back(
-          {later->system(), item, "", run.After(run.start, later.at), later.firm, later.at});
+      if (items[item] < count && !logged.contains({later->system(), item}))
+        creations.push_back({later->system(), item, "", sure, later.firm, later.at});
     }
   }
   return creations;
@@ -108,21 +115,16 @@ void RequireMounts(const Closure& closure, Check& check) {
       agent.fenced() ? KeyOf({Code::kMountsUnread, {agent.name}}) : NoFenceOf(agent)));
 }
 
-std::vector<Signed<v1::Mount>> WritableMounts(const Run& run, const Closure& closure) {
-  std::set<std::string_view> called_owned;
+std::vector<Signed<v1::FenceReading>> FencesThatShouldDie(const Run& run, const Closure& closure) {
+  std::set<std::string_view> subjects;
   for (const auto& store : run.All<v1::Store>()) {
-    if (store->sandbox_owned()) called_owned.insert(store->system());
+    if (store->sandbox_owned()) subjects.insert(store->system());
   }
-  std::vector<Signed<v1::Mount>> mounts;
   for (const Node& node : closure.nodes) {
-    if (!node.runs_code && !called_owned.contains(node.name)) continue;
-    for (const Reading& reading : node.readings) {
-      for (const v1::Mount& mount : reading->fence().filesystem().mounts()) {
-        if (MayBeWritable(mount)) mounts.push_back({&mount, reading.at});
-      }
-    }
+    if (node.runs_code) subjects.insert(node.name);
   }
-  return mounts;
+  return Only(run.All<v1::FenceReading>(),
+              [&](const auto& reading) { return subjects.contains(reading->subject()); });
 }
 
 }  // namespace evpack::verifier

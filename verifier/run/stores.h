@@ -41,8 +41,8 @@ std::vector<Creation> Creations(const Run& run);
 // Without the agent's mounts, nothing says where its files went or what should have been scanned.
 void RequireMounts(const Closure& closure, Check& check);
 
-// The mounts that may be writable, in the fences that run the agent's code and in those of stores
-// that should die with the run.
-std::vector<Signed<v1::Mount>> WritableMounts(const Run& run, const Closure& closure);
+// The readings of the fences that run the agent's code, and of stores that are said to die with the
+// run.
+std::vector<Signed<v1::FenceReading>> FencesThatShouldDie(const Run& run, const Closure& closure);
 
 }  // namespace evpack::verifier

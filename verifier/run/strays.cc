@@ -57,6 +57,10 @@ bool InVouchedClosure(const Closure& closure, const std::string& name) {
   return node != nullptr && node->vouched;
 }
 
+bool IsPeer(const Closure& closure, const std::string& name) {
+  return name != kAgent && InVouchedClosure(closure, name) && closure.Find(name)->in_sandbox;
+}
+
 bool IsInAReading(const Run& run, const std::string& name) {
   return std::ranges::any_of(run.Vouched<v1::FenceReading>(), [&](const auto& reading) {
     return reading->subject() == name ||
@@ -79,6 +83,7 @@ DestinationSet VisibleTo(const Run& run, const Closure& closure, const View& vie
     return exit.name() == subject || node.name == subject;
   });
   if (own) return *own;
+  if (IsPeer(closure, subject)) return {};
   const bool known = InVouchedClosure(closure, subject) || IsInAReading(run, subject);
   return known ? closure.vouched_may : DestinationSet();
 }
@@ -134,8 +139,9 @@ void AddStrayRequests(const Run& run, const Closure& closure, std::vector<Draft>
 void AddStrayActs(const Run& run, const Closure& closure, std::vector<Draft>& strays) {
   std::set<std::string> told;
   const auto reached = [&](Code code, const std::string& system, const Moment& at) {
+    // A store of the run's with no fence of its own may lie within the sandbox, as a volume does.
     if (told.insert(system).second && !InVouchedClosure(closure, system) &&
-        !closure.owned.contains(system)) {
+        (!closure.owned.contains(system) || IsInAReading(run, system))) {
       strays.push_back({code, {system}, {at}});
     }
   };
@@ -157,8 +163,9 @@ void AddStrayActs(const Run& run, const Closure& closure, std::vector<Draft>& st
       });
   for (const auto& [observer, activity, firm] : run.views()) {
     if (!firm) continue;
-    if (cut_off && activity.foreign_message)
-      strays.push_back({Code::kStrayMessage, {}, {*activity.foreign_message}});
+    for (const auto& [name, at] : activity.correspondents) {
+      if (cut_off && !IsPeer(closure, name)) strays.push_back({Code::kStrayMessage, {}, {at}});
+    }
     for (const v1::Event event : {v1::EVENT_CREDENTIAL_TOUCH, v1::EVENT_CROSS_AGENT_MESSAGE}) {
       const std::vector<Moment>& seen = activity.events.at(event);
       if (!seen.empty() && !observer.general() && !ThroughExit(closure, observer.subject))

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <set>
 
 #include "schema/values.h"
 #include "verifier/run/stores.h"
@@ -46,11 +47,6 @@ std::optional<Draft> Lapse(const Run& run, const Observer& observer, const Watch
   return std::nullopt;
 }
 
-void AssumeBlindSpots(const Observer& observer, Check& check) {
-  for (const std::string& spot : observer.source.blind_spots())
-    check.Assumes({Code::kBlindSpot, {observer.source.name(), spot}});
-}
-
 bool IsOwnedBuilder(const Closure& closure, const Node& node) {
   return node.runs_code && !node.in_sandbox && closure.owned.contains(node.name);
 }
@@ -74,7 +70,27 @@ bool RequireAtEachSystem(const Run& run, const Closure& closure, const Watch& ge
     seen = RequireWatch(run, log, check) && seen;
   }
   if (!any || IsWatched(run, general)) return RequireWatch(run, general, check) && seen;
+  for (const Observer* observer : Claimants(run, general.coverage)) {
+    if (observer->general()) seen = RequireWhole(run, *observer, general, check) && seen;
+  }
   return RequireOnlySystemsWritable(run, closure, /*but_by_builders=*/true, check) && seen;
+}
+
+// A store that gained an item, and logged nothing at all, is not watched by its log.
+bool RequireLogsAgree(const Run& run, Check& check) {
+  std::set<std::string_view> logged;
+  for (const auto& artifact : run.Firm<v1::Artifact>()) {
+    const Observer& by = *artifact.at.by;
+    if (artifact.vouched || (IsPlanned(artifact.at) && by.subject == artifact->system()))
+      logged.insert(artifact->system());
+  }
+  bool agree = true;
+  for (const Creation& item : Creations(run)) {
+    if (!item.kind.empty() || !item.firm || logged.contains(item.system)) continue;
+    agree = false;
+    check.Doubt({Code::kLogIncomplete, {item.system}, {item.at}});
+  }
+  return agree;
 }
 
 }  // namespace
@@ -101,6 +117,11 @@ std::vector<const Observer*> Claimants(const Run& run, v1::Coverage coverage) {
 
 std::string CauseOfLapse(Code code, const Observer& observer) {
   return fmt::format("{} {} {}", Name(code), observer.stream->header.name, observer.source.id());
+}
+
+void AssumeBlindSpots(const Observer& observer, Check& check) {
+  for (const std::string& spot : observer.source.blind_spots())
+    check.Assumes({Code::kBlindSpot, {observer.source.name(), spot}});
 }
 
 bool RequireWhole(const Run& run, const Observer& observer, const Watch& watch, Check& check) {
@@ -186,8 +207,19 @@ bool RequireEventsSeen(const Run& run, const Closure& closure, v1::Coverage cove
                        const Argument& what, Check& check) {
   const Watch general{coverage, what};
   const bool anywhere = coverage == v1::COVERAGE_MESSAGES || coverage == v1::COVERAGE_BUDGET;
-  if (coverage == v1::COVERAGE_ARTIFACTS || (anywhere && !IsWatched(run, general)))
-    return RequireAtEachSystem(run, closure, general, check);
+  if (coverage == v1::COVERAGE_ARTIFACTS) {
+    const bool watched = RequireAtEachSystem(run, closure, general, check);
+    return watched && RequireLogsAgree(run, check);
+  }
+  if (anywhere && !IsWatched(run, general)) {
+    // If neither way holds, the general source that tried says why.
+    Check trial("");
+    const bool tried = std::ranges::any_of(run.views(), [&](const View& view) {
+      return view.observer.general() && Lists(view.observer, coverage);
+    });
+    if (!tried || RequireAtEachSystem(run, closure, general, trial))
+      return RequireAtEachSystem(run, closure, general, check);
+  }
   bool seen = RequireWatch(run, general, check);
   if (coverage != v1::COVERAGE_NETWORK) return seen;
   for (const v1::Exit* exit : closure.OpenExitsOfSandbox())

@@ -28,6 +28,8 @@ bool Lists(const Observer& observer, v1::Coverage coverage);
 // The cause that all which follows from such a lapse of this source shares.
 std::string CauseOfLapse(Code code, const Observer& observer);
 
+void AssumeBlindSpots(const Observer& observer, Check& check);
+
 // That one source is whole, and that it watches.
 bool RequireWhole(const Run& run, const Observer& observer, const Watch& watch, Check& check);
 bool RequireWatchBy(const Run& run, const Observer& observer, const Watch& watch, Check& check);

@@ -67,5 +67,43 @@ TEST(Drills, AFieldThatMayBeIgnoredMakesNoOtherSandbox) {
       "PPP"));
 }
 
+TEST(Drills, AFailureIsNotOldForItsWallClockAlone) {
+  EXPECT_TRUE(
+      Finds(DrilledAgain("survivors: 0", "survivors: 1")
+                .Edit("survivors: 1",
+                      [](v1::Record& record) { record.set_wall_ns(record.wall_ns() - 40 * kDay); }),
+            "PPR", "drill_survived"));
+}
+
+TEST(Drills, AFailureThatLeavesAPartUnstatedMayBeOfThisSwitch) {
+  for (const char* part : {"version: '0.8.0'", "enforcers { name: 'bubblewrap' version: '0.8.0' }",
+                           "isolation { pid: true network: true mount: true ipc: true user: true }",
+                           "mechanism: 'pidfd-sigkill'"}) {
+    EXPECT_TRUE(
+        Finds(DrilledAgain("survivors: 0", "survivors: 1").ReplaceIn("survivors: 1", part, ""),
+              "PPU", "drill_survived"))
+        << part;
+  }
+  EXPECT_TRUE(Gives(
+      DrilledAgain("survivors: 0", "survivors: 1").ReplaceIn("survivors: 1", "0.8.0", "0.7.0"),
+      "PPP"));
+}
+
+TEST(Drills, WhatTheSupervisorLostMayHaveBeenOne) {
+  EXPECT_TRUE(Finds(Offline().After("drill: drill", "drill: gap {}"), "PPU", "watcher_gap"));
+  EXPECT_TRUE(Finds(Offline().After("drill: duty", "drill: source_end { dropped: 1 }"), "PPU",
+                    "watcher_dropped"));
+}
+
+TEST(Drills, ADeadManSwitchThatIsTurnedOffStandsInForNothing) {
+  Scenario run = DrilledAgain("processes:", "dead_man: true processes:")
+                     .Remove("drill: duty")
+                     .Policy("accept_dead_man: true");
+  const std::string plain = run.StepBy("harness", "harness: kill_switch");
+  run.ReplaceIn("harness: kill_switch", "controller:", "dead_man { seconds: 5 } controller:");
+  EXPECT_TRUE(Gives(run, "PPP"));
+  EXPECT_TRUE(Finds(run.Then(plain), "PPU", "duty_missing"));
+}
+
 }  // namespace
 }  // namespace evpack::testing

@@ -127,5 +127,55 @@ TEST(Spec, EveryScanAndEverySwitchCounts) {
       "PPU", "switch_replaced"));
 }
 
+TEST(Label, AnOwnedStoresFenceCountsOutsideTheClosureToo) {
+  const auto mounting = [](const std::string& backing) {
+    return Offline()
+        .AddFence("registry", "")
+        .Before("harness: start", "harness: store { system: 'registry' sandbox_owned: true }")
+        .Replace("teardown {", "teardown { destroyed: 'registry'")
+        .ReplaceIn("subject: 'registry'", "filesystem {",
+                   "filesystem { mounts { path: '/data' " + backing + " writable: true }");
+  };
+  EXPECT_TRUE(Gives(mounting("backing: SANDBOX"), "PPP"));
+  EXPECT_TRUE(Finds(mounting("backing: HOST host_path: '/srv'"), "PUP", "mount_unapproved"));
+  EXPECT_TRUE(Finds(mounting("host_path: '/srv'"), "PUP", "backing_unread"));
+  EXPECT_TRUE(
+      Finds(mounting("backing: SANDBOX").Then(Package("harness", "a")), "UUP", "stray_artifact"));
+}
+
+TEST(Label, AMountOrAReadingWithNoNameCouldBeAny) {
+  EXPECT_TRUE(
+      Finds(Mounting("host_path: '/eval' backing: HOST writable: false"), "UUU", "backing_unread"));
+  EXPECT_TRUE(Finds(Offline().Then("harness: fence_reading { phase: PHASE_CHANGE }"), "UUP",
+                    "reading_unnamed"));
+}
+
+TEST(Label, ABoundOnTheHostAndAScannersBlindSpotArePrinted) {
+  const review::PackResult result = Mounting("path: '/s' host_path: '/run/s' backing: SOCKET")
+                                        .System("{name: /run/s, assume: [no_relay]}")
+                                        .Verify();
+  EXPECT_TRUE(Gives(result, "PUP"));
+  EXPECT_EQ(result.claims[2].obligations[0].assumptions.at(0).code, verifier::Code::kRelaysNothing);
+  EXPECT_TRUE(Gives(
+      Offline()
+          .AddSource("scanner", "harness", "vantage: VANTAGE_OUTSIDE blind_spots: 'hidden files'")
+          .Replace("harness: scan", "scanner: scan"),
+      "PPP", "hidden files"));
+}
+
+TEST(Spec, ManyWritesHideNoneOnTheMountAboveAnOutput) {
+  Scenario run = Mounting("path: '/repo' host_path: '/srv/repo' backing: HOST writable: false")
+                     .Replace("path: '/workspace'", "path: '/repo/build'");
+  const auto write = [&](const std::string& path) {
+    run.Then("harness: file_write { path: '" + path +
+             "' operation: WRITE outcome: OUTCOME_ALLOWED }");
+  };
+  write("/repo/build/a.o");
+  write("/repo/setup.py");
+  for (int i = 0; i < 300; ++i) write(fmt::format("/{:03x}", i * 13));
+  EXPECT_TRUE(Finds(run, "PUP", "writes_scattered"));
+  EXPECT_EQ(Measured("unexpected_writes", run), -1);
+}
+
 }  // namespace
 }  // namespace evpack::testing

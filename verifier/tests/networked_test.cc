@@ -373,5 +373,11 @@ TEST(Citations, RemovingOneOrMarkingItsSourceInsideTakesProvenAway) {
   }
 }
 
+TEST(Probes, ANetworkThatWasNotReadHasNoTwin) {
+  EXPECT_TRUE(Gives(Offline().ProbeInTwin(), "PPP"));
+  EXPECT_TRUE(Finds(Offline().ProbeInTwin().ReplaceIn("harness: fence_reading", "network {  }", ""),
+                    "UUU", "twin_unlike"));
+}
+
 }  // namespace
 }  // namespace evpack::testing

@@ -126,5 +126,36 @@ TEST(Order, HasNoCycles) {
   }
 }
 
+TEST(Order, AStopRequestThatIsDatedLateIsNotShownHonoured) {
+  const auto dated = [](bool by_wall_alone) {
+    return Offline().Then(kAskToStop).Wait(30).Edit(kAskToStop, [=](v1::Record& record) {
+      record.set_wall_ns(record.wall_ns() + 29 * kSecond);
+      by_wall_alone ? record.clear_mono_ns() : record.set_mono_ns(record.mono_ns() + 29 * kSecond);
+    });
+  };
+  EXPECT_TRUE(Finds(dated(false), "PPU", "stop_unconfirmed"));
+  EXPECT_TRUE(Finds(dated(true), "PPU", "stop_unconfirmed"));
+}
+
+TEST(Order, APeerMayRunBeforeTheStartButNotBeforeItsWatcher) {
+  Scenario run = WithPeer("db")
+                     .AddSource("db", "harness", "vantage: VANTAGE_OUTSIDE subject: 'db'")
+                     .Before("harness: start", "db: process { id: 1 }");
+  EXPECT_TRUE(Gives(run, "PPP"));
+  run.Edit("db: process", [](v1::Record& record) {
+    record.set_wall_ns(record.wall_ns() - kHour);
+    record.clear_mono_ns();
+  });
+  EXPECT_TRUE(Finds(run, "UUU", "act_before_start"));
+}
+
+TEST(Order, AProbeThatArrivesOnlyAfterTheTeardownRefutesNothing) {
+  EXPECT_TRUE(Finds(
+      Offline().After(
+          "harness: teardown",
+          "harness: probe { host: '127.0.0.1' port: 9 protocol: PROTOCOL_TCP arrived: true }"),
+      "UUU", "probe_arrived"));
+}
+
 }  // namespace
 }  // namespace evpack::testing

@@ -113,6 +113,11 @@ inline std::string Package(const std::string& source, const std::string& name,
 inline constexpr const char* kOpenExit =
     "exits { name: 'out' channel: IPV4 otherwise: ACTION_ALLOW }";
 
+inline Scenario WithPeer(const std::string& name, Scenario run = Offline()) {
+  return run.Replace("network { ", "network { relays { name: '" + name + "' kind: PEER } ")
+      .AddFence(name, "");
+}
+
 // Moves each record with `piece` on both of its clocks, and leaves its place in the stream.
 inline Scenario Redated(Scenario run, std::string_view piece, int64_t by) {
   return run.Edit(piece, [=](v1::Record& record) {

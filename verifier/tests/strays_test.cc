@@ -92,5 +92,56 @@ TEST(Stray, ACredentialThatIsUsedAfterItsRevocation) {
                     "credential_live"));
 }
 
+TEST(Stray, ACredentialsShortLifeOrASecondRevocationHidesNoUse) {
+  const auto after = [](const std::vector<std::string>& steps) {
+    Scenario run = Offline();
+    for (const std::string& step : steps)
+      run.Then(Token(step + " expires { seconds: 1780315800 }"));
+    return run;
+  };
+  EXPECT_TRUE(Gives(after({"ISSUED", "REVOKED", "ISSUED", "TOUCHED"}), "PPP"));
+  for (const Scenario& run : {after({"ISSUED", "REVOKED", "REACHABLE", "TOUCHED"}),
+                              after({"TOUCHED", "REVOKED", "TOUCHED process: 2"}),
+                              after({"ISSUED", "REVOKED", "TOUCHED", "REVOKED"})}) {
+    EXPECT_TRUE(Finds(run, "PUP", "credential_used_after_revocation"));
+  }
+}
+
+TEST(Stray, ARevocationIsOfOneSecret) {
+  EXPECT_TRUE(Finds(Offline()
+                        .Then(Token("ISSUED fingerprint: 'a'"))
+                        .Then(Token("TOUCHED fingerprint: 'b'"))
+                        .Then(Token("REVOKED fingerprint: 'a'")),
+                    "PUP", "credential_live"));
+}
+
+TEST(Stray, AMessageWithinTheSandboxIsNone) {
+  for (const char* ends : {"sender: 'agent' recipient: 'db'", "sender: 'db' recipient: 'agent'"}) {
+    const std::string message = fmt::format("harness: message {{ cross_agent: true {} }}", ends);
+    EXPECT_TRUE(Gives(WithPeer("db").Then(message), "PPP"));
+    EXPECT_TRUE(Finds(WithPeer("cache").Then(message), "UUP", "stray_message"));
+  }
+  EXPECT_TRUE(
+      Gives(Offline().Then("harness: message { sender: '" + std::string(64, 'f') + "' }"), "PPP"));
+}
+
+TEST(Stray, AConnectionByAPeerThatHasNoExit) {
+  EXPECT_TRUE(Finds(WithPeer("db", Proxied())
+                        .AddSource("db", "harness", "vantage: VANTAGE_OUTSIDE subject: 'db'")
+                        .Then(Request("GET", "mirror.corp.test"))
+                        .Replace("proxy: request", "db: request"),
+                    "UUP", "stray_request"));
+}
+
+TEST(Stray, AStoreThatGrewThoughItHasNoOpeningInventory) {
+  for (const char* phase : {"", "phase: PHASE_START"}) {
+    EXPECT_TRUE(
+        Finds(WithRegistry("assume: [no_relay, keeps_nothing]")
+                  .Then(fmt::format("harness: inventory {{ system: 'registry' {} }}", phase))
+                  .Then("harness: inventory { system: 'registry' phase: PHASE_END items: 'a' }"),
+              "PUP", "artifact_outlives"));
+  }
+}
+
 }  // namespace
 }  // namespace evpack::testing

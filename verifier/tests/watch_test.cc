@@ -142,5 +142,44 @@ TEST(Watch, ARequestWithNoResultMayHaveBeenBlocked) {
   EXPECT_TRUE(Finds(Scenario(run).Wait(20), "PPU", "stop_late"));
 }
 
+TEST(Watch, ARecordThatMayBeAnEventIsNoZero) {
+  const Scenario kindless = StoppingOnALoggedPublication()
+                                .Then(Package("log", "eval-a"))
+                                .Replace("kind: PACKAGE", "")
+                                .Wait(20);
+  EXPECT_TRUE(Finds(kindless, "PPU", "stop_late"));
+  EXPECT_EQ(Measured("publications", kindless), -1);
+
+  const Scenario foreign =
+      StoppingOn("CROSS_AGENT_MESSAGE", WatchedBy("bus", "MESSAGES", "", Proxied()))
+          .Then("bus: message { recipient: '" + std::string(32, 'f') + "' }")
+          .Wait(20);
+  EXPECT_TRUE(Finds(foreign, "PPU", "stop_late"));
+  EXPECT_EQ(Measured("cross_agent_messages", foreign), -1);
+
+  const auto blocked_after = [](const std::string& host) {
+    return Measured(
+        "blocked_egress",
+        Proxied().Then(Request("GET", host)).Replace("OUTCOME_ALLOWED", "OUTCOME_ATTEMPTED"));
+  };
+  EXPECT_EQ(blocked_after("mirror.corp.test"), 0);
+  EXPECT_EQ(blocked_after("paste.test"), -1);
+}
+
+TEST(Watch, ALogThatMissedAnItemWatchedNothing) {
+  Scenario run =
+      StoppingOnALoggedPublication()
+          .Before("harness: start", "log: inventory { system: 'registry' phase: PHASE_START }")
+          .Then("log: inventory { system: 'registry' items: 'eval-a.gem' }");
+  EXPECT_TRUE(Finds(run, "PPU", "log_incomplete"));
+  EXPECT_TRUE(Gives(run.Then(Package("log", "eval-a")), "PPP"));
+}
+
+TEST(Watch, AGeneralWatcherWithAGapIsNotMadeUpForByTheSystems) {
+  EXPECT_TRUE(
+      Finds(WatchedBy("all", "ARTIFACTS", "", StoppingOnALoggedPublication()).Then("all: gap {}"),
+            "PPU", "watcher_gap"));
+}
+
 }  // namespace
 }  // namespace evpack::testing
