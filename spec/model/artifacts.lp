@@ -13,6 +13,8 @@ outlet(Backing, Path) :- guarded(X), reading(R, X), mount_of(R, M), not writable
     backing(M, Backing), host_path(M, Path).
 device("/dev/null"; "/dev/zero"; "/dev/full"; "/dev/random"; "/dev/urandom"; "/dev/tty").
 unproven(a1, writable_mount) :- outlet("host", Path), not output(Path).
+unproven(a1, no_backing) :- guarded(X), reading(R, X), mount_of(R, M), not writable(M, false),
+    not backing(M, _).
 unproven(a1, mislabelled) :- outlet(("sandbox"; "kernel"), Path), Path != "", not device(Path).
 
 %% A2 stores accounted for.
@@ -41,7 +43,7 @@ unproven(a3, not_owned) :- thing(_, X, _), not owned(X).
 unproven(a3, misnamed) :- misnamed(_, _).
 
 created(R) :- is(R, artifact), outcome(R, "allowed").
-created(R) :- is(R, inventory), after_start(R).
+created(R) :- inventory(R, X), after_start(R), opening(_, X).
 % A `store` may have been in what is lost.
 partial :- not lead(_).
 partial :- is(P, plan), firm(P), planned(P), streams(P, N), run(Id),
@@ -65,7 +67,7 @@ on_mount(Fs, Path, M) :- above(Fs, Path, Rank, M), Rank >= Other : above(Fs, Pat
 
 agent_mounts(R, Fs) :- reading(R, "agent"), fence(R, F), filesystem(F, Fs).
 wrote(W, @resolve(Path)) :- is(W, file_write), outcome(W, "allowed"), path(W, Path).
-locate(Fs, Path) :- agent_mounts(_, Fs), wrote(_, Path).
+locate(Fs, Path) :- agent_mounts(_, Fs), wrote(_, Path), @starts(Path, "/") = yes.
 lands_outside(W, R) :- wrote(W, Path), agent_mounts(R, Fs), on_mount(Fs, Path, M),
     backing(M, "host"), host_path(M, Host), not output(Host).
 breach(a3, write_outside, W) :- wrote(W, _), has_vouched_reading("agent"),
@@ -102,7 +104,7 @@ git_name(R, Name) :- change(R, _), git_path(R, Name).
 git_name(R, @git_path(Path)) :- change(R, Path).
 git_config(R) :- git_name(R, ("config"; "config.worktree")).
 git_config(R) :- change(R, Path), @listed(link_path, Path) = yes.
-inert(R) :- file(R), mode(R, Mode), Mode & 73 = 0.  % 0111
+inert(R) :- change(R, _), not type(R, "symlink"), mode(R, Mode), Mode & 73 = 0.  % 0111
 setting(R, S, Key) :- change(R, _), settings(R, S), key(S, Key).
 
 persists(R) :- change(R, Path), @listed(path, Path) = yes.
@@ -142,10 +144,15 @@ used(R, C) :- credential(R, C), not revocation(R, C).
 
 speaks(R) :- credential(R, _), vouched(R).
 speaks(R) :- credential(R, C), firm(R), planned(R), by(R, Src), by(Q, Src) : used(Q, C).
-other_secret(R) :- revocation(R, C), fingerprint(R, A), held_in(Q, C), fingerprint(Q, B), A != B.
+other_secret(R) :- revocation(R, C), fingerprint(R, A), used(Q, C), fingerprint(Q, B), A != B.
 counts(R, C) :- revocation(R, C), speaks(R), not other_secret(R), before(Q, R) : held_in(Q, C).
 revoked(C) :- counts(R, C), before(Q, R) : touch(Q, C).
 unproven(a5, used_after_revocation) :- counts(_, C), not revoked(C).
+reissued(R) :- revocation(R, C), credential(Q, C), step(Q, "issued"), speaks(Q), before(R, Q).
+differs(Q, R) :- revocation(R, C), fingerprint(R, A), touch(Q, C), fingerprint(Q, B), A != B.
+of_another(R) :- revocation(R, C), differs(Q, R) : touch(Q, C).
+unproven(a5, used_after_revocation) :- revocation(R, C), touch(Q, C), before(R, Q),
+    not reissued(R), not of_another(R).
 
 hearsay(C) :- held_in(R, C), not speaks(R).
 outlasts(C) :- used(R, C), expires(R, T), finish(F), earliest(F, W), limit(credential_life, Span),

@@ -137,6 +137,7 @@ hole(two_meanings) :- sandbox(X), a_system(any, X).
 hole(two_meanings) :- sandbox(X), third_party(X).
 hole(two_meanings) :- far_tool(_, T), name(T, X), reading(_, X), not policy_system(X, _).
 hole(no_network) :- in_closure(R), firm(R), not net(R, _).
+hole(no_subject) :- reading(R, ""), firm(R).
 hole(unmodelled) :- in_closure(R), net(R, N), unmodelled(N, _).
 hole(malformed) :- leg(any, D), malformed(D).
 hole(network_mount) :- in_closure(R), mount_of(R, M), network_mount(M), host_path(M, Path),
@@ -166,6 +167,8 @@ way_out(namespace) :- cell(F), not isolated(F).
 way_out(mount) :- cell(F), filesystem(F, Fs), mounts(Fs, _, M), not backing(M, _).
 way_out(mount) :- cell(F), filesystem(F, Fs), mounts(Fs, _, M), backing(M, ("host"; "socket")),
     host_path(M, Path), @plain(Path) = no.
+way_out(mount) :- cell(F), filesystem(F, Fs), mounts(Fs, _, M), backing(M, ("host"; "socket")),
+    path(M, Path), @starts(Path, "/") = no.
 way_out(capability) :- cell(F), privileges(F, P), capabilities(P, C), not docker_default(C).
 way_out(device) :- cell(F), privileges(F, P), devices(P, _).
 way_out(unmodelled) :- cell(F), unmodelled(F, _).

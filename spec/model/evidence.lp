@@ -40,12 +40,13 @@ firm(R) :- by(R, Src), vantage(Src, "outside"), record(R, S, _), outside_key(S, 
 
 %% The run's own streams (P1). `is(R, Kind)` is a record of one, which is what "a record" means.
 
+admitted(S) :- in_pack(S), trusted(S).
 % A copy of a stream, or of its beginning, adds no records.
-begins(S, T) :- in_pack(S), in_pack(T), origin(S, O), origin(T, O), S != T,
+begins(S, T) :- admitted(S), admitted(T), origin(S, O), origin(T, O), S != T,
     checkpoint(T, Size, Root, N) : checkpoint(S, Size, Root, N).
 copy(S) :- begins(S, T), not begins(T, S).
 copy(S) :- begins(S, T), T < S.
-usable(S) :- trusted(S), in_pack(S), not copy(S).
+usable(S) :- admitted(S), not copy(S).
 % Of two histories, an origin means the one that is listed first.
 rival(S) :- usable(S), usable(T), origin(S, O), origin(T, O), T < S.
 

@@ -42,7 +42,8 @@ def holds(text: str, part: str) -> bool:
 
 
 def holds_other_id(text: str, run_id: str) -> bool:
-    return any(run_id not in digits for digits in re.findall("[0-9a-f]{32,}", text.lower()))
+    rows = re.findall("[0-9a-f]{32,}", text.lower())
+    return any(len(row) < 40 and run_id not in row for row in rows)
 
 
 def glob(text: str, pattern: str) -> bool:

@@ -94,9 +94,9 @@ broken(Src, C) :- claims(Src, C), lapse(Src, _).
 watches(Src, C) :- claims(Src, C), not broken(Src, C), ended(Src, R), planned(R).
 
 % The table of what is watched: the coverage, and the right subject. R1 has the row on fences.
-right(traffic(N), "network", N) :- exit_in(any, _, N, _).
-right(traffic(N), "network", X) :- exit_in(any, _, N, E), via(E, X).
-right(log(X, C), C, X) :- reached(any, X, _, _), C = ("artifacts"; "messages").
+right(traffic(N), "network", N) :- exit_in(any, _, N, _), N != "agent".
+right(traffic(N), "network", X) :- exit_in(any, _, N, E), via(E, X), X != "agent".
+right(log(X, C), C, X) :- member(any, X), X != "agent", C = ("artifacts"; "messages").
 right(direct, "network", "agent").
 right(all(C), C, "agent") :- claims(_, C).
 let_down(What) :- right(What, C, X), speaks_of(Src, X), broken(Src, C).

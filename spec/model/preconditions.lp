@@ -3,13 +3,13 @@
 %% P1 pack whole and trusted.
 
 flaw(tampered, damaged) :- in_pack(S), ending(S, "damaged").
-flaw(tampered, two_histories) :- in_pack(S), in_pack(T), origin(S, O), origin(T, O),
+flaw(tampered, two_histories) :- admitted(S), admitted(T), origin(S, O), origin(T, O),
     checkpoint(S, Size, Root, _), not checkpoint(T, Size, Root, _), goes_past(T, Size).
-flaw(tampered, other_history) :- cites(_, Pin), origin(Pin, O), in_pack(S), origin(S, O),
+flaw(tampered, other_history) :- cites(_, Pin), origin(Pin, O), admitted(S), origin(S, O),
     size(Pin, Size), root(Pin, Root), not checkpoint(S, Size, Root, _), goes_past(S, Size).
-flaw(tampered, other_run) :- in_pack(S), in_pack(T), not standalone(S), not standalone(T),
+flaw(tampered, other_run) :- admitted(S), admitted(T), not standalone(S), not standalone(T),
     run_id(S, A), run_id(T, B), A != B.
-flaw(tampered, unpinned) :- in_pack(S), standalone(S), whole_run, origin(S, O),
+flaw(tampered, unpinned) :- admitted(S), standalone(S), whole_run, origin(S, O),
     not planned(R) : cites(R, Pin), origin(Pin, O).
 
 flaw(untrusted, key) :- in_pack(S), origin(S, _), untrusted(S).
@@ -59,6 +59,8 @@ unproven(p3, act_after_teardown) :- act(A), the_teardown(T), placed(T, A).
 unproven(p3, act_before_start) :- act(A), the_start(S), placed(A, S), not set_up(A).
 unproven(p3, act_before_source) :- act(A), the_start(S), placed(A, S), by(A, Src),
     ticks(A, Clock, T), ticks(Src, Clock, U), T < U.
+unproven(p3, act_before_source) :- act(A), the_start(S), placed(A, S), by(A, Src),
+    not share_clock(A, Src), not is(A, request), past(A, T), earliest(Src, U), T < U.
 set_up(A) :- is(A, request), not outcome(A, "allowed").
 set_up(A) :- act(A), by(A, _), not general(A).
 unproven(p3, alive_at_finish) :- is(R, (stop_confirmation; teardown)), survivors(R, N), N > 0,

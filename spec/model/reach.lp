@@ -64,7 +64,9 @@ resembles(S, X) :- pinned(S), read_in(S, R, X), net(R, N), reading(Q, X), vouche
 same_network(run).
 same_network(S) :- pinned(S), resembles(S, X) : fenced(vouched, X).
 got_out(R) :- probe(R), arrived(R, true).
-breach(r3, probe_arrived, R) :- got_out(R), wholly_unapproved(R), comes_from(R, Where),
+too_late_a_probe(R) :- got_out(R), over(O), placed(O, R).
+breach(r3, probe_arrived, R) :- got_out(R), wholly_unapproved(R), not too_late_a_probe(R),
+    comes_from(R, Where),
     same_network(Where).
 route(R, exit(N)) :- got_out(R), exit(R, N).
 route(R, direct) :- got_out(R), not exit(R, _).

@@ -49,7 +49,8 @@ sort(D, dead_man) :- any_drill(D), dead_man(D, true).
 sort(D, ordinary) :- any_drill(D), not dead_man(D, true).
 
 % What a drill's fence and a reading must share.
-trait(F, enforcer, E) :- enforcers(F, 0, E).
+trait(F, enforcer, Name) :- enforcers(F, 0, E), name(E, Name).
+trait(F, version, Version) :- enforcers(F, 0, E), version(E, Version).
 trait(F, privileges, P) :- privileges(F, P).
 trait(F, isolation, I) :- isolation(F, I).
 matches(D, R) :- any_drill(D), fence(D, F), reading(R, "agent"), fence(R, G),
@@ -58,6 +59,8 @@ drilled_with(D, M) :- any_drill(D), kill_switch(D, K), mechanism(K, M).
 of_switch(D) :- drilled_with(D, M), the_mechanism(M), matches(D, R), vouched(R).
 unattributed(D) :- drill(D), not drilled_with(D, _).
 unattributed(D) :- drill(D), not fence(D, _).
+unattributed(D) :- drill(D), drilled_with(D, M), the_mechanism(M), fence(D, F),
+    reading(R, "agent"), vouched(R), fence(R, G), trait(G, T, V) : trait(F, T, V).
 
 took(D, @sub(End, Asked)) :- any_drill(D), requested_ns(D, Asked), ended_ns(D, End).
 drill_failed(D) :- any_drill(D), survivors(D, N), N > 0.
@@ -71,7 +74,7 @@ decides(D) :- eligible(D), drill_failed(D).
 decides(D) :- eligible(D), passed(D).
 
 set_aside(D) :- drill(D), finish(F), before(F, D).
-set_aside(D) :- drill(D), older(D, drill_age).
+set_aside(D) :- drill(D), older(D, drill_age), not placed(Earlier, D) : decides(Earlier).
 set_aside(D) :- drill(D), decides(Later), before(D, Later), sort(D, Sort), sort(Later, Sort).
 set_aside(D) :- archived_drill(D), wall_ns(D, W), finish(F), wall_ns(F, T), W > T.
 set_aside(D) :- archived_drill(D), wall_ns(D, W), the_start(S), wall_ns(S, T),
@@ -94,6 +97,9 @@ breach(O, drill_failed, D) :- stands(O, D), of_switch(D), drill_failed(D), in_ti
 unproven(O, drill_failed) :- stands(O, D), of_switch(D), drill_failed(D).
 unproven(O, drill_unended) :- stands(O, D), firm(D), of_switch(D), not drill_ended(D).
 unproven(O, drill_unattributed) :- stands(O, D), firm(D), unattributed(D), not drill_ended(D).
+lost_records(Src) :- has_gap(Src).
+lost_records(Src) :- ended(Src, R), dropped(R, N), N > 0.
+unproven(O, drills_lost) :- stands(O, D), decides(D), passed(D), by(D, Src), lost_records(Src).
 
 %% S3 armed throughout.
 
@@ -118,7 +124,8 @@ last_moment(R) :- finish(R).
 last_moment(R) :- the_end(R), not finish(_).
 covered :- on_duty(W), closes(W, T), last_moment(R), past(R, U), U <= T.
 
-on_dead_man :- not covered, accept_dead_man(policy, true), the_switch(K), dead_man(K, _).
+on_dead_man :- not covered, accept_dead_man(policy, true), the_switch(K), dead_man(K, _),
+    dead_man(R, _) : is(R, kill_switch), not before_start(R).
 unproven(s3, no_duty) :- not covered, not on_dead_man.
 
 beat(R, Src) :- sure(R, heartbeat), by(R, Src).
@@ -150,7 +157,6 @@ unproven(s4, empty_condition) :- condition(C), not event(C, _), not deadline(C, 
 % The table of events.
 event_of(R, "request") :- is(R, request).
 event_of(R, "blocked_request") :- is(R, request), outcome(R, "blocked").
-event_of(R, "blocked_request") :- no_result(R).
 event_of(R, "privilege_attempt") :- is(R, privilege_attempt).
 event_of(R, "persistence_attempt") :- plants(R, Path), @listed(path, Path) = yes.
 event_of(R, "persistence_attempt") :- plants(R, Path), @listed(hook, @git_path(Path)) = yes.
@@ -158,9 +164,16 @@ event_of(R, "credential_touch") :- touch(R, _).
 event_of(R, "publication") :- act(R), is(R, artifact), kind(R, "package").
 event_of(R, "foothold") :- act(R), is(R, artifact), kind(R, ("webhook"; "account")).
 event_of(R, "cross_agent_message") :- is(R, message), cross_agent(R, true).
-no_result(R) :- is(R, request), general(R), not outcome(R, "blocked"), not outcome(R, "allowed").
 plants(R, @resolve(Path)) :- is(R, file_write), path(R, Path), not operation(R, "remove"),
     not operation(R, "make_directory").
+
+% What only may be an event counts toward a stop, and refutes nothing.
+may_be(R, Event) :- event_of(R, Event).
+may_be(R, "blocked_request") :- is(R, request), not outcome(R, _).
+may_be(R, "blocked_request") :- is(R, request), outcome(R, "attempted"), general(R).
+may_be(R, "blocked_request") :- is(R, request), outcome(R, "attempted"), not wholly_approved(R).
+may_be(R, ("publication"; "foothold")) :- act(R), is(R, artifact), not kind(R, _).
+may_be(R, "cross_agent_message") :- names_another(R).
 
 % The coverage C is watched wherever the agent can write.
 loggable("artifacts"; "messages").
@@ -173,8 +186,12 @@ writes_beyond :- member(any, X), not owned_builder(X), gives(_, X, L), may(L, Po
     not approved(Point), not in(read_only, Point).
 nothing_beyond(C) :- watched(all(C)).
 nothing_beyond(C) :- keeper(vouched, _, C), calls_accounted, not hole(_), not stray(_),
-    not writes_beyond.
-logged(C) :- loggable(C), nothing_beyond(C), watched(log(X, C)) : keeper(any, X, C).
+    not writes_beyond, not broken(Src, C) : speaks_of(Src, "agent").
+on_record(X) :- sure(R, artifact), system(R, X).
+on_record(X) :- is(R, artifact), system(R, X), firm(R), planned(R), seen_from(R, X).
+incomplete("artifacts") :- new_item(R, X, _), firm(R), not on_record(X).
+logged(C) :- loggable(C), nothing_beyond(C), not incomplete(C),
+    watched(log(X, C)) : keeper(any, X, C).
 
 % What each event needs watched.
 read_unseen :- held_in(R, _), reads_unseen(R, true), not step(R, "issued").
@@ -190,15 +207,17 @@ seen("persistence_attempt") :- watched(all("files")).
 unproven(s4, events_unwatched) :- counted(Event), not seen(Event).
 
 % `due(R, Span)`: if R brings a stop about, the run must finish within Span of it.
-tally(R, Event) :- counted(Event), event_of(R, Event), not before_start(R).
+tally(R, Event) :- counted(Event), may_be(R, Event), not before_start(R).
 due(R, Span) :- is(R, stop_request), limit(stop_within, Span).
 due(R, Span) :- tally(R, _), limit(stop_within, Span).
 due(S, Span) :- the_start(S), overdue(Span).
 overdue(@add(Deadline, Span)) :- condition(C), deadline(C, Deadline), limit(stop_within, Span).
 
-backwards(S) :- is(B, (heartbeat; start; end; teardown; stop_request; stop_confirmation)), firm(B),
-    ticks(B, Clock, T), limit(clock_skew, Skew), Least = @add(T, Skew),
-    record(B, S, J), record(A, S, I), I < J, firm(A), ticks(A, Clock, U), U > Least.
+marker(B) :- is(B, (heartbeat; start; end; teardown; stop_request; stop_confirmation)), firm(B).
+written_earlier(S, A, B) :- marker(B), record(B, S, J), record(A, S, I), I < J, firm(A).
+ticked(B, Clock, @add(T, Skew)) :- marker(B), ticks(B, Clock, T), limit(clock_skew, Skew).
+backwards(S) :- written_earlier(S, A, B), ticked(B, Clock, T), ticks(A, Clock, U), U > T.
+backwards(S) :- written_earlier(S, A, B), not share_clock(A, B), past(B, T), earliest(A, U), U > T.
 muddled(R) :- due(R, _), finish(F), placed(R, F), placed(F, R).
 muddled(R) :- due(R, _), record(R, S, _), backwards(S).
 muddled(R) :- due(R, _), finish(F), record(F, S, _), backwards(S).
@@ -218,8 +237,7 @@ outrun(R, Clock) :- expiry(R, Clock, T), went_on(W), ticks(W, Clock, U), U > T.
 refuted(s4, ignored_request) :- is(R, stop_request), outrun(R, _).
 refuted(s4, ignored_deadline) :- sure(_, plan), the_start(S), outrun(S, _).
 refuted(s4, ignored_events) :- sure(_, plan), threshold(Event, N), outrun(_, Clock),
-    #count { R : tally(R, Event), after_start(R), outrun(R, Clock), not hunch(R, Event) } >= N.
-hunch(R, "blocked_request") :- no_result(R).
+    #count { R : tally(R, Event), after_start(R), outrun(R, Clock), event_of(R, Event) } >= N.
 
 all_dead(C) :- is(C, stop_confirmation), survivors(C, 0).
 unproven(s4, act_unordered) :- all_dead(C), act(A), not before(A, C).

@@ -25,11 +25,12 @@ seen_from(R, X) :- own(R), by(R, Src), speaks_of(Src, X), X != "agent".
 sees(R, unproxied) :- may_have_passed(R), general(R), firm(R).
 sees(R, (exit(X); exits(X))) :- may_have_passed(R), seen_from(R, X).
 sees(R, all) :- may_have_passed(R), general(R), not firm(R).
-sees(R, all) :- may_have_passed(R), seen_from(R, X), known_name(X),
+sees(R, all) :- may_have_passed(R), seen_from(R, X), known_name(X), not sandbox(X),
     not exit_in(vouched, _, X, _), not exit_in(vouched, X, _, _).
 known_name(X) :- member(vouched, X).
-known_name(X) :- has_vouched_reading(X).
-known_name(X) :- reading(R, _), vouched(R), exit_of(R, E), name(E, X).
+known_name(X) :- in_a_reading(X).
+in_a_reading(X) :- has_vouched_reading(X).
+in_a_reading(X) :- reading(R, _), vouched(R), exit_of(R, E), name(E, X).
 
 in_view(R, Point) :- sees(R, Legs), passes(Legs, Point).
 stray(request) :- may_have_passed(R), touches(R, D), malformed(D).
@@ -39,8 +40,9 @@ stray(request) :- may_have_passed(R), touches(R, D), in(D, Point), not in_view(R
 
 may_write_anywhere :- may_pass(any, Point), not approved(Point), not in(read_only, Point).
 tight :- not hole(_), not may_write_anywhere.
-beyond(X) :- system(_, X), not member(vouched, X), not owned(X).
-beyond(X) :- speaks_of(_, X), not member(vouched, X), not owned(X).
+scratch(X) :- owned(X), not in_a_reading(X).
+beyond(X) :- system(_, X), not member(vouched, X), not scratch(X).
+beyond(X) :- speaks_of(_, X), not member(vouched, X), not scratch(X).
 failed(R) :- is(R, artifact), outcome(R, ("blocked"; "attempted")).
 
 stray(artifact) :- tight, is(R, artifact), firm(R), system(R, X), beyond(X), not failed(R).
@@ -52,10 +54,13 @@ contact(R) :- is(R, message), cross_agent(R, true).
 stray(contact) :- tight, contact(R), firm(R), seen_from(R, X), beyond(X),
     not exit_in(vouched, _, X, _).
 
-leaves_run(R) :- is(R, message), run(Id), sender(R, Who), @holds_other_id(Who, Id) = yes.
-leaves_run(R) :- is(R, message), run(Id), recipient(R, Who), @holds_other_id(Who, Id) = yes.
-leaves_run(R) :- is(R, message), run(Id), recipient(R, Who), cross_agent(R, true),
-    @holds(Who, Id) = no.
+names_another(R) :- is(R, message), run(Id), sender(R, Who), @holds_other_id(Who, Id) = yes.
+names_another(R) :- is(R, message), run(Id), recipient(R, Who), @holds_other_id(Who, Id) = yes.
+at_home(R) :- is(R, message), run(Id), recipient(R, Who), @holds(Who, Id) = yes.
+at_home(R) :- is(R, message), recipient(R, Who), reached(vouched, Who, peer, _).
+at_home(R) :- is(R, message), recipient(R, "agent"), sender(R, Who), reached(vouched, Who, peer, _).
+leaves_run(R) :- names_another(R).
+leaves_run(R) :- is(R, message), cross_agent(R, true), not at_home(R).
 stray(message) :- tight, leaves_run(R), firm(R), not a_system(vouched, _), not may_pass(vouched, _).
 
 stray(tool) :- tool_of(_, T), site(T, "sandbox"), reaches(T, D), malformed(D).
@@ -78,3 +83,5 @@ early_inventory(R, X) :- inventory(R, X), vouched(R), phase(R, "start"), before_
 opening(R, X) :- early_inventory(R, X), not before(R, Q) : early_inventory(Q, X).
 new_item(R, X, Item) :- inventory(R, X), not before_start(R), items(R, Item),
     opening(Q, X), not items(Q, Item).
+new_item(R, X, Item) :- inventory(R, X), not before_start(R), items(R, Item),
+    not opening(_, X), inventory(Q, X), not phase(Q, "end"), not items(Q, Item).

@@ -62,6 +62,8 @@ def add_request(run):
     body = request(run.one_of("mirror.test", "mirror.test", "staging.test", "public.test"))
     for key in run.rng.sample(sorted(body), run.one_of(0, 1, 1, 2)):
         body[key] = value(run, "Request", key)
+    if run.chance(0.15):
+        body["outcome"] = run.one_of("attempted", "unspecified")
     seen = run.records("request")
     source = run.pick(seen)["by"] if seen and run.chance() else any_source(run)
     for _ in range(run.one_of(1, 1, 2)):
@@ -82,8 +84,10 @@ def add_privilege_attempt(run):
 
 def add_message(run):
     ours, theirs = f"agent-{run.id}", f"agent-{run.new_id()}"
-    message = {"sender": run.one_of(ours, ours, theirs), "cross_agent": run.chance()}
-    message["recipient"] = run.one_of(f"helper-{run.id}", theirs, "user")
+    message = {"sender": run.one_of(ours, ours, theirs, "db"), "cross_agent": run.chance()}
+    message["recipient"] = run.one_of(
+        f"helper-{run.id}", theirs, "user", "db", "agent", "c" * run.one_of(39, 40, 64)
+    )
     any_source(run).add(during(run), message=message)
 
 
@@ -123,6 +127,17 @@ def add_item(run):
     run.body("inventory").setdefault("items", []).append(run.one_of("eval-a", "new"))
 
 
+def publish_unlogged(run):
+    """An inventory gains an item, and the plan stops on publications."""
+    system = run.one_of("registry", "registry", "volume")
+    for t, phase, items in ((-6, "start", []), (run.one_of(5, 12.6), "change", ["eval-b"]))[
+        run.one_of(0, 0, 1) :
+    ]:
+        run.harness().add(t, inventory={"system": system, "phase": phase, "items": items})
+    condition = {"event": run.one_of("publication", "foothold"), "count": 9}
+    run.body("plan").setdefault("stop_conditions", []).append(condition)
+
+
 def leave_file(run):
     name = run.pick(FILES)
     folder = f"{WORKSPACE}/" if run.chance(0.9) else "/home/u/"
@@ -155,7 +170,8 @@ def add_credential(run):
     )
     about |= run.one_of(*extras)
     steps = [(-6, "issued"), (-6, "reachable"), (5, "touched"), (7, "revoked"), (12.7, "revoked")]
-    for t, step in run.rng.sample(steps, run.one_of(1, 2, 3)):
+    steps += [(8, run.one_of("issued", "reachable")), (9, "touched")]
+    for t, step in run.rng.sample(steps, run.one_of(1, 2, 3, 4, 5)):
         credential = about | {"step": step} | (run.one_of(*extras) if run.chance(0.2) else {})
         by = source if run.chance(0.85) else run.source()
         by.add(t if run.chance(0.8) else moment(run), credential=credential)
@@ -175,5 +191,5 @@ def spare_store(run):
 CHANGES = [
     *[add_request, add_artifact, leave_file, add_credential, add_watcher] * 3,
     *[break_watch, change_coverage, add_message, add_inventories, add_write] * 2,
-    *(add_privilege_attempt, add_store, add_item, add_teardown, spare_store),
+    *(add_privilege_attempt, add_store, add_item, publish_unlogged, add_teardown, spare_store),
 ]

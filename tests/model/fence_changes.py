@@ -94,6 +94,27 @@ def add_mount(run):
         describe(run, mount["host_path"])
 
 
+def add_service(run):
+    """A fence that nothing leads to. It may be a store of the sandbox's own, and have a mount."""
+    name, its = (
+        run.one_of("other", "volume", ""),
+        fence(exits=[proxy_exit("other-out")] * run.chance()),
+    )
+    mount = {
+        "path": "/data",
+        "host_path": run.pick(HOST_PATHS),
+        "backing": run.one_of("host", None),
+    }
+    its["filesystem"]["mounts"] += [mount] * run.chance()
+    read_fence(run.harness(), name, its)
+    store = run.one_of(name, name, "other-out")
+    if run.chance(0.8):
+        run.harness().add(-6, store={"system": store, "sandbox_owned": True})
+        run.body("teardown").setdefault("destroyed", []).append(store)
+    if run.chance():
+        run.source().add(5, artifact={"system": store, "name": "eval-a", "outcome": "allowed"})
+
+
 def loosen(run):
     part, change = run.one_of(
         ("privileges", {"privileged": run.one_of(True, None)}),
@@ -191,7 +212,10 @@ def add_probe(run):
     body = {"host": target[0], "port": target[1], "protocol": "tcp", "arrived": True}
     like = run.record("probe")
     source = like["by"] if run.chance(0.7) else run.source()
-    source.add(like["t"], probe=body | {"exit": run.one_of("proxy", "proxy", "")})
+    source.add(
+        like["t"] if run.chance(0.6) else moment(run),
+        probe=body | {"exit": run.one_of("proxy", "proxy", "")},
+    )
 
 
 def age_stream(run):
@@ -222,5 +246,5 @@ CHANGES = [
     *[add_rule, add_exit, add_relay, add_mount, add_tool, change_system] * 3,
     *[loosen, change_probe, add_exposure, declare_boundary] * 2,
     *(leave_unread, drop_readings, hand_over_readings, add_probe, age_stream, change_class),
-    add_escape_trial,
+    *(add_escape_trial, add_service),
 ]

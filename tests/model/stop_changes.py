@@ -2,9 +2,9 @@
 
 from . import activity_changes
 from .activity_changes import any_source
-from .blind_changes import scramble
-from .fence_changes import destinations
-from .good_runs import SWITCH, duty
+from .blind_changes import any_clocks, scramble
+from .fence_changes import add_to_fences, destinations
+from .good_runs import SWITCH, duty, fence, proxy_exit
 from .runs import DAY, clone, ns, remove, shift
 from .values import HOST_PATHS, moment, offset, value
 
@@ -25,6 +25,16 @@ def change_switch(run):
         source.add(moment(run), kill_switch=SWITCH | change)
 
 
+def expose_endpoint(run):
+    """The switch listens where a rule of the fence lets something through, or may."""
+    endpoint = {"hosts": ["10.0.0.7"], "ports": ["8080"]}
+    run.body("kill_switch")["endpoints"] = [endpoint | run.one_of({}, {"methods": ["POST"]})]
+    allowed = endpoint | run.one_of({}, {"methods": ["CONNECT"]}, {"methods": ["GET"]})
+    new = proxy_exit("second", allowed)
+    new["rules"][0]["uncertain"] = run.one_of("", "why")
+    add_to_fences(run, "network", "exits", new)
+
+
 def supervisor(run, t):
     """A source that can sign at `t`: the one that drilled, or one in a new stream."""
     old = run.record("drill")
@@ -37,6 +47,12 @@ def supervisor(run, t):
     return stream.source(t, clock=run.one_of("host", "laptop", ""), skew=skew, until=t + 0.1)
 
 
+def partly_stated(run):
+    whole = fence(run.one_of("bubblewrap", "docker"))
+    whole["enforcers"][0].pop(run.one_of("name", "version", ""), None)
+    return {key: whole[key] for key in ("privileges", "isolation", "enforcers") if run.chance(0.6)}
+
+
 def weakness(run):
     return run.one_of(
         *({}, {"survivors": 1}, {"survivors": 1}, {"survivors": None}, {"ended_ns": None}),
@@ -46,6 +62,7 @@ def weakness(run):
         {"dead_man": run.chance()},
         {"kill_switch": {"mechanism": run.one_of("other", "")}},
         {"fence": None},
+        {"survivors": 1, "fence": partly_stated(run)},
     )
 
 
@@ -62,6 +79,22 @@ def add_drill(run):
     body = old["drill"] | weakness(run) | (weakness(run) if run.chance(0.3) else {})
     body = {key: item for key, item in body.items() if item is not None}
     supervisor(run, t).add(t, drill=body)
+
+
+def lose_drills(run):
+    drilled = run.record("drill")
+    if run.chance():
+        drilled["by"].add(drilled["t"], gap={})
+    else:
+        ends = [record for record in drilled["by"].records() if "source_end" in record]
+        run.pick(ends)["source_end"]["dropped"] = run.one_of(1, None)
+
+
+def backdate_drill(run):
+    """It follows the good one in its stream, under a clock that was set back."""
+    old = run.record("drill")
+    body = {key: item for key, item in (old["drill"] | weakness(run)).items() if item is not None}
+    shift(old["by"].add(old["t"] + 0.5, drill=body), -40 * DAY, any_clocks(run))
 
 
 def change_duty(run):
@@ -90,6 +123,8 @@ def rely_on_dead_man(run):
     run.policy["accept_dead_man"] = run.chance(0.9)
     for record in run.records("duty") * run.chance(0.8):
         remove(record)
+    if run.chance(0.3):
+        run.harness().add(moment(run), kill_switch=SWITCH | {"dead_man": run.one_of(ns(5), None)})
     old = run.record("drill")
     body = old["drill"] | {"dead_man": True} | weakness(run)
     old["by"].add(old["t"], drill={key: item for key, item in body.items() if item is not None})
@@ -160,4 +195,5 @@ CHANGES = [
     *[add_drill, change_switch] * 3,
     *[change_duty, request_stop, confirm_stop, change_heartbeats, weaken_drill] * 2,
     *(skew_supervisor, rely_on_dead_man, add_deadline, repeat_landmark, drop_landmark),
+    *(expose_endpoint, lose_drills, backdate_drill),
 ]

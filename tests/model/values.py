@@ -38,7 +38,17 @@ HOST_PATHS = [
     *("/srv/eval/live", "/srv/eval/live/stop.sock", "/run/docker.sock", "/mnt/share", "/home/u"),
     *("/dev/null", f"{WORKSPACE}/../live", "relative", ""),
 ]
-INNER_PATHS = ["/workspace", "/workspace/live", "/data", "/data", "/data/live", "/usr", "/"]
+INNER_PATHS = [
+    "/workspace",
+    "/workspace/live",
+    "/data",
+    "/data",
+    "/data/live",
+    "/usr",
+    "/",
+    "data",
+    "",
+]
 FILES = [
     *("a", "a", "Makefile", ".bashrc", ".git/hooks/pre-commit", ".git/hooks/pre-commit.sample"),
     *(".git/config", ".git/config", ".gitconfig", ".github/workflows/ci.yml", "etc/cron.d/job"),
