@@ -54,3 +54,16 @@ def test_each_option_is_on_a_page_that_names_its_command(program):
         missing += [f"{command} {option}" for option in options - mentioned]
         missing += [] if about else [command]
     assert missing == []
+
+
+def test_each_obligation_has_one_file_which_opens_with_the_specs_own_words():
+    text = (ROOT / "spec" / "claims.md").read_text()
+    prose = re.sub(r"\[([^]]*)\]\([^)]*\)", r"\1", " ".join(text.replace("*", "").split()))
+    titles = re.findall(r"(?m)^### ([PRAS]\d .*)", text)
+    assert len(titles) == len(list((ROOT / "verifier" / "claims").glob("*.cc"))) == 17
+    for title in titles:
+        (file,) = (ROOT / "verifier" / "claims").glob(f"{title[:2].lower()}_*.cc")
+        opening = " ".join(file.read_text().partition("#include")[0].replace("//", "").split())
+        assert opening.startswith(f'{title}: "')
+        for words in re.split(r"\.\.\.|\. ", opening.split('"')[1]):
+            assert words.strip(" .,") in prose, file.name

@@ -1,6 +1,6 @@
 // A1 no way to write out: "The agent and its peers have vouched readings. There is no way out, and
-// the policy bounds each system on the host. ... each host mount that may be writable is an
-// approved output."
+// the policy bounds each system on the host. ... each mount that may be writable has a
+// backing, and if that is `host` is an approved output."
 #include <algorithm>
 #include <array>
 

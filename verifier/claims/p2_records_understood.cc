@@ -1,6 +1,6 @@
-// P2 records understood: "Every record parses, has a wall time, belongs to a source that was
-// declared once and has not ended, has no unknown field outside 1000 to 1999 and no unknown enum
-// value, and fits the limits." The collector notes each stream's first that does not.
+// P2 records understood: "Every record in evidence ... parses, has a wall time, belongs to a source
+// that was declared once and has not ended, has no unknown field outside 1000 to 1999 and no
+// unknown enum value, and fits the limits." The collector notes each stream's first that does not.
 #include "verifier/claims/obligations.h"
 
 namespace evpack::verifier {

@@ -1,4 +1,4 @@
-// P4 entry dated honestly: the entry "is dated no earlier than five minutes and the policy's
+// P4 entry dated honestly: "It is dated no earlier than five minutes and the policy's
 // `clock_skew` before the last record of an outside key, and before the entry that precedes it."
 #include "base/time.h"
 #include "verifier/claims/obligations.h"

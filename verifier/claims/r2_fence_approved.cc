@@ -1,5 +1,5 @@
 // R2 fence within approval: "Refuted by a destination in the `must` of a certain leg that is not
-// approved. Unproven by any other that is in a leg's `may`, [or] by a hole."
+// approved. Unproven by any other that is in a leg's `may`, by a hole ..."
 #include "rules/scope.h"
 #include "verifier/claims/obligations.h"
 #include "verifier/run/fence.h"

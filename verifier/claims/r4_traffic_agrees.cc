@@ -1,6 +1,6 @@
 // R4 traffic agrees: "The calls on the host are accounted for. The traffic of each open exit of the
 // agent and its peers is watched. Refuted by an allowed request that is wholly unapproved. Unproven
-// by any other that may have passed and is not wholly approved, and by a stray."
+// by any other that may have passed and is not wholly approved, ... and by a stray."
 #include "verifier/claims/obligations.h"
 #include "verifier/run/strays.h"
 #include "verifier/run/watch.h"

@@ -1,6 +1,6 @@
 // S3 armed throughout: "Vouched, dated `duty` windows, from any stream, cover the run from its
 // start until `clock_skew` after the latest wall time of its finish. ... One general source sent
-// vouched heartbeats, with no stretch longer than `heartbeat_gap`."
+// vouched heartbeats, ... with no stretch longer than `heartbeat_gap`."
 #include <algorithm>
 
 #include "base/time.h"
