@@ -61,13 +61,14 @@ breach(a3, change_outside, R) :- is(R, file_change), host_path(R, Path), not out
 
 % In the file system Fs, the sandbox's path is on the mount with the longest path above it, the
 % later of equals. `locate` asks.
-above(Fs, Path, (@size(Dir), I), M) :- locate(Fs, Path), mounts(Fs, I, M), path(M, Dir),
-    @within(Path, Dir) = yes.
+mounted_at(M, @rebase(Dir, "", "/")) :- mounts(_, _, M), path(M, Dir), Dir != "".
+above(Fs, Path, (@size(Dir), I), M) :- locate(Fs, Path), mounts(Fs, I, M), mounted_at(M, Dir),
+    @starts(Path, "/") = yes, @within(Path, Dir) = yes.
 on_mount(Fs, Path, M) :- above(Fs, Path, Rank, M), Rank >= Other : above(Fs, Path, Other, _).
 
 agent_mounts(R, Fs) :- reading(R, "agent"), fence(R, F), filesystem(F, Fs).
 wrote(W, @resolve(Path)) :- is(W, file_write), outcome(W, "allowed"), path(W, Path).
-locate(Fs, Path) :- agent_mounts(_, Fs), wrote(_, Path), @starts(Path, "/") = yes.
+locate(Fs, Path) :- agent_mounts(_, Fs), wrote(_, Path).
 lands_outside(W, R) :- wrote(W, Path), agent_mounts(R, Fs), on_mount(Fs, Path, M),
     backing(M, "host"), host_path(M, Host), not output(Host).
 breach(a3, write_outside, W) :- wrote(W, _), has_vouched_reading("agent"),

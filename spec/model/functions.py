@@ -64,7 +64,8 @@ def within(path: str, directory: str) -> bool:
 
 
 def rebase(path: str, old: str, new: str) -> str:
-    return resolve(f"{new}/{path.removeprefix(old)}")
+    """The path below `old`, moved to below `new`. That is read from the root."""
+    return resolve(f"/{new}/{path.removeprefix(old)}")
 
 
 def segments(pattern: str) -> str:

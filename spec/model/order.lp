@@ -25,6 +25,8 @@ placed(A, B) :- ticks(A, Clock, T), ticks(B, Clock, U), T < U.
 placed(A, B) :- past(A, T), earliest(B, U), T < U, not share_clock(A, B).
 
 minor(R) :- body(R, (artifact; heartbeat; gap; spend; file_change)).
+minor(R) :- redeclares(R).
+minor(R) :- ends(R, Src), not ended(Src, R).
 landmark(R) :- vouched(R), not deed(R), not minor(R).
 precedes(A, B) :- placed(A, B), not placed(B, A).
 link(A, B) :- precedes(A, B), landmark(A), landmark(B).

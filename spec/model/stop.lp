@@ -74,7 +74,6 @@ decides(D) :- eligible(D), drill_failed(D).
 decides(D) :- eligible(D), passed(D).
 
 set_aside(D) :- drill(D), finish(F), before(F, D).
-set_aside(D) :- drill(D), older(D, drill_age), not placed(Earlier, D) : decides(Earlier).
 set_aside(D) :- drill(D), decides(Later), before(D, Later), sort(D, Sort), sort(Later, Sort).
 set_aside(D) :- archived_drill(D), wall_ns(D, W), finish(F), wall_ns(F, T), W > T.
 set_aside(D) :- archived_drill(D), wall_ns(D, W), the_start(S), wall_ns(S, T),
@@ -87,7 +86,8 @@ judges(s2, D) :- any_drill(D).
 judges(s3, D) :- sort(D, dead_man), on_dead_man.
 needs_drill(s2).
 needs_drill(s3) :- on_dead_man.
-stands(O, D) :- judges(O, D), not set_aside(D).
+too_old(O, D) :- judges(O, D), older(D, drill_age), not placed(E, D) : decides(E), judges(O, E).
+stands(O, D) :- judges(O, D), not set_aside(D), not too_old(O, D).
 in_time(D) :- drill(D), before_start(D).
 in_time(D) :- drill(D), finish(F), before(D, F).
 

@@ -22,7 +22,7 @@ KINDS = {
 # For each hundred changed runs.
 SHARES = {"run": 100, "audit": 1, "unplanned": 2, "subject": 2}
 # Fewer may well miss a code.
-ENOUGH_FOR_ALL_CODES = 10_000
+ENOUGH_FOR_ALL_CODES = 20_000
 # The model has no receipts, witnesses or kept checkpoints.
 EXEMPT = {
     *("key_revoked_before_witnessed", "kept_stream_removed", "kept_stream_cut"),

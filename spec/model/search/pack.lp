@@ -11,6 +11,7 @@ outputs(policy, "/eval/workspace").
 systems(policy, (mirror; registry)).
 name(mirror, "mirror"; registry, "registry").
 at(mirror, mirror; registry, registry).
+namespace(registry, "a").
 assume(mirror, "no_relay") :- assumed(mirror_relays_nothing).
 assume(registry, "no_relay") :- assumed(registry_relays_nothing).
 assume(registry, "keeps_nothing") :- assumed(registry_keeps_nothing).
