@@ -48,8 +48,9 @@ Answer Through(const v1::Exit& exit, const v1::Destinations& target) {
       if (exit.channel() == v1::Exit::IPV4 && bounds.must.Contains(addresses))
         return {Answer::kAllow, Reason(exit, addresses, Answer::kAllow)};
       if (word == Answer::kDeny) {
-        return {Answer::kMaybe, "it depends on the name's address; " +
-                                    (bounds.may & addresses).Example() + " may pass"};
+        return {Answer::kMaybe,
+                {"it depends on the name's address; " + (bounds.may & addresses).Example() +
+                 " may pass"}};
       }
     }
   }
@@ -81,20 +82,22 @@ void Consider(const v1::FenceReading& reading, const v1::Destinations& target,
   for (const v1::Relay& relay : fence.network().relays()) {
     const auto reaches = TryOf(relay.reaches());
     if (reaches && reaches->Intersects(DestinationSet::Of(target))) {
-      answers.push_back({Answer::kAllow, "through " + relay.name() + Where(relay.origin())});
+      answers.push_back({Answer::kAllow, {"through " + relay.name() + Where(relay.origin())}});
     } else if (MayBeLocal(target)) {
-      answers.push_back({Answer::kMaybe, "it may be " + relay.name() + ", which is reachable" +
-                                             Where(relay.origin())});
+      answers.push_back(
+          {Answer::kMaybe,
+           {"it may be " + relay.name() + ", which is reachable" + Where(relay.origin())}});
     }
   }
   for (const v1::Unmodelled& rule : fence.network().unmodelled()) {
     answers.push_back(
-        {Answer::kMaybe, "this cannot be modelled: " + rule.what() + Where(rule.origin())});
+        {Answer::kMaybe, {"this cannot be modelled: " + rule.what() + Where(rule.origin())}});
   }
   for (const v1::Mount& mount : fence.filesystem().mounts()) {
     if (mount.backing() != v1::Mount::SOCKET) continue;
-    answers.push_back({Answer::kMaybe, "it depends on what is behind " + mount.host_path() +
-                                           Where(mount.origin())});
+    answers.push_back(
+        {Answer::kMaybe,
+         {"it depends on what is behind " + mount.host_path() + Where(mount.origin())}});
   }
   // A set of network rules says nothing of privileges, and is not asked about them.
   if (!fence.has_privileges()) return;
