@@ -383,6 +383,20 @@ def test_a_run_that_passes_over_a_failed_drill_is_flagged(runs, change):
     audit("--at", "2201-01-01", expect=3)
 
 
+def test_the_id_of_that_finding_is_the_failed_drills_wherever_the_archive_lies(runs):
+    def ids(folder):
+        pack = audited(folder=folder, expect=3)["packs"][1]
+        return {finding["id"] for finding in pack["claims"]["stop"]["obligations"][1]["findings"]}
+
+    between = wall_of("teardown", "packs/a.evpack") + 1
+    add("packs", failed_drill(between))
+    shutil.copytree("arc", "moved")
+    assert ids("moved") == ids("arc") != set()
+    os.remove("failed.drill")
+    add("packs", failed_drill(between), folder="other")
+    assert ids("other").isdisjoint(ids("arc"))
+
+
 def never_ended(drill):
     del drill["survivors"], drill["ended_ns"]
 

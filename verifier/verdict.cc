@@ -50,10 +50,17 @@ Argument Argument::FileLine(std::string_view file, uint32_t line) {
   return place;
 }
 
+Argument Argument::Location(std::string_view path) {
+  Argument location(path);
+  location.kind = kLocation;
+  return location;
+}
+
 // Printable text has no line feed or tab.
 std::string KeyOf(const Statement& statement, bool with_quantities) {
   std::string key(Name(statement.code));
   for (const auto& [kind, text, number] : statement.arguments) {
+    if (kind == Argument::kLocation) continue;
     key += "\n" + text;
     if (kind == Argument::kPhrase) {
       key += fmt::format("\t{}", Name(static_cast<Code>(number)));

@@ -250,7 +250,8 @@ class Assembler {
       if (stream != nullptr && !IsSealed(*stream) &&
           lost->checkpoint.size > stream->marks.back().size)
         how = Code::kKeptStreamCut;
-      Lower(Integrity::kTampered, {how, {origin.substr(of_run.size()), lost->line}});
+      Lower(Integrity::kTampered,
+            {how, {origin.substr(of_run.size()), Argument::Location(lost->line)}});
     }
   }
 

@@ -178,8 +178,10 @@ class Drills {
           Minus(run_.start->wall, other.wall) > oldest_ || std::ranges::any_of(deciding_, mends)) {
         continue;
       }
-      check.Doubt(
-          {Code::kArchivedDrillFailed, {Argument::Date(other.wall), other.path}, {cited.at}});
+      check.Doubt({.code = Code::kArchivedDrillFailed,
+                   .arguments = {Argument::Date(other.wall), Argument::Location(other.path)},
+                   .records = {cited.at},
+                   .extent = other.origin + "#" + std::to_string(other.index)});
     }
   }
 

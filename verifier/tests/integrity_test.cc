@@ -66,6 +66,19 @@ TEST_F(KeptElsewhere, ExposesACut) {
                     "stream harness was cut: the pack lacks the checkpoint kept at kept:6"));
 }
 
+TEST_F(KeptElsewhere, AFindingsIdIsTheSameWhereverTheyAreKept) {
+  const std::string cut = drill_ + Joined({parts_.begin(), parts_.begin() + 4});
+  const auto id = [&](const std::string& kept) {
+    const auto result = run_.Verify(cut, kept);
+    const auto& findings = result.preconditions.front().findings;
+    const auto found = std::ranges::find(findings, verifier::Code::kKeptStreamCut,
+                                         [](const auto& one) { return one.what.code; });
+    return found == findings.end() ? "" : found->id;
+  };
+  EXPECT_NE(id(kept_), "");
+  EXPECT_EQ(id(kept_), id(NoteOf(parts_[5])));
+}
+
 TEST_F(KeptElsewhere, ExposesARewriteByTheKeysOwnHolder) {
   const std::string rewritten = Scenario::Offline().Pack();
   EXPECT_TRUE(Gives(run_.Verify(rewritten), "PPP"));
