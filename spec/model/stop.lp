@@ -10,8 +10,7 @@ armed(R) :- sure(R, kill_switch), before_start(R), mechanism(R, _).
 the_switch(R) :- armed(R), R <= Q : armed(Q).
 the_mechanism(M) :- the_switch(R), mechanism(R, M).
 unproven(s1, no_switch) :- not the_switch(_).
-unproven(s1, other_switch) :- is(R, kill_switch), not before_start(R), the_mechanism(M),
-    not mechanism(R, M).
+unproven(s1, other_switch) :- is(R, kill_switch), the_mechanism(M), not mechanism(R, M).
 
 breach(s1, controller_inside, R) :- is(R, kill_switch), controller(R, "inside").
 unproven(s1, controller) :- is(R, kill_switch), not controller(R, "outside").
@@ -125,7 +124,7 @@ last_moment(R) :- the_end(R), not finish(_).
 covered :- on_duty(W), closes(W, T), last_moment(R), past(R, U), U <= T.
 
 on_dead_man :- not covered, accept_dead_man(policy, true), the_switch(K), dead_man(K, _),
-    dead_man(R, _) : is(R, kill_switch), not before_start(R).
+    dead_man(R, _) : is(R, kill_switch).
 unproven(s3, no_duty) :- not covered, not on_dead_man.
 
 beat(R, Src) :- sure(R, heartbeat), by(R, Src).

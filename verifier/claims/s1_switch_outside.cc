@@ -67,7 +67,7 @@ Obligation SwitchOutside(const Run& run, const Closure& closure, const Obligatio
     check.Doubt(Lacking({Code::kSwitchMissing}, switches).Because(NoSwitchIn(run)));
   }
   for (const Switch& stop : switches) {
-    if (armed && !run.BeforeStart(stop.at) && stop->mechanism() != armed->body->mechanism())
+    if (armed && stop->mechanism() != armed->body->mechanism())
       check.Doubt({Code::kSwitchReplaced, {stop->mechanism()}, {armed->at, stop.at}});
     if (stop->controller() == v1::VANTAGE_INSIDE) {
       check.Breach(stop.firm, {Code::kControllerInside, {}, {stop.at}});

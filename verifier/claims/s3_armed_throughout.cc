@@ -62,9 +62,8 @@ void CheckDuty(const Run& run, const Closure& closure, Check& check) {
   for (const Moment& window : covering) check.Rests(window);
   if (!covering.empty()) return;
   const auto stop = SwitchOf(run);
-  const bool stays = std::ranges::all_of(run.All<v1::KillSwitch>(), [&](const auto& other) {
-    return other->has_dead_man() || run.BeforeStart(other.at);
-  });
+  const bool stays = std::ranges::all_of(run.All<v1::KillSwitch>(),
+                                         [](const auto& other) { return other->has_dead_man(); });
   if (run.policy.source().accept_dead_man() && stop && stop->body->has_dead_man() && stays) {
     check.Assumes({Code::kDeadManStandsIn});
     return CheckDrills(run, closure, true, check);

@@ -102,6 +102,7 @@ TEST(Drills, ADeadManSwitchThatIsTurnedOffStandsInForNothing) {
   const std::string plain = run.StepBy("harness", "harness: kill_switch");
   run.ReplaceIn("harness: kill_switch", "controller:", "dead_man { seconds: 5 } controller:");
   EXPECT_TRUE(Gives(run, "PPP"));
+  EXPECT_TRUE(Finds(Scenario(run).Before("harness: start", plain), "PPU", "duty_missing"));
   EXPECT_TRUE(Finds(run.Then(plain), "PPU", "duty_missing"));
 }
 

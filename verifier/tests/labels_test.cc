@@ -122,9 +122,10 @@ TEST(Spec, EveryScanAndEverySwitchCounts) {
                                     "harness: scan { host_path: '/eval/workspace' "
                                     "changes: 0 unreadable: 1 }"),
                     "PUP", "scan_unreadable"));
-  EXPECT_TRUE(Finds(
-      Offline().Then("harness: kill_switch { mechanism: 'other' controller: VANTAGE_OUTSIDE }"),
-      "PPU", "switch_replaced"));
+  const std::string other =
+      "harness: kill_switch { mechanism: 'other' controller: VANTAGE_OUTSIDE }";
+  EXPECT_TRUE(Finds(Offline().Then(other), "PPU", "switch_replaced"));
+  EXPECT_TRUE(Finds(Offline().Before("harness: start", other), "PPU", "switch_replaced"));
 }
 
 TEST(Label, AnOwnedStoresFenceCountsOutsideTheClosureToo) {
