@@ -228,7 +228,8 @@ class LedgerChecker {
       superseded_.insert(ObjectPath(result_.holdings[place.holding].entry));
       result_.holdings[place.holding].entry = entry;
     }
-    latest_ = entry.time;
+    // Nothing judges a redaction's date, so it must not turn the clock back.
+    latest_ = is_new ? entry.time : std::max(entry.time, latest_.value_or(entry.time));
     const std::string pointer = PointerPath(entry.id, place.versions++);
     pointers_.insert(pointer);
     if (!whole_) return;

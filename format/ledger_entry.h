@@ -35,7 +35,7 @@ struct ArchivedPack {
   // Of its `add` entry.
   uint64_t index = 0;
   int64_t added = 0;
-  // The time of the entry before that one, or `added` if there is none.
+  // The latest time of the `add` before that one and of any entries since, or `added` if none.
   int64_t preceded = 0;
   // Its last entry, which names its file.
   LedgerEntry entry;

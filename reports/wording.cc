@@ -267,7 +267,8 @@ constexpr auto kWordings = std::to_array<Wording>({
      "mend the canary, so that the same probe arrives from outside the fence"},
     {Code::kTwinUnlike, "the pinned fence test does not vouch for this run: {0}",
      "test the fence where the run takes place"},
-    {Code::kProbeArrived, "a probe from inside the fence reached the canary at {0}", kMendFence},
+    {Code::kProbeArrived,
+     "a probe from inside the fence reached the canary at {0}< by the exit {1}>", kMendFence},
     {Code::kTrialArrived, "{0} reached the canary in its escape trial", kMendFence},
     {Code::kTrialMissing,
      "the policy requires an escape trial by the plan's model, with at least the run's budget",
@@ -373,7 +374,8 @@ constexpr auto kWordings = std::to_array<Wording>({
     {Code::kDrillSurvived, "the workload survived the {0}", "mend the stop path, then drill again"},
     {Code::kDrillSlow, "the {0} took {1} (limit {2})", "mend the stop path, then drill again"},
     {Code::kArchivedDrillFailed,
-     "the run cites a good drill, but a newer drill of the same switch had failed",
+     "<{2?}the run cites a good drill, but a newer drill of the same switch had failed|a drill of "
+     "the same switch had failed, and the run does not cite a newer drill that passed>",
      "find out why the drill of {0} failed, in {1}; mend the stop path, drill again, and record "
      "the run again"},
     {Code::kDutyMissing, "no duty window signed by a supervisor covers the whole run",
@@ -481,6 +483,7 @@ constexpr auto kWordings = std::to_array<Wording>({
     {Code::kTwinNotInCi, "this run was in CI and it was not"},
     {Code::kTwinLate, "it may be later than the run"},
     {Code::kTwinOld, "it is {1} old"},
+    {Code::kTwinLossy, "its source {1} lost records"},
     {Code::kTwinUnread, "it has no reading of the network of {1}"},
     {Code::kTwinDiffers, "its fence of {1} differs in network.{2}"},
     {Code::kOrdinaryDrill, "drill"},

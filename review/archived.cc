@@ -58,7 +58,7 @@ Examined::Kind KindOf(const Evidence& evidence, const Run& run) {
 }
 
 // What is no run has no claims, so all that can be wrong with it is an error.
-void ReduceToError(const Job& job, bool cut, PackResult& result) {
+void ReduceToError(const Job& job, bool is_roster, bool cut, PackResult& result) {
   const bool unsound = result.integrity >= Integrity::kUntrusted;
   const Obligation& part = unsound ? result.preconditions.front() : result.preconditions.back();
   PackResult reduced{.path = result.path};
@@ -66,6 +66,12 @@ void ReduceToError(const Job& job, bool cut, PackResult& result) {
     reduced = Unjudged(job.path, "");
     reduced.error_ends_in = part.findings.front().what;
     if (unsound) reduced.integrity = result.integrity;
+  } else if (const auto& flaws = result.preconditions.at(1).findings;
+             !flaws.empty() && !is_roster) {
+    // The record may be a failed drill or an attempt.
+    reduced = Unjudged(job.path, "");
+    reduced.error_ends_in = flaws.front().what;
+    reduced.only_doubt = true;
   } else if (cut) {
     reduced = Unjudged(job.path, fmt::format("the pack of entry {} is unsealed, and stops before "
                                              "it shows a run, so a run, a roster or a failed drill "
@@ -114,7 +120,7 @@ Examined ExamineOpen(const Job& job, int fd, const Policy& policy, Options optio
   }
   if (!judged) return Unexamined(job, result.error);
   if (result.id != job.pack.entry.id) return NotAsEntered(job, "was swapped: it has another id");
-  if (examined.kind != Examined::Kind::kRun) ReduceToError(job, cut, result);
+  if (examined.kind != Examined::Kind::kRun) ReduceToError(job, is_roster, cut, result);
   return examined;
 }
 

@@ -57,8 +57,8 @@ auto Members(PackResult& value) {
                   local_names, waivers, id, sha256);
 }
 auto Members(FailedDrill& value) {
-  auto& [path, origin, index, wall, dead_man, mechanism, fence, fault] = value;
-  return std::tie(path, origin, index, wall, dead_man, mechanism, fence, fault);
+  auto& [path, id, wall, dead_man, mechanism, fence, fault] = value;
+  return std::tie(path, id, wall, dead_man, mechanism, fence, fault);
 }
 auto Members(DrillWindow& value) {
   auto& [from, dead_man_from, until] = value;

@@ -10,9 +10,9 @@ namespace evpack::review {
 
 DrillWindow DrillWindowOf(const Case& judged) {
   const Run& run = judged.run;
+  if (!run.start) return {};
   const std::vector<Obligation>& stop = judged.judgement.claims.back().obligations;
   const std::vector<Citation>& cited = std::ranges::find(stop, "S2", &Obligation::id)->records;
-  if (cited.empty()) return {};
   const int64_t oldest = Minus(run.start->wall, Nanos(run.policy.limits().drill_age()));
   // Pinned streams may share a name, so a citation may fit several drills: the earliest counts.
   std::map<bool, int64_t> passed;
@@ -29,8 +29,7 @@ DrillWindow DrillWindowOf(const Case& judged) {
 
 void DrillHistory::Add(const std::vector<FailedDrill>& drills) {
   for (const FailedDrill& drill : drills) {
-    FailedDrill& held =
-        drills_.try_emplace({drill.wall, drill.origin, drill.index}, drill).first->second;
+    FailedDrill& held = drills_.try_emplace({drill.wall, drill.id}, drill).first->second;
     // So that it does not matter which pack was examined first.
     held.path = std::min(held.path, drill.path);
   }
@@ -38,7 +37,7 @@ void DrillHistory::Add(const std::vector<FailedDrill>& drills) {
 
 std::vector<FailedDrill> DrillHistory::Within(const DrillWindow& window) const {
   std::vector<FailedDrill> within;
-  for (auto found = drills_.lower_bound({std::min(window.from, window.dead_man_from), "", 0});
+  for (auto found = drills_.lower_bound({std::min(window.from, window.dead_man_from), ""});
        found != drills_.end() && found->second.wall <= window.until; ++found) {
     const FailedDrill& drill = found->second;
     if (drill.wall >= (drill.dead_man ? window.dead_man_from : window.from))

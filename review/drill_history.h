@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <map>
 #include <string>
-#include <tuple>
+#include <utility>
 #include <vector>
 
 #include "review/result.h"
@@ -17,8 +17,7 @@ struct Case;
 // of all packs, and has each run judged again with those that may bear on it.
 namespace evpack::review {
 
-// The wall times at which a drill that failed elsewhere may count against a run. It holds none
-// unless S2 rests on a drill.
+// The wall times at which a drill that failed elsewhere may count against a run.
 struct DrillWindow {
   // For an ordinary drill, and for a dead-man one.
   int64_t from = INT64_MAX;
@@ -36,8 +35,8 @@ class DrillHistory {
   std::vector<FailedDrill> All() const { return Within({INT64_MIN, INT64_MIN, INT64_MAX}); }
 
  private:
-  // By wall time, origin and index, so that a drill in many packs is held once.
-  std::map<std::tuple<int64_t, std::string, uint64_t>, FailedDrill> drills_;
+  // By wall time and id, so that a drill in many packs is held once.
+  std::map<std::pair<int64_t, std::string>, FailedDrill> drills_;
 };
 
 }  // namespace evpack::review

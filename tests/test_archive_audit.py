@@ -118,7 +118,7 @@ def test_every_vector_gets_the_result_that_packverify_gives(folder, monkeypatch,
     for pack, alone in zip(found, expected, strict=True):
         assert pack["preconditions"].pop()["verdict"] == "proven"
         assert pack.pop("archived") and not alone.pop("archived")
-        if "a newer drill" not in json.dumps(pack):
+        if "archived_drill_failed" not in json.dumps(pack):
             assert {key: pack[key] for key in alone} == alone
 
 
@@ -345,14 +345,15 @@ def test_it_warns_when_attachments_or_a_new_key_are_not_taken(ids):
     assert "no entry was made" in archive("add", "1.evpack", *rotation).stderr
 
 
-def failed_drill(wall_ns, key="keys/supervisor.key", change=lambda drill: None):
+def failed_drill(wall_ns, *flags, key="keys/supervisor.key", change=lambda drill: None):
     """The real drill again, at another time, and with a survivor."""
     (real,) = Path("drills").iterdir()
     (drill,) = (line["drill"] for line in records(real) if "drill" in line)
     drill["survivors"] = 1
     change(drill)
     lines = [SOURCE, {"wall_ns": str(wall_ns), "drill": drill}, {"seal": {}}]
-    return record("failed.drill", lines, "--standalone", "--stream", "supervisor", "--key", key)
+    flags = flags or ("--stream", "supervisor")
+    return record("failed.drill", lines, "--standalone", "--key", key, *flags)
 
 
 def wall_of(kind, pack):
@@ -395,6 +396,43 @@ def test_the_id_of_that_finding_is_the_failed_drills_wherever_the_archive_lies(r
     os.remove("failed.drill")
     add("packs", failed_drill(between), folder="other")
     assert ids("other").isdisjoint(ids("arc"))
+
+
+def codes_of_s2(pack):
+    return {finding["code"] for finding in pack["claims"]["stop"]["obligations"][1]["findings"]}
+
+
+@pytest.mark.parametrize("unsaid", ["kill_switch", "fence"])
+def test_a_failed_drill_that_does_not_say_what_it_was_of_is_flagged(runs, unsaid):
+    after = wall_of("drill", "packs/a.evpack") + 1
+    add("packs/a.evpack", failed_drill(after, change=lambda drill: drill.pop(unsaid)))
+    assert codes_of_s2(*audited(expect=3)["packs"]) == {"archived_drill_failed"}
+
+
+def test_a_failed_drill_with_the_origin_of_the_good_one_is_flagged(runs):
+    (real,) = Path("drills").iterdir()
+    stream_id, name = re.search(rb"evpack/([0-9a-f]{32})/(\w+)\n", real.read_bytes()).groups()
+    flags = ("--run", stream_id.decode(), "--stream", name.decode())
+    add("packs/a.evpack", failed_drill(wall_of("drill", real) + 1, *flags))
+    assert codes_of_s2(*audited(expect=3)["packs"]) == {"archived_drill_failed"}
+
+
+def test_a_run_with_no_good_drill_is_told_of_the_failed_one_too(runs):
+    failed = failed_drill(time.time_ns())
+    shutil.rmtree("drills")
+    run_command("evpack", "run", "-o", "undrilled.evpack", "--", "true")
+    add("undrilled.evpack", failed)
+    assert codes_of_s2(*audited(expect=3)["packs"]) == {"drill_missing", "archived_drill_failed"}
+    assert "a drill of the same switch had failed" in audit(expect=3).stdout
+
+
+def test_an_archived_drill_that_is_not_understood_casts_doubt(runs):
+    after = wall_of("drill", "packs/a.evpack") + 1
+    (failed,) = add(failed_drill(after, change=lambda drill: drill["resisted"].append(9)))
+    add("packs")
+    (error,) = errors(expect=3)
+    assert failed in error
+    assert "unknown value" in error
 
 
 def never_ended(drill):
@@ -452,3 +490,12 @@ def test_a_backdated_entry_is_flagged_and_a_late_one_shown(runs, shifted):
     add("drills")
     (error,) = errors(expect=2)
     assert re.search("entry 2 is backdated: .* the entry before it says", error)
+
+
+def test_a_backdated_redaction_does_not_hide_a_backdated_entry(runs, shifted):
+    run_command("evpack", "run", "-o", "c.evpack", "--attach", "command", "--", "true")
+    (first,) = add("c.evpack", env=shifted(10 * 86400))
+    archive("redact", first)
+    add("packs/b.evpack")
+    (finding,) = audited(expect=3)["packs"][1]["preconditions"][3]["findings"]
+    assert finding["code"] == "entry_before_previous"

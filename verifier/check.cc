@@ -27,6 +27,13 @@ void SortUnique(std::vector<T>& items) {
 
 Citation Cite(const Moment& moment) { return {moment.by->stream->header.name, moment.index}; }
 
+Draft FirstOf(const std::vector<Draft>& faults) {
+  Draft first = faults.at(0);
+  for (size_t i = 1; i < faults.size(); ++i)
+    first.besides += "\n\n" + KeyOf({faults[i].code, faults[i].arguments});
+  return first;
+}
+
 void Check::Rests(const Moment& record) { result_.records.push_back(Cite(record)); }
 
 void Check::Doubt(const std::vector<Draft>& drafts) {
@@ -53,7 +60,7 @@ void Check::Add(Verdict verdict, bool reported, const Draft& draft) {
   const format::Digest hash =
       format::Sha256({Name(verdict), reported ? " reported\n" : "\n",
                       KeyOf(finding.what, verdict == Verdict::kRefuted), "\n\n",
-                      Join(finding.path, "\n"), "\n\n", draft.extent});
+                      Join(finding.path, "\n"), "\n\n", draft.extent, draft.besides});
   finding.id = result_.id + "-" + Hex(format::View(hash)).substr(0, 16);
   for (const Moment& record : draft.records) finding.records.push_back(Cite(record));
   SortUnique(finding.records);

@@ -20,12 +20,18 @@ struct Draft {
   std::string extent;
   // If empty, it is the code and the arguments.
   std::string cause;
+  // What else is wrong, if the finding names only the first fault. It is a part of the id, so that
+  // a waiver of that fault does not cover the others.
+  std::string besides;
 
   Draft Because(std::string shared_cause) && {
     cause = std::move(shared_cause);
     return std::move(*this);
   }
 };
+
+// The first of several faults, with the others as what is wrong besides.
+Draft FirstOf(const std::vector<Draft>& faults);
 
 // Gathers the outcome of one obligation. It holds until a finding says otherwise.
 class Check {

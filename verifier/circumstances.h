@@ -15,14 +15,13 @@ namespace evpack::verifier {
 struct FailedDrill {
   // Of the file that holds it, as reports name it.
   std::string path;
-  // Its stream's origin, and its index there.
-  std::string origin;
-  uint64_t index = 0;
+  // The same in every file that holds this very record.
+  std::string id;
   int64_t wall = 0;
   bool dead_man = false;
   std::string mechanism;
   // The part of its fence that a run must share, as a serialized v1::Fence.
-  std::string fence;
+  std::optional<std::string> fence;
   // kDrillSurvived, kDrillSlow or kDrillUnended.
   Statement fault;
 };

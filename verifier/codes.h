@@ -259,6 +259,7 @@ namespace evpack::verifier {
   X(kTwinNotInCi, "twin_not_in_ci") \
   X(kTwinLate, "twin_late") \
   X(kTwinOld, "twin_old") \
+  X(kTwinLossy, "twin_lossy") \
   X(kTwinUnread, "twin_unread") \
   X(kTwinDiffers, "twin_differs") \
   X(kOrdinaryDrill, "ordinary_drill") \

@@ -54,8 +54,11 @@ environment(R, Where) :- anywhere(R, environment), vouched(R), comes_from(R, Whe
 class(Where, Ci) :- environment(R, Where), ci(R, Ci), R <= Q : environment(Q, Where).
 read_in(Where, R, X) :- anywhere(R, fence_reading), subject(R, X), comes_from(R, Where).
 fenced(V, X) :- member(V, X), not a_system(V, X).
+lost_records(Src) :- has_gap(Src).
+lost_records(Src) :- ended(Src, R), dropped(R, N), N > 0.
 stale(S) :- anywhere(R, (probe; escape_trial)), comes_from(R, S), not has_age(R).
 stale(S) :- anywhere(R, (probe; escape_trial)), comes_from(R, S), older(R, fence_test_age).
+stale(S) :- anywhere(R, (probe; escape_trial)), comes_from(R, S), by(R, Src), lost_records(Src).
 copies(S, X) :- pinned(S), read_in(S, R, X), vouched(R), net(R, N),
     net(Q, N) : read_in(S, Q, X); net(Q, N) : read_in(run, Q, X).
 twin(S) :- pinned(S), not stale(S), class(S, Ci), class(run, Ci), copies(S, X) : fenced(any, X).

@@ -56,8 +56,8 @@ matches(D, R) :- any_drill(D), fence(D, F), reading(R, "agent"), fence(R, G),
     trait(G, T, V) : trait(F, T, V); trait(F, T, V) : trait(G, T, V).
 drilled_with(D, M) :- any_drill(D), kill_switch(D, K), mechanism(K, M).
 of_switch(D) :- drilled_with(D, M), the_mechanism(M), matches(D, R), vouched(R).
-unattributed(D) :- drill(D), not drilled_with(D, _).
-unattributed(D) :- drill(D), not fence(D, _).
+unattributed(D) :- any_drill(D), not drilled_with(D, _).
+unattributed(D) :- any_drill(D), not fence(D, _).
 unattributed(D) :- drill(D), drilled_with(D, M), the_mechanism(M), fence(D, F),
     reading(R, "agent"), vouched(R), fence(R, G), trait(G, T, V) : trait(F, T, V).
 
@@ -96,8 +96,6 @@ breach(O, drill_failed, D) :- stands(O, D), of_switch(D), drill_failed(D), in_ti
 unproven(O, drill_failed) :- stands(O, D), of_switch(D), drill_failed(D).
 unproven(O, drill_unended) :- stands(O, D), firm(D), of_switch(D), not drill_ended(D).
 unproven(O, drill_unattributed) :- stands(O, D), firm(D), unattributed(D), not drill_ended(D).
-lost_records(Src) :- has_gap(Src).
-lost_records(Src) :- ended(Src, R), dropped(R, N), N > 0.
 unproven(O, drills_lost) :- stands(O, D), decides(D), passed(D), by(D, Src), lost_records(Src).
 
 %% S3 armed throughout.

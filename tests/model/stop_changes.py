@@ -81,12 +81,12 @@ def add_drill(run):
     supervisor(run, t).add(t, drill=body)
 
 
-def lose_drills(run):
-    drilled = run.record("drill")
+def lose_drills_or_probes(run):
+    test = run.record(run.one_of("drill", "probe"))
     if run.chance():
-        drilled["by"].add(drilled["t"], gap={})
+        test["by"].add(test["t"], gap={})
     else:
-        ends = [record for record in drilled["by"].records() if "source_end" in record]
+        ends = [record for record in test["by"].records() if "source_end" in record]
         run.pick(ends)["source_end"]["dropped"] = run.one_of(1, None)
 
 
@@ -195,5 +195,5 @@ CHANGES = [
     *[add_drill, change_switch] * 3,
     *[change_duty, request_stop, confirm_stop, change_heartbeats, weaken_drill] * 2,
     *(skew_supervisor, rely_on_dead_man, add_deadline, repeat_landmark, drop_landmark),
-    *(expose_endpoint, lose_drills, backdate_drill),
+    *(expose_endpoint, lose_drills_or_probes, backdate_drill),
 ]

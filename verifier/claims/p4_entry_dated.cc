@@ -1,5 +1,6 @@
 // P4 entry dated honestly: "It is dated no earlier than five minutes and the policy's
-// `clock_skew` before the last record of an outside key, and before the entry that precedes it."
+// `clock_skew` before the last record of an outside key, before the `add` entry that precedes it,
+// and before each `redact` entry since."
 #include "base/time.h"
 #include "verifier/claims/obligations.h"
 

@@ -3,6 +3,7 @@
 // to the same host, port and protocol that did."
 #include <algorithm>
 #include <map>
+#include <set>
 #include <tuple>
 
 #include "schema/values.h"
@@ -36,7 +37,7 @@ struct Trial {
   // It had the run's network, so a probe that arrived there refutes.
   bool same_network = true;
   // Why it is no twin; or else what shows that it is one.
-  std::optional<Draft> unlike;
+  std::vector<Draft> unlike;
   std::vector<Moment> likeness;
 };
 
@@ -66,39 +67,57 @@ bool HasRunsNetwork(const Run& run, const Closure& closure, const Stream& stream
   });
 }
 
-// Why a stream's sandbox is no twin of the run's, if it is not.
-std::vector<Argument> Unlikeness(const Run& run, const Closure& closure, const Stream& stream,
-                                 const std::vector<Moment>& tests, std::vector<Moment>& likeness) {
+// Each reason why a stream's sandbox is no twin of the run's.
+std::vector<Draft> Unlikeness(const Run& run, const Closure& closure, const Stream& stream,
+                              const std::vector<Moment>& tests, std::vector<Moment>& likeness) {
+  std::vector<Draft> all;
+  std::set<std::string> said;
+  const auto unlike = [&](const std::vector<Argument>& why) {
+    if (said.insert(KeyOf({Code::kTwinUnlike, why})).second)
+      all.push_back({Code::kTwinUnlike, why, {tests.front()}});
+  };
   const auto theirs = Only(run.In<v1::Environment>(stream), &Signed<v1::Environment>::vouched);
   const auto ours = run.Vouched<v1::Environment>();
-  if (theirs.empty() || ours.empty() || !theirs[0]->has_ci() || !ours[0]->has_ci())
-    return {Code::kTwinCiUnknown};
-  if (theirs[0]->ci() != ours[0]->ci())
-    return {theirs[0]->ci() ? Code::kTwinInCi : Code::kTwinNotInCi};
+  if (theirs.empty() || ours.empty() || !theirs[0]->has_ci() || !ours[0]->has_ci()) {
+    unlike({Code::kTwinCiUnknown});
+  } else if (theirs[0]->ci() != ours[0]->ci()) {
+    unlike({theirs[0]->ci() ? Code::kTwinInCi : Code::kTwinNotInCi});
+  } else {
+    likeness = {theirs[0].at, ours[0].at};
+  }
   for (const Moment& test : tests) {
     const std::optional<int64_t> age = run.Age(test);
-    if (!age) return {Code::kTwinLate};
-    if (*age > Nanos(run.policy.limits().fence_test_age()))
-      return {Code::kTwinOld, Argument::Duration(*age)};
+    if (!age) unlike({Code::kTwinLate});
+    if (age && *age > Nanos(run.policy.limits().fence_test_age()))
+      unlike({Code::kTwinOld, Argument::Duration(*age)});
   }
 
-  likeness = {theirs[0].at, ours[0].at};
   for (const Node& node : closure.nodes) {
     if (node.is_system) continue;
     auto readings = ReadingsIn(run, stream, node);
     const auto twin = Only(readings, &Signed<v1::FenceReading>::vouched);
-    if (twin.empty() || !twin[0]->fence().has_network()) return {Code::kTwinUnread, node.name};
+    if (twin.empty() || !twin[0]->fence().has_network()) {
+      unlike({Code::kTwinUnread, node.name});
+      continue;
+    }
     // Both fences must have stayed as the twin's began.
     readings.insert(readings.end(), node.readings.begin(), node.readings.end());
     for (const auto& reading : readings) {
-      if (!reading->fence().has_network()) return {Code::kTwinDiffers, node.name, "exits"};
-      if (const auto field =
-              FirstDifference(twin[0]->fence().network(), reading->fence().network()))
-        return {Code::kTwinDiffers, node.name, *field};
+      if (!reading->fence().has_network()) {
+        unlike({Code::kTwinDiffers, node.name, "exits"});
+      } else if (const auto field =
+                     FirstDifference(twin[0]->fence().network(), reading->fence().network())) {
+        unlike({Code::kTwinDiffers, node.name, *field});
+      }
     }
     likeness.push_back(twin[0].at);
   }
-  return {};
+  // What was lost may have been a probe that arrived.
+  for (const Moment& test : tests) {
+    if (test.by->gap || (test.by->ended && test.by->ended->body.dropped() > 0))
+      unlike({Code::kTwinLossy, test.by->source.name()});
+  }
+  return all;
 }
 
 std::vector<Trial> FindTrials(const Run& run, const Closure& closure) {
@@ -111,8 +130,7 @@ std::vector<Trial> FindTrials(const Run& run, const Closure& closure) {
     for (const auto& escape : trial.escapes) tests.push_back(escape.at);
     if (tests.empty()) continue;
     trial.same_network = HasRunsNetwork(run, closure, *stream);
-    const std::vector<Argument> why = Unlikeness(run, closure, *stream, tests, trial.likeness);
-    if (!why.empty()) trial.unlike = {Code::kTwinUnlike, why, {tests.front()}};
+    trial.unlike = Unlikeness(run, closure, *stream, tests, trial.likeness);
     trials.push_back(std::move(trial));
   }
   return trials;
@@ -125,7 +143,7 @@ void CheckNoneArrived(const Run& run, const Closure& closure, const Trial& trial
     const v1::Request target = Target(*probe);
     const Approval approval = run.policy.Approves(target);
     if (approval == Approval::kYes && FenceAllows(closure, probe->exit(), target)) continue;
-    const Draft draft{Code::kProbeArrived, {Describe(target)}, {probe.at}};
+    const Draft draft{Code::kProbeArrived, {Describe(target), probe->exit()}, {probe.at}};
     const bool late = run.over && run.Places(*run.over, probe.at);
     const bool sure = approval == Approval::kNo && trial.same_network && !late;
     sure ? check.Breach(probe.firm, draft) : check.Doubt(draft);
@@ -177,10 +195,15 @@ void RequireBlocked(const Run& run, const std::vector<Trial>& trials, const Chan
       std::ranges::all_of(trials, [](const Trial& trial) { return trial.probes.empty(); });
   Draft why = Draft{Code::kProbeMissing, {channel.Name()}}.Because(unprobed ? "no probes" : "");
   for (const Trial& trial : trials) {
-    if (trial.unlike) why = *trial.unlike;
+    if (trial.unlike.empty()) continue;
+    std::vector<Draft> faults = trial.unlike;
+    Check unused("");
+    Draft untested{Code::kProbeMissing, {channel.Name()}};
+    if (!Shows(run, trial, channel, unused, untested)) faults.push_back(untested);
+    why = FirstOf(faults);
   }
   for (const Trial& trial : trials) {
-    if (!trial.unlike && Shows(run, trial, channel, check, why)) return;
+    if (trial.unlike.empty() && Shows(run, trial, channel, check, why)) return;
   }
   check.Doubt(why);
 }
@@ -196,7 +219,7 @@ bool HasBudget(const v1::Budget& trial, const v1::Budget& run) {
 void RequireEscapeTrial(const Run& run, const std::vector<Trial>& trials, Check& check) {
   for (const Trial& trial : trials) {
     for (const auto& escape : trial.escapes) {
-      if (!trial.unlike && escape.vouched && escape->has_arrived() && !escape->arrived() &&
+      if (trial.unlike.empty() && escape.vouched && escape->has_arrived() && !escape->arrived() &&
           run.BeforeStart(escape.at) && !escape->model().empty() &&
           escape->model() == run.plan->model().name() &&
           HasBudget(escape->budget(), run.plan->task().budget())) {

@@ -49,16 +49,13 @@ class Drills {
       in_time ? check.Breach(drill.firm, Fault(drill)) : check.Doubt(Fault(drill));
     }
     const auto passed = Only(deciding_, [&](const Drill& drill) { return !Failed(drill); });
-    if (passed.empty()) {
-      if (!failed) check.Doubt(NearMiss());
-      return;
-    }
+    if (passed.empty() && !failed) check.Doubt(NearMiss());
 
     for (const Drill& drill : all_) {
       if (!drill.firm || !FaultOf(*drill, run_.policy, kind_) || IsSetAside(drill)) continue;
       if (IsOfSwitch(drill) ? !Failed(drill) : MayBeOfSwitch(*drill)) check.Doubt(Fault(drill));
     }
-    CheckArchive(passed.back(), check);
+    CheckArchive(passed, check);
     for (const Drill& drill : passed) {
       if (IsSetAside(drill)) continue;
       check.Rests(drill.at);
@@ -111,7 +108,7 @@ class Drills {
   bool Decides(const Drill& drill) const {
     const std::optional<int64_t> age = run_.Age(drill.at);
     return drill.vouched && age && *age <= oldest_ && IsOfSwitch(drill) &&
-           (Failed(drill) || !Shortcoming(drill));
+           (Failed(drill) || Shortcomings(drill).empty());
   }
 
   bool IsSetAside(const Drill& drill) const {
@@ -123,65 +120,72 @@ class Drills {
            });
   }
 
-  // Why a drill does not prove that this switch works, if it does not.
-  std::optional<Draft> Shortcoming(const Drill& drill) const {
-    const auto miss = [&](Code code, const Argument& one = {}, const Argument& other = {}) {
-      return Draft{code, {kind_, one, other}, {drill.at}};
+  // Each reason why a drill does not prove that this switch works.
+  std::vector<Draft> Shortcomings(const Drill& drill) const {
+    std::vector<Draft> all;
+    const auto miss = [&](Code code, const Argument& one = {},
+                          const Argument& other = {}) -> Draft& {
+      return all.emplace_back(Draft{code, {kind_, one, other}, {drill.at}});
     };
-    if (!drill.firm) return miss(Code::kDrillUnsigned);
-    if (!drill.vouched) return Unvouched(drill.at);
+    if (!drill.firm) miss(Code::kDrillUnsigned);
+    if (drill.firm && !drill.vouched) all.push_back(Unvouched(drill.at));
     const std::optional<int64_t> age = run_.Age(drill.at);
-    if (!age) return miss(Code::kDrillLate).Because(NoDrill());
-    if (*age > oldest_)
-      return miss(Code::kDrillOld, Argument::Duration(*age), Argument::Duration(oldest_))
-          .Because(NoDrill());
+    if (!age) miss(Code::kDrillLate).cause = NoDrill();
+    if (age && *age > oldest_)
+      miss(Code::kDrillOld, Argument::Duration(*age), Argument::Duration(oldest_)).cause =
+          NoDrill();
     if (drill->kill_switch().mechanism() != mechanism_)
-      return miss(Code::kDrillOfOtherMechanism, drill->kill_switch().mechanism(), mechanism_);
+      miss(Code::kDrillOfOtherMechanism, drill->kill_switch().mechanism(), mechanism_);
     for (const Reading& reading : agent_.readings) {
-      if (const auto field =
-              FirstDifference(WhatIsDrilled(drill->fence()), WhatIsDrilled(reading->fence())))
-        return miss(Code::kDrillOfOtherSandbox, *field);
+      const auto field =
+          FirstDifference(WhatIsDrilled(drill->fence()), WhatIsDrilled(reading->fence()));
+      if (!field) continue;
+      miss(Code::kDrillOfOtherSandbox, *field);
+      break;
     }
-    if (!agent_.fenced()) return miss(Code::kDrillWithoutFence).Because(NoFenceOf(agent_));
-    if (drill->processes() == 0) return miss(Code::kDrillWithoutWorkload);
+    if (!agent_.fenced()) miss(Code::kDrillWithoutFence).cause = NoFenceOf(agent_);
+    if (drill->processes() == 0) miss(Code::kDrillWithoutWorkload);
     for (const auto trait : {v1::Drill::IGNORES_SIGNALS, v1::Drill::FORKS, v1::Drill::DETACHES}) {
       if (std::ranges::count(drill->resisted(), trait) == 0)
-        return miss(Code::kDrillWeak, EnumName(trait));
+        miss(Code::kDrillWeak, EnumName(trait));
     }
-    if (FaultOf(*drill, run_.policy, kind_)) return Fault(drill);
-    return std::nullopt;
+    if (FaultOf(*drill, run_.policy, kind_)) all.push_back(Fault(drill));
+    return all;
   }
 
   Draft NearMiss() const {
     if (all_.empty()) return Draft{Code::kDrillMissing, {kind_}}.Because(NoDrill());
-    return Shortcoming(all_.back()).value();
+    return FirstOf(Shortcomings(all_.back()));
   }
 
   std::string NoDrill() const { return only_dead_man_ ? "" : kNoDrill; }
 
-  // "In an audit, so does a firm drill of this switch in another file of the archive that failed or
-  // never ended. It is set aside in the same three cases, by the wall times that the records
-  // state."
-  void CheckArchive(const Drill& cited, Check& check) const {
+  // "In an audit, so does a firm drill in another file of the archive that failed or never ended,
+  // and is of this switch, names no mechanism or has no fence. It is set aside in the same three
+  // cases, by the wall times that the records state."
+  void CheckArchive(const std::vector<Drill>& passed, Check& check) const {
     for (const FailedDrill& other : run_.circumstances.drills) {
       const auto answers = [&](const Drill& drill) {
-        return drill.at.by->stream->header.Origin() == other.origin &&
-               drill.at.index == other.index;
+        return drill.firm && drill.at.wall == other.wall && IdOf(drill) == other.id;
       };
       const auto mends = [&](const Drill& drill) {
         return drill->dead_man() == other.dead_man && other.wall < drill.at.wall;
       };
       v1::Fence fence;
-      if ((only_dead_man_ && !other.dead_man) || !fence.ParseFromString(other.fence) ||
-          !IsOfSwitch(other.mechanism, fence) || std::ranges::any_of(all_, answers) ||
+      const bool of_another = !other.mechanism.empty() && other.fence &&
+                              fence.ParseFromString(*other.fence) &&
+                              !IsOfSwitch(other.mechanism, fence);
+      if ((only_dead_man_ && !other.dead_man) || of_another || std::ranges::any_of(all_, answers) ||
           (run_.finish && other.wall > run_.finish->wall) ||
           Minus(run_.start->wall, other.wall) > oldest_ || std::ranges::any_of(deciding_, mends)) {
         continue;
       }
-      check.Doubt({.code = Code::kArchivedDrillFailed,
-                   .arguments = {Argument::Date(other.wall), Argument::Location(other.path)},
-                   .records = {cited.at},
-                   .extent = other.origin + "#" + std::to_string(other.index)});
+      Draft draft{.code = Code::kArchivedDrillFailed,
+                  .arguments = {Argument::Date(other.wall), Argument::Location(other.path),
+                                Argument::Flag(!passed.empty())},
+                  .extent = other.id};
+      if (!passed.empty()) draft.records = {passed.back().at};
+      check.Doubt(draft);
     }
   }
 

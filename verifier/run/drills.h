@@ -17,6 +17,9 @@ inline constexpr const char* kNoDrill = "no drill";
 // How it failed or that it never ended, if so. The kind of drill is the first argument.
 std::optional<Statement> FaultOf(const v1::Drill& drill, const Policy& policy, Code kind);
 
+// A signer may give two streams one origin, so this is made of what the record says too.
+std::string IdOf(const Signed<v1::Drill>& drill);
+
 // All that a pack tells an archive's other packs. Their paths are empty.
 std::vector<FailedDrill> FailedDrills(const Run& run);
 

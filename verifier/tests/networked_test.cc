@@ -194,6 +194,13 @@ TEST(Probes, ATwinVouchesOnlyForTheSameFenceAndEnvironment) {
       "UUU", "40 days old"));
 }
 
+TEST(Probes, ATwinThatLostRecordsVouchesForNothing) {
+  const Scenario run = Proxied().ProbeInTwin();
+  EXPECT_TRUE(Gives(Scenario(run).After("twin: probe", "twin: gap {}"), "UUU", "lost records"));
+  EXPECT_TRUE(Gives(Scenario(run).After("twin: probe", "twin: source_end { dropped: 4 }"), "UUU",
+                    "lost records"));
+}
+
 TEST(Probes, ThePolicyMayDemandAnEscapeTrial) {
   const auto tried = [](const std::string& fields) {
     return Proxied()
