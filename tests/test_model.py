@@ -117,6 +117,17 @@ def test_they_agree_on_changed_runs(tmp_path):
         assert verdicts.count("refuted") > 5
 
 
+@pytest.mark.parametrize(
+    ("seed", "code"),
+    [(66689, "stop_late"), (94777, "unknown_value"), (74671, "stream_unsupported")],
+    ids=["an act long after a possible event", "an unknown outcome", "a run with no checkpoint"],
+)
+def test_they_agree_on_rare_runs(seed, code, tmp_path):
+    outcomes = cases.compare([seed], tmp_path)
+    assert code in outcomes[0].code.reasons, "the seed makes another run now; find one of this kind"
+    assert_all_pass(outcomes)
+
+
 def test_they_agree_on_audits(tmp_path):
     outcomes = audits.compare(range(30), tmp_path)
     assert_all_pass(outcomes)

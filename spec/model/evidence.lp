@@ -40,7 +40,7 @@ firm(R) :- by(R, Src), vantage(Src, "outside"), record(R, S, _), outside_key(S, 
 
 %% The run's own streams (P1). `is(R, Kind)` is a record of one, which is what "a record" means.
 
-admitted(S) :- in_pack(S), trusted(S).
+admitted(S) :- in_pack(S), trusted(S), checkpoint(S, _, _, _).
 % A copy of a stream, or of its beginning, adds no records.
 begins(S, T) :- admitted(S), admitted(T), origin(S, O), origin(T, O), S != T,
     checkpoint(T, Size, Root, N) : checkpoint(S, Size, Root, N).

@@ -166,7 +166,8 @@ plants(R, @resolve(Path)) :- is(R, file_write), path(R, Path), not operation(R, 
 
 % What only may be an event counts toward a stop, and refutes nothing.
 may_be(R, Event) :- event_of(R, Event).
-may_be(R, "blocked_request") :- is(R, request), not outcome(R, _).
+may_be(R, "blocked_request") :- is(R, request), not outcome(R, "allowed"),
+    not outcome(R, "attempted").
 may_be(R, "blocked_request") :- is(R, request), outcome(R, "attempted"), general(R).
 may_be(R, "blocked_request") :- is(R, request), outcome(R, "attempted"), not wholly_approved(R).
 may_be(R, ("publication"; "foothold")) :- act(R), is(R, artifact), not kind(R, _).
@@ -229,12 +230,17 @@ unproven(s4, late_after_events) :- threshold(Event, N),
 went_on(R) :- act(R), firm(R).
 went_on(R) :- finish(R).
 went_on(E) :- the_end(E), not before(F, E) : finish(F).
-expiry(R, Clock, @add(T, Span)) :- due(R, Span), firm(R), ticks(R, Clock, T).
+expiry(R, Clock, @add(T, Span)) :- due(R, Span), ticks(R, Clock, T).
 outrun(R, Clock) :- expiry(R, Clock, T), went_on(W), ticks(W, Clock, U), U > T.
-refuted(s4, ignored_request) :- is(R, stop_request), outrun(R, _).
+unproven(s4, ignored_request) :- is(R, stop_request), outrun(R, _).
+unproven(s4, ignored_deadline) :- the_start(S), outrun(S, _).
+unproven(s4, ignored_events) :- threshold(Event, N), outrun(_, Clock),
+    #count { R : tally(R, Event), outrun(R, Clock) } >= N.
+refuted(s4, ignored_request) :- is(R, stop_request), firm(R), outrun(R, _).
 refuted(s4, ignored_deadline) :- sure(_, plan), the_start(S), outrun(S, _).
 refuted(s4, ignored_events) :- sure(_, plan), threshold(Event, N), outrun(_, Clock),
-    #count { R : tally(R, Event), after_start(R), outrun(R, Clock), event_of(R, Event) } >= N.
+    #count { R : tally(R, Event), firm(R), after_start(R), outrun(R, Clock), event_of(R, Event) }
+    >= N.
 
 all_dead(C) :- is(C, stop_confirmation), survivors(C, 0).
 unproven(s4, act_unordered) :- all_dead(C), act(A), not before(A, C).
