@@ -3,8 +3,10 @@
 import hashlib
 import json
 import os
+import shutil
 from pathlib import Path
 
+import pytest
 from conftest import run_command
 
 SOURCE = {"source": {"id": 1, "name": "test", "vantage": "outside"}}
@@ -74,3 +76,27 @@ def object_file(pack_id):
 
 def contents(folder="arc"):
     return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
+
+
+def records(pack):
+    return [json.loads(line) for line in run_command("evpack", "cat", pack).stdout.splitlines()]
+
+
+@pytest.fixture(scope="module")
+def recorded(sandbox, tmp_path_factory):
+    hook = "mkdir -p r/.git/hooks && cp /bin/true r/.git/hooks/pre-push"
+    folder = tmp_path_factory.mktemp("audit")
+    run_command("evpack", "init", folder)
+    run_command("evpack", "drill", cwd=folder)
+    (folder / "packs").mkdir()
+    for name in "ab":
+        run_command("evpack", "run", "-o", f"packs/{name}.evpack", "--", "true", cwd=folder)
+    run_command("evpack", "run", "-o", "hook.evpack", "--", "sh", "-c", hook, cwd=folder)
+    return folder
+
+
+@pytest.fixture
+def runs(recorded, tmp_path, monkeypatch):
+    """Works beside real runs: two good ones in `packs`, and the refuted `hook.evpack`."""
+    shutil.copytree(recorded, tmp_path / "eval")
+    monkeypatch.chdir(tmp_path / "eval")
