@@ -61,10 +61,9 @@ void CheckDuty(const Run& run, const Closure& closure, Check& check) {
   const std::vector<Moment> covering = CoveringDuty(run);
   for (const Moment& window : covering) check.Rests(window);
   if (!covering.empty()) return;
-  const auto stop = SwitchOf(run);
   const bool stays = std::ranges::all_of(run.All<v1::KillSwitch>(),
                                          [](const auto& other) { return other->has_dead_man(); });
-  if (run.policy.source().accept_dead_man() && stop && stop->body->has_dead_man() && stays) {
+  if (run.policy.source().accept_dead_man() && SwitchOf(run) && stays) {
     check.Assumes({Code::kDeadManStandsIn});
     return CheckDrills(run, closure, true, check);
   }
