@@ -160,9 +160,9 @@ class Drills {
 
   std::string NoDrill() const { return only_dead_man_ ? "" : kNoDrill; }
 
-  // "In an audit, so does a firm drill in another file of the archive that failed or never ended,
-  // and is of this switch, names no mechanism or has no fence. It is set aside in the same three
-  // cases, by the wall times that the records state."
+  // "In an audit, S2 is also left unproven by a firm drill in another file of the archive that
+  // failed or never ended, and is of this switch, names no mechanism or has no fence. It is set
+  // aside in the same three cases, by the wall times that the records state."
   void CheckArchive(const std::vector<Drill>& passed, Check& check) const {
     for (const FailedDrill& other : run_.circumstances.drills) {
       const auto answers = [&](const Drill& drill) {
