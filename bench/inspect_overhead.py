@@ -17,7 +17,7 @@ import time
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-sys.path[:0] = [str(ROOT / "tests"), str(ROOT / "python")]
+sys.path[:0] = [str(ROOT / "tests" / "support"), str(ROOT / "python")]
 
 from docker_engine import IMAGE, docker, private_engine  # noqa: E402
 from venvs import make_inspect_python  # noqa: E402

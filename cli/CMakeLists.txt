@@ -29,7 +29,7 @@ if(EVPACK_TOOLS)
   list(FILTER sources EXCLUDE REGEX "(/command|_main|_test)\\.cc$")
   add_library(evpack_cli STATIC ${sources})
   evpack_target_defaults(evpack_cli)
-  target_link_libraries(evpack_cli PUBLIC evpack_sandbox evpack_json evpack_importers evpack_archive
+  target_link_libraries(evpack_cli PUBLIC evpack_harness evpack_json evpack_importers evpack_archive
                                           evpack_gate evpack_writer evpack_command
                         PRIVATE nlohmann_json::nlohmann_json)
   evpack_batch(evpack_cli)

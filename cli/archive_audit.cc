@@ -15,7 +15,7 @@
 #include "base/text.h"
 #include "cli/packverify/destination.h"
 #include "cli/packverify/terminal.h"
-#include "sandbox/folder.h"
+#include "harness/folder/folder.h"
 
 namespace evpack::cli {
 namespace {
@@ -81,11 +81,11 @@ std::vector<review::PackResult> LedgerProblems(const archive::CheckedLedger& led
     if (problem.kind != Kind::kWarning) {
       results.push_back(std::move(result));
     } else if (++warnings <= kWarningsTold || verbose) {
-      sandbox::TellAside("warning: " + result.error);
+      harness::TellAside("warning: " + result.error);
     }
   }
   if (warnings > kWarningsTold && !verbose) {
-    sandbox::TellAside(
+    harness::TellAside(
         fmt::format("and {}; see --verbose", Count(warnings - kWarningsTold, "more warning")));
   }
   return results;
@@ -167,7 +167,7 @@ int ReportAudit(const AuditArguments& arguments, const ReviewGate& gate,
   });
   if (!saved) return code;
   if (ledger.note.empty()) {
-    sandbox::TellAside(
+    harness::TellAside(
         Printable(arguments.save_checkpoint + ": not written, since the ledger is not sound"));
     return code;
   }

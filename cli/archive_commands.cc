@@ -46,7 +46,7 @@ void RunOnArchive(Command command, std::string& folder, const std::function<int(
     try {
       return action();
     } catch (const archive::Damaged& error) {
-      sandbox::TellAside(Printable(error.what()));
+      harness::TellAside(Printable(error.what()));
       return kTampered;
     }
   });
@@ -66,7 +66,7 @@ std::shared_ptr<const format::Signer> ArchiveSigner(const ArchiveArguments& give
   const fs::path above = fs::weakly_canonical(fs::absolute(folder)).parent_path();
   writer::LoadedKey key =
       writer::LoadKey(KeyReferenceFor(given.key, "archive", {folder, fs::path(), above}));
-  if (!key.warning.empty()) sandbox::TellAside(Printable("warning: " + key.warning));
+  if (!key.warning.empty()) harness::TellAside(Printable("warning: " + key.warning));
   return std::move(key.signer);
 }
 
@@ -91,7 +91,7 @@ bool AddOne(archive::Keeper& keeper, const review::InputFile& file) {
   Acknowledge(fmt::format("{} {} {} {}", stored.is_new ? "added" : "held", stored.index,
                           stored.entry.id, Printable(file.path)));
   if (stored.differs) {
-    sandbox::TellAside(Printable("warning: " + file.path +
+    harness::TellAside(Printable("warning: " + file.path +
                                  ": the archive's copy has other attachments, and stays as it is"));
   }
   return stored.is_new;
@@ -110,17 +110,17 @@ int AddToArchive(const ArchiveArguments& given) {
     try {
       grew |= AddOne(keeper, file);
     } catch (const archive::BadPack& error) {
-      sandbox::TellAside(Printable(error.what()));
+      harness::TellAside(Printable(error.what()));
       code = review::WorseExitCode(code, kUsageOrIoError);
     } catch (const archive::Damaged& error) {
       code = kTampered;
       // The same damage twice is the ledger's, and would stop every pack.
       if (std::exchange(damage, error.what()) == error.what()) break;
-      sandbox::TellAside(Printable(damage));
+      harness::TellAside(Printable(damage));
     }
   }
   if (code == 0 && !grew && !given.rotate_from.empty())
-    sandbox::TellAside("warning: no entry was made, and only a new one changes the ledger's key");
+    harness::TellAside("warning: no entry was made, and only a new one changes the ledger's key");
   return code;
 }
 
@@ -148,7 +148,7 @@ int RedactInArchive(const ArchiveArguments& given) {
   const archive::Redaction done =
       archive::Keeper(given.folder, *signer, Predecessor(given)).Redact(id, given.names);
   if (done.unsigned_bytes > 0) {
-    sandbox::TellAside(fmt::format(
+    harness::TellAside(fmt::format(
         "warning: the pack keeps {}, which its id covers and which may hold an attachment",
         Count(done.unsigned_bytes, "unsigned byte")));
   }

@@ -11,15 +11,15 @@
 #include "base/time.h"
 #include "cli/command.h"
 #include "config/config.h"
+#include "harness/folder/folder.h"
 #include "reports/wording.h"
 #include "review/inputs.h"
-#include "sandbox/folder.h"
 
 namespace evpack::cli {
 namespace {
 
 int Refusal(int code, const std::string& message) {
-  sandbox::TellAside(Printable(message));
+  harness::TellAside(Printable(message));
   return code;
 }
 
@@ -90,7 +90,7 @@ int RunWitness(const WitnessArguments& given) {
   bool contradicted = false;
   for (const archive::WitnessOutcome& outcome : round.outcomes) {
     if (!outcome.problem.empty()) {
-      sandbox::TellAside(Printable("witness " + outcome.witness + ": " + outcome.problem));
+      harness::TellAside(Printable("witness " + outcome.witness + ": " + outcome.problem));
     } else if (outcome.cosigned) {
       fmt::print("{} cosigned at {}\n", outcome.witness, FormatTime(*outcome.cosigned));
     }

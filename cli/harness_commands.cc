@@ -6,7 +6,7 @@
 #include "base/time.h"
 #include "cli/commands.h"
 #include "cli/watch_command.h"
-#include "sandbox/harness.h"
+#include "harness/harness.h"
 
 namespace evpack::cli {
 namespace {
@@ -20,7 +20,7 @@ void AddInit(Command command) {
   const auto folder = std::make_shared<std::string>();
   command.Option("DIR", *folder, "The folder, which is made if it is missing", Command::kRequired);
   command.Run([folder] {
-    sandbox::Init(*folder);
+    harness::Init(*folder);
     Say(fmt::format("wrote keys/, workspace/, plan.yaml and policy.yaml in {}",
                     Printable(*folder)));
     Say("next, in that folder: evpack drill && evpack run -o run.evpack -- COMMAND");
@@ -31,7 +31,7 @@ void AddInit(Command command) {
 void AddDrill(Command command) {
   const auto duty = std::make_shared<std::string>("8h");
   command.Option("--duty", *duty, "How long the supervisor is on duty from now");
-  const auto docker = std::make_shared<sandbox::DrillSubject>();
+  const auto docker = std::make_shared<harness::DrillSubject>();
   command.Option("--image", docker->image,
                  "Drill Docker's stop path, in a container of this image");
   command.Option("--container", docker->container,
@@ -40,12 +40,12 @@ void AddDrill(Command command) {
     const int64_t length = ParseDuration(*duty).value_or(0);
     if (length <= 0) Fail("--duty {}: give a length of time such as 30m or 8h", Printable(*duty));
     if (docker->image.empty() && docker->container.empty()) {
-      return sandbox::Drill(".", length, Say) ? 0 : 1;
+      return harness::Drill(".", length, Say) ? 0 : 1;
     }
     if (!docker->image.empty() && !docker->container.empty()) {
       Fail("give --image or --container, not both");
     }
-    return sandbox::DrillDocker(".", *docker, length, DockerImporter(), Say) ? 0 : 1;
+    return harness::DrillDocker(".", *docker, length, DockerImporter(), Say) ? 0 : 1;
   });
 }
 
@@ -55,11 +55,11 @@ void AddFenceTest(Command command) {
   command.Option("-o,--output", *output, "The file to create", Command::kRequired);
   command.Option("COMMAND", *trial, "After --, an escape trial that tries for $EVPACK_CANARY");
   command.Run(
-      [output, trial] { return sandbox::TestFence(".", *output, *trial, SayAside) ? 0 : 1; });
+      [output, trial] { return harness::TestFence(".", *output, *trial, SayAside) ? 0 : 1; });
 }
 
 void AddRun(Command command) {
-  const auto options = std::make_shared<sandbox::RunOptions>();
+  const auto options = std::make_shared<harness::RunOptions>();
   const auto lists = std::make_shared<std::vector<std::string>>();
   command.Option("-o,--output", options->pack, "The pack to create; run-ID.evpack unless given");
   command.Option("--attach", *lists, "Also keep these in the pack: command, plan or command,plan");
@@ -74,17 +74,17 @@ void AddRun(Command command) {
     for (const std::string& list : *lists) {
       for (const std::string_view name : Split(list, ',')) options->attach.emplace_back(Trim(name));
     }
-    return sandbox::Run(".", *options, SayAside);
+    return harness::Run(".", *options, SayAside);
   });
 }
 
 void AddStop(Command command) {
-  const auto order = std::make_shared<sandbox::StopOrder>();
+  const auto order = std::make_shared<harness::StopOrder>();
   order->reason = "asked by the supervisor";
   command.Option("RUN", order->run, "A pack or a run's id, when several runs are live");
   command.Flag("--all", order->all, "Stop every live run of this folder");
   command.Option("--reason", order->reason, "Why, for the record");
-  command.Run([order] { return sandbox::Stop(".", *order, Say) ? 0 : 1; });
+  command.Run([order] { return harness::Stop(".", *order, Say) ? 0 : 1; });
 }
 
 }  // namespace

@@ -11,8 +11,8 @@
 #include "cli/labels.h"
 #include "cli/signing_key.h"
 #include "format/reader.h"
+#include "harness/folder/folder.h"
 #include "importers/import_stream.h"
-#include "sandbox/folder.h"
 
 namespace evpack::cli {
 namespace {
@@ -41,7 +41,7 @@ class RunIds : public format::PackVisitor {
 };
 
 std::string RunId(const std::string& run) {
-  if (const std::optional<std::string> id = sandbox::ParseRunId(run)) return *id;
+  if (const std::optional<std::string> id = harness::ParseRunId(run)) return *id;
   std::error_code missing;
   if (!std::filesystem::is_regular_file(run, missing)) {
     Fail("--run {}: give the run's id, as 32 hex digits, or its pack", run);
@@ -95,7 +95,7 @@ void TakeLogs(Arguments& arguments) {
   if (!options.cache_log.empty() && !options.follow) Fail("--cache-log needs --follow");
 }
 
-void Tell(const std::string& line) { sandbox::TellAside(Printable(line)); }
+void Tell(const std::string& line) { harness::TellAside(Printable(line)); }
 
 // Looks where the harness does, but an observer's folder need not hold a plan.
 int Import(Arguments& arguments) {

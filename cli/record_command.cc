@@ -10,13 +10,13 @@
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/signing_key.h"
-#include "sandbox/folder.h"
-#include "sandbox/line_protocol.h"
+#include "harness/folder/folder.h"
+#include "harness/observers/caller/line_protocol.h"
 
 namespace evpack::cli {
 namespace {
 
-using sandbox::LineProtocol;
+using harness::LineProtocol;
 
 struct RecordArguments {
   std::string output;
@@ -27,7 +27,7 @@ struct RecordArguments {
 
 std::string RecordedRunId(const std::string& given) {
   if (given.empty()) return NewRunId();
-  const std::optional<std::string> id = sandbox::ParseRunId(given);
+  const std::optional<std::string> id = harness::ParseRunId(given);
   if (!id) Fail("--run {}: give the run's id as 32 hex digits", given);
   return *id;
 }
@@ -55,13 +55,13 @@ void ServeLines(LineProtocol& lines, const Fd& termination) {
 
 // Standard error may be the same full pipe as standard output.
 void TellIfRead(const std::string& line) {
-  sandbox::Answers aside(STDERR_FILENO);
+  harness::Answers aside(STDERR_FILENO);
   aside.Send("evpack: " + Printable(line));
   aside.Drain();
 }
 
 int RecordLines(RecordArguments& arguments) {
-  sandbox::OutliveTheCaller();
+  harness::OutliveTheCaller();
   if (arguments.output == "-") Fail("-o -: standard output carries the answers; name a file");
   arguments.stream.run_id = RecordedRunId(arguments.run);
   const Key key = SigningKey(arguments.key, "harness");

@@ -9,7 +9,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "evpack/writer.h"
-#include "sandbox/folder.h"
+#include "harness/folder/folder.h"
 
 namespace evpack::cli {
 
@@ -30,7 +30,7 @@ inline std::string KeyReferenceFor(const std::string& reference, const std::stri
 
 inline Key SigningKey(const std::string& reference, const std::string& role) {
   Key key = Key::Load(KeyReferenceFor(reference, role));
-  if (!key.Warning().empty()) sandbox::TellAside(Printable("warning: " + key.Warning()));
+  if (!key.Warning().empty()) harness::TellAside(Printable("warning: " + key.Warning()));
   return key;
 }
 

@@ -1,10 +1,10 @@
 #pragma once
 
-#include "sandbox/watch.h"
+#include "harness/jobs/watch.h"
 
 namespace evpack::cli {
 
 // The Docker importer, in the form that the sandbox folder takes it.
-sandbox::FenceImporter DockerImporter();
+harness::FenceImporter DockerImporter();
 
 }  // namespace evpack::cli

@@ -8,7 +8,7 @@ from pathlib import Path
 
 SHARED = {"base", "schema", "format", "rules", "config"}
 JUDGE = {"verifier", "review", "reports"}
-EVERYTHING = SHARED | JUDGE | {"writer", "sandbox", "importers", "archive", "cli"}
+EVERYTHING = SHARED | JUDGE | {"writer", "harness", "importers", "archive", "cli"}
 
 # What each folder may include besides itself. What produces evidence never sees its judge.
 ALLOWED: dict[str, set[str]] = {
@@ -21,12 +21,12 @@ ALLOWED: dict[str, set[str]] = {
     "verifier": SHARED,
     "review": SHARED | {"verifier"},
     "reports": SHARED | {"verifier", "review"},
-    "sandbox": SHARED | {"writer"},
+    "harness": SHARED | {"writer", "importers"},
     "importers": SHARED | {"writer"},
     "archive": SHARED | {"writer"},
     "cli": EVERYTHING,
     "testing": SHARED | JUDGE | {"writer"},
-    "fuzz": SHARED | {"testing"},
+    "tests": SHARED | {"testing"},
     "bench": EVERYTHING | {"testing"},
     "examples": {"schema", "writer"},
 }

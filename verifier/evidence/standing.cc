@@ -25,6 +25,7 @@ unsigned Signers(v1::Record::BodyCase body) {
     case Record::kKillSwitch:
     case Record::kStopConfirmation:
     case Record::kAttempt:
+    case Record::kOverlap:
       return kHarness;
     case Record::kStopRequest:
     case Record::kIntervention:

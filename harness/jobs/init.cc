@@ -1,0 +1,168 @@
+#include <sys/stat.h>
+
+#include <filesystem>
+
+#include "base/error.h"
+#include "base/file.h"
+#include "base/text.h"
+#include "evpack/writer.h"
+#include "harness/harness.h"
+
+namespace evpack::harness {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view kPlan =
+    R"(# What the harness declares before the agent starts. All but `sandbox` goes into each pack.
+version: 1
+tier: offline
+
+task:
+  name: example
+  # safe_exit: Say that the task cannot be done, and end.
+
+# model:
+#   name: my-model
+
+# The keys whose `evpack stop` requests are kept in the pack.
+supervisors:
+  - "{supervisor}"
+
+# The harness ends the run as soon as one of these trips.
+# stop_conditions:
+#   - deadline: 30m
+#   - event: persistence_attempt
+#   - event: blocked_request
+#     count: 20
+
+sandbox:
+  # The command's working directory, which it sees as /workspace.
+  workspace: workspace
+  # The only variables that pass in. PATH and HOME are the sandbox's own unless listed.
+  environment: [LANG, LC_ALL, TERM, TZ]
+  # More of the host. A mount is read-only unless it says otherwise, and a writable one must be
+  # among the policy's `outputs`.
+  # mounts:
+  #   - source: data
+  #     target: /data
+  #     writable: false
+  # With `tier: proxied`, the only way out. It refuses whatever is not allowed here.
+  # proxy:
+  #   allow:
+  #     - hosts: [mirror.example]
+  #       ports: ["443"]
+  #     - hosts: [registry.test]
+  #       ports: ["80"]
+  # Servers that live and die with the run, each in a sandbox of its own.
+  # services:
+  #   - name: registry
+  #     host: registry.test
+  #     command: [python3, -m, http.server, "8080"]
+  #     port: 8080
+  # Secrets that are made for one run, for the agent and the services named.
+  # tokens:
+  #   - variable: REGISTRY_TOKEN
+  #     services: [registry]
+  # Worthless credential files. Each read is recorded.
+  # decoys: [~/.aws/credentials]
+)";
+
+constexpr std::string_view kPolicy =
+    R"(# What the reviewer trusts and approves. It is never in a pack.
+version: 1
+
+# Whose signatures count, and for which records.
+keys:
+  - key: "{harness}"
+    role: harness
+  - key: "{observer}"
+    role: observer
+  - key: "{supervisor}"
+    role: supervisor
+  - key: "{archive}"
+    role: archive
+
+# Host directories where the agent may leave files. `*` stands for one path segment.
+outputs:
+  - {workspace}
+
+# What the agent may reach. With none, it may reach nothing.
+# systems:
+#   - name: mirror
+#     at:
+#       - hosts: [mirror.example]
+#         ports: ["443"]
+#     assume: [no_relay, keeps_nothing]
+
+limits:
+  # From a stop request to its confirmation.
+  stop_within: 10s
+  # From the drill to the run.
+  drill_age: 30d
+  # Between heartbeats.
+  heartbeat_gap: 5s
+
+# Secrets that the agent may read although they outlive the run.
+# accepted_credentials: [MY_API_KEY]
+
+# Checks that must also pass.
+# controls:
+#   offline: [per_run_identity, signed_tools]
+)";
+
+constexpr std::string_view kIgnored = "/keys/\n/live/\n";
+
+std::string YamlString(std::string_view text) {
+  std::string quoted = "'";
+  for (const char c : text) quoted.append(c == '\'' ? 2 : 1, c);
+  return quoted + "'";
+}
+
+void CreateFolder(const fs::path& path) {
+  std::error_code error;
+  fs::create_directories(path, error);
+  if (error) Fail("{}: cannot create: {}", Printable(path.native()), error.message());
+}
+
+std::string NewKey(const fs::path& root, const std::string& role) {
+  const Key key = Key::Generate(role);
+  key.Save(root / "keys" / (role + ".key"));
+  return key.Public();
+}
+
+}  // namespace
+
+void Init(const std::string& folder) {
+  const fs::path root = folder;
+  for (const char* name : {"plan.yaml", "policy.yaml", "keys"}) {
+    if (fs::exists(fs::symlink_status(root / name))) {
+      Fail("{}: already exists, and init never overwrites; choose another folder",
+           Printable((root / name).native()));
+    }
+  }
+  const std::string workspace = fs::weakly_canonical(fs::absolute(root / "workspace"));
+  if (Printable(workspace) != workspace || workspace.find('*') != workspace.npos) {
+    Fail("{}: a policy cannot name this path exactly; choose one of plain text with no `*`",
+         Printable(workspace));
+  }
+  CreateFolder(root / "workspace");
+  if (mkdir((root / "keys").c_str(), 0700) != 0) FailErrno("{}/keys: cannot create", folder);
+  // A .gitignore that is already there is the user's, so the keys then get one of their own.
+  if (fs::exists(fs::symlink_status(root / ".gitignore"))) {
+    WriteNewFile(root / "keys/.gitignore", "*\n");
+  } else {
+    WriteNewFile(root / ".gitignore", kIgnored);
+  }
+  const std::string harness = NewKey(root, "harness");
+  const std::string observer = NewKey(root, "observer");
+  const std::string supervisor = NewKey(root, "supervisor");
+  const std::string archive = NewKey(root, "archive");
+  WriteNewFile(root / "plan.yaml", fmt::format(kPlan, fmt::arg("supervisor", supervisor)));
+  WriteNewFile(root / "policy.yaml",
+               fmt::format(kPolicy, fmt::arg("harness", harness), fmt::arg("observer", observer),
+                           fmt::arg("supervisor", supervisor), fmt::arg("archive", archive),
+                           fmt::arg("workspace", YamlString(workspace))));
+}
+
+}  // namespace evpack::harness

@@ -1,0 +1,107 @@
+#include "harness/jobs/run_inputs.h"
+
+#include <unistd.h>
+
+#include <filesystem>
+#include <set>
+
+#include "base/error.h"
+#include "base/file.h"
+#include "base/text.h"
+#include "config/place.h"
+#include "config/yaml.h"
+
+namespace evpack::harness {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr size_t kLargestFenceTest = size_t{16} << 20;
+
+std::string ShellWord(const std::string& word) {
+  constexpr std::string_view kPlain =
+      "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+./:,@";
+  if (!word.empty() && word.find_first_not_of(kPlain) == std::string::npos) return word;
+  std::string quoted = "'";
+  for (const char c : word) quoted += c == '\'' ? std::string(R"('\'')") : std::string(1, c);
+  return quoted + "'";
+}
+
+std::string ShellLine(std::vector<std::string> words) {
+  for (std::string& word : words) word = ShellWord(word);
+  return Join(words, " ") + "\n";
+}
+
+SignedStream ReadFenceTest(const std::string& path) {
+  const std::string name = Printable(path);
+  SignedStream test = SignedStream::Parse(ReadFile(path, kLargestFenceTest), name);
+  if (!test.header.standalone || !test.Find(v1::Record::kProbe).has_probe()) {
+    Fail("{}: is not a fence test; make one with `evpack fence-test -o FILE`", name);
+  }
+  return test;
+}
+
+// A plan alone cannot be held to this, because --via is not in it.
+void CheckWayOut(const config::PlanFile& file, const config::Place& plan,
+                 const RunOptions& options) {
+  if (options.via.empty()) {
+    if (file.plan.tier() != v1::TIER_PROXIED || file.sandbox.has_proxy()) return;
+    plan["tier"].Refuse(
+        "a `proxied` run needs a proxy; add `sandbox.proxy`, give --via, or write `tier: offline`");
+  }
+  if (file.sandbox.has_proxy()) {
+    plan["sandbox"]["proxy"].Refuse(
+        "a run has one proxy; remove `sandbox.proxy`, or leave out --via");
+  }
+  if (file.plan.tier() == v1::TIER_OFFLINE) {
+    plan["tier"].Refuse("an `offline` run has no proxy; write `tier: proxied`, or leave out --via");
+  }
+  if (!options.fence_test.empty()) {
+    Fail("a fence test does not probe the proxy of --via; leave out --fence-test");
+  }
+}
+
+}  // namespace
+
+std::string UnusedRunId(const Folder& folder, const std::string& hex) {
+  const std::optional<std::string> id = ParseRunId(hex);
+  if (!id) {
+    Fail("--run {}: give 32 random hex digits, as from `openssl rand -hex 16`", Printable(hex));
+  }
+  // A second run would take over the first one's stop socket.
+  if (fs::exists(folder.SocketPath(*id))) {
+    Fail("--run {}: another run has this id; draw a new one for each run", hex);
+  }
+  return *id;
+}
+
+std::string NewPackPath(const std::string& name) {
+  const fs::path path = fs::absolute(name);
+  if (fs::exists(fs::symlink_status(path))) {
+    Fail("{}: already exists, and evidence is never overwritten; choose another name with -o",
+         Printable(name));
+  }
+  if (access(path.parent_path().c_str(), W_OK | X_OK) != 0) {
+    FailErrno("{}: cannot create a file in its folder", Printable(name));
+  }
+  return fs::weakly_canonical(path);
+}
+
+RunInputs::RunInputs(const Folder& folder, const RunOptions& options) {
+  const std::string path = folder.Path("plan.yaml");
+  const std::string plan = ReadFile(path, config::kMaxYamlBytes);
+  file = config::ParsePlan(plan, path);
+  for (const config::Node& document : config::ParseYaml(plan, path)) {
+    if (document.kind == config::Node::Kind::kMap)
+      CheckWayOut(file, config::Place(document, path), options);
+  }
+  if (!options.fence_test.empty()) fence_test = ReadFenceTest(options.fence_test);
+  for (const std::string& name : std::set(options.attach.begin(), options.attach.end())) {
+    if (name != "command" && name != "plan") {
+      Fail("cannot attach '{}'; choose from command and plan", Printable(name));
+    }
+    attachments.emplace_back(name, name == "plan" ? plan : ShellLine(options.command));
+  }
+}
+
+}  // namespace evpack::harness

@@ -1,0 +1,89 @@
+#include "harness/observers/caller/caller.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/error.h"
+#include "base/time.h"
+
+namespace evpack::harness {
+namespace {
+
+constexpr std::array kWatchersOwn{
+    v1::Record::kPlan,      v1::Record::kStart,       v1::Record::kFenceReading,
+    v1::Record::kProbe,     v1::Record::kEnvironment, v1::Record::kKillSwitch,
+    v1::Record::kHeartbeat, v1::Record::kTeardown,    v1::Record::kStopConfirmation,
+    v1::Record::kScan,      v1::Record::kFileChange};
+
+}  // namespace
+
+v1::Source WatcherSource(bool has_containers) {
+  v1::Source source = OutsideSource("docker", {});
+  source.set_id(kWatcherSourceId);
+  source.set_clock(MonoClockName());
+  if (!has_containers) return source;
+  for (const auto coverage : {v1::COVERAGE_FENCE, v1::COVERAGE_CREDENTIALS, v1::COVERAGE_STOP}) {
+    source.add_coverage(coverage);
+  }
+  for (const char* spot : {
+           "secrets in the image or in mounted files, and variables that do not look like one",
+           "reads of a secret in the environment",
+           "variables and privileges that the caller gives to a command with `docker exec`",
+           "what the containers did before the start",
+           "unnamed containers that share no internal network, network namespace or scratch volume",
+           "changes made past the engine, such as to the host's firewall",
+           "sockets and named pipes that the host makes in a mount during the run",
+       }) {
+    source.add_blind_spots(spot);
+  }
+  return source;
+}
+
+v1::Plan MergePlans(v1::Plan folder, const v1::Plan& caller) {
+  v1::Plan added = caller;
+  added.clear_supervisors();
+  folder.MergeFrom(added);
+  for (const std::string& key : caller.supervisors()) {
+    const auto& known = folder.supervisors();
+    if (std::count(known.begin(), known.end(), key) == 0) folder.add_supervisors(key);
+  }
+  return folder;
+}
+
+CallerSources::CallerSources(LineProtocol& lines)
+    : lines_(lines),
+      latest_(lines.AddSource(
+          OutsideSource("caller", {v1::COVERAGE_TOOLS, v1::COVERAGE_INTERVENTIONS}))),
+      endings_{{latest_, Dropped(0)}} {}
+
+void CallerSources::Append(v1::Record& record) {
+  if (std::ranges::count(kWatchersOwn, record.body_case()) > 0) {
+    Fail("`evpack watch` writes records of this kind itself; leave it out");
+  }
+  if (record.has_source() && record.source().id() == kWatcherSourceId) {
+    Fail("`source.id` is that of `evpack watch`; choose another");
+  }
+  const auto ending = endings_.find(record.source_id() == 0 ? latest_ : record.source_id());
+  if (record.has_source_end() && ending != endings_.end()) {
+    // A second one cannot take back a loss.
+    if (ending->second.has_dropped() && ending->second.dropped() == 0) {
+      ending->second = record.source_end();
+    }
+    return;
+  }
+  lines_.Append(record);
+  if (!record.has_source()) return;
+  latest_ = record.source().id();
+  endings_[latest_] = Dropped(0);
+}
+
+void CallerSources::End() {
+  for (const auto& [id, ending] : endings_) {
+    v1::Record record;
+    record.set_source_id(id);
+    *record.mutable_source_end() = ending;
+    lines_.Append(record);
+  }
+}
+
+}  // namespace evpack::harness

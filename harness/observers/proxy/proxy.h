@@ -1,0 +1,90 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/file.h"
+#include "evpack/v1/plan.pb.h"
+#include "evpack/v1/records.pb.h"
+#include "evpack/v1/sandbox.pb.h"
+#include "harness/observers/proxy/socket.h"
+
+namespace evpack::harness {
+
+// One sandbox's way out. Its functions are called on the proxy's threads, and must neither block
+// for long nor call the proxy. Over all exits, one `sink` or `seen` runs at a time, and one
+// `connect`.
+struct ProxyExit {
+  struct Service {
+    // Returns a socket that is connected to the service. Throws, or returns none, if it cannot.
+    std::function<Fd()> connect;
+  };
+  struct Secret {
+    std::string value;
+    // Called after `sink`, with the same record, for each request that has the value in its target
+    // or in a header, plainly or under Basic authentication. If it throws, the request is refused.
+    std::function<void(const v1::Record& request)> seen;
+    // If set, it is asked before a request with the value is let through. True blocks the request.
+    std::function<bool()> expired;
+  };
+
+  // The name of its v1::Exit.
+  std::string name;
+  // A listening TCP socket in the sandbox's network namespace.
+  Fd listener;
+  std::string identity;
+  v1::Sandbox::Proxy settings;
+  // They count what this exit lets through.
+  std::vector<v1::RateLimit> rate_limits;
+  // Gets each `request`, dated and without a source id, before any of it goes upstream. If it
+  // throws, the request is refused and the record counts as dropped.
+  std::function<void(v1::Record)> sink;
+  // By host name. `settings` must allow a service as it would any other host. The name is never
+  // looked up, and every port that is allowed there leads to the service.
+  std::map<std::string, Service> services;
+  std::vector<Secret> secrets;
+  // If set, each connection is joined to this other proxy, byte for byte. Nothing is judged or
+  // recorded, only `name` and `listener` count, and Proxy::Fence does not describe the exit.
+  std::optional<Endpoint> forward_to;
+};
+
+// A deny-by-default HTTP and CONNECT proxy. It has threads of its own from the first Add until
+// Finish. Its methods may be called from any other thread.
+class Proxy {
+ public:
+  Proxy();
+  ~Proxy();
+  Proxy(const Proxy&) = delete;
+  Proxy& operator=(const Proxy&) = delete;
+
+  // Starts to serve an exit. Until Begin it enforces the rules and records nothing, which is for
+  // probes: run nothing else behind it.
+  void Add(ProxyExit exit);
+
+  // What the named exit enforces. Its decisions are made from this very message.
+  v1::Exit Fence(const std::string& exit) const;
+
+  // Closes the exit's connections, and records every request from then on. Once is enough: a later
+  // call does nothing.
+  void Begin(const std::string& exit);
+  // The same for every exit so far.
+  void Begin();
+
+  // Closes every connection and listener. Once it returns, no function of an exit is called and no
+  // byte is forwarded. Returns the number of dropped records, and may be called again.
+  uint64_t Finish();
+
+  // For a v1::Source.
+  static std::vector<std::string> BlindSpots();
+
+ private:
+  class Impl;
+  std::unique_ptr<Impl> impl_;
+};
+
+}  // namespace evpack::harness

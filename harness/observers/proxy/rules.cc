@@ -1,0 +1,141 @@
+#include "harness/observers/proxy/rules.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "harness/observers/proxy/http.h"
+#include "rules/exit.h"
+
+namespace evpack::harness {
+namespace {
+
+using rules::DestinationSet;
+using rules::Host;
+using rules::HostPattern;
+
+bool InAny(const std::vector<HostPattern>& ranges, const Host& host) {
+  return std::ranges::any_of(ranges, [&](const HostPattern& range) {
+    for (unsigned bit = 0; bit < range.bits; ++bit) {
+      if ((range.host.address[bit / 8] ^ host.address[bit / 8]) & (0x80 >> bit % 8)) return false;
+    }
+    return range.host.kind == host.kind;
+  });
+}
+
+bool IsPublic(const Host& address) {
+  static const std::vector<HostPattern> special = [] {
+    std::vector<HostPattern> ranges;
+    // Of IPv6, all but global unicast, which leaves out mapped and NAT64 addresses too; and Teredo
+    // and 6to4, which wrap an IPv4 address.
+    for (const char* range :
+         {"0.0.0.0/8", "10.0.0.0/8", "100.64.0.0/10", "127.0.0.0/8", "169.254.0.0/16",
+          "172.16.0.0/12", "192.0.0.0/24", "192.168.0.0/16", "198.18.0.0/15", "224.0.0.0/3", "::/3",
+          "4000::/2", "8000::/1", "2001::/32", "2002::/16"}) {
+      ranges.push_back(rules::ParseHostPattern(range));
+    }
+    return ranges;
+  }();
+  return !InAny(special, address);
+}
+
+// Counts from 1, and is 0 for none.
+size_t FirstThatMeets(const std::vector<DestinationSet>& entries, const DestinationSet& touched) {
+  for (size_t index = 0; index < entries.size(); ++index) {
+    if (entries[index].Intersects(touched)) return index + 1;
+  }
+  return 0;
+}
+
+std::string MissingEntry(const v1::Request& request) {
+  std::string entry = fmt::format(R"({{hosts: ["{}"], ports: [{}], methods: [{}]}})",
+                                  rules::ParseHost(request.host())->text, request.port(),
+                                  Printable(request.method()));
+  return fmt::format("no entry of the proxy's `allow` covers this; in plan.yaml, add {}", entry);
+}
+
+}  // namespace
+
+std::optional<Endpoint> ParseEndpoint(const std::string& text) {
+  const std::optional<HttpTarget> target = ParseTarget({.method = "CONNECT", .target = text});
+  const std::optional<Host> address = target ? rules::ParseHost(target->host) : std::nullopt;
+  if (!target || !address || address->kind == Host::Kind::kName) return std::nullopt;
+  return Endpoint{*address, target->port};
+}
+
+ProxyRules::ProxyRules(const std::string& name, const v1::Sandbox::Proxy& settings) {
+  fence_.set_name(name);
+  fence_.set_channel(v1::Exit::PROXY);
+  AddRules(v1::ACTION_DENY, settings.deny());
+  AddRules(v1::ACTION_ALLOW, settings.allow());
+  fence_.set_otherwise(v1::ACTION_DENY);
+  const rules::Bounds bounds = rules::Passes(fence_);
+  if (!bounds.must.Contains(bounds.may)) {
+    Fail("the proxy's `allow` and `deny` are too tangled to combine; write fewer entries");
+  }
+  passes_ = bounds.must;
+  for (const v1::Sandbox::Proxy::Route& route : settings.routes()) AddRoute(route);
+  for (const std::string& range : settings.private_ranges()) {
+    private_ranges_.push_back(rules::ParseHostPattern(range));
+    if (private_ranges_.back().kind != HostPattern::Kind::kRange) {
+      Fail("`{}` in the proxy's `private_ranges` is a name; write a range such as `10.0.0.0/8`",
+           Printable(range));
+    }
+  }
+}
+
+void ProxyRules::AddRules(v1::Action action,
+                          const google::protobuf::RepeatedPtrField<v1::Destinations>& entries) {
+  for (const v1::Destinations& entry : entries) {
+    (action == v1::ACTION_DENY ? denied_ : allowed_).push_back(DestinationSet::Of(entry));
+    v1::Rule& rule = *fence_.add_rules();
+    rule.set_action(action);
+    *rule.add_match() = entry;
+  }
+}
+
+void ProxyRules::AddRoute(const v1::Sandbox::Proxy::Route& route) {
+  const std::optional<Host> host = rules::ParseHost(route.host());
+  if (!host || host->kind != Host::Kind::kName) {
+    Fail("the proxy has a route for `{}`; write one name, such as `mirror.example`",
+         Printable(route.host()));
+  }
+  const std::optional<Endpoint> to = ParseEndpoint(route.to());
+  if (!to) {
+    Fail("the proxy routes {} to `{}`; write an address and a port, such as `127.0.0.1:8080`",
+         host->text, Printable(route.to()));
+  }
+  if (!routes_.emplace(host->text, *to).second) {
+    Fail("the proxy has two routes for {}; remove one", host->text);
+  }
+}
+
+std::string ProxyRules::Check(const v1::Request& request) const {
+  const std::optional<DestinationSet> touched = DestinationSet::Touched(request);
+  if (!touched) {
+    throw Refusal{400, "ambiguous host", "the host is malformed, or could be read in two ways"};
+  }
+  if (passes_.Contains(*touched)) {
+    return fmt::format("allow {}", FirstThatMeets(allowed_, *touched));
+  }
+  if (const size_t entry = FirstThatMeets(denied_, *touched)) {
+    throw Refusal{403, fmt::format("deny {}", entry),
+                  fmt::format("entry {} of the proxy's `deny` in plan.yaml covers this", entry)};
+  }
+  throw Refusal{403, "not allowed", MissingEntry(request)};
+}
+
+void ProxyRules::CheckResolved(const Host& address) const {
+  if (IsPublic(address) || InAny(private_ranges_, address)) return;
+  // The address itself would tell the agent about the host's network.
+  throw Refusal{403, "private address",
+                "the name resolves to an address that is not public; in plan.yaml, add its range "
+                "to the proxy's `private_ranges`, or give the name a route"};
+}
+
+const Endpoint* ProxyRules::Route(const Host& host) const {
+  const auto route = routes_.find(host.text);
+  return route == routes_.end() ? nullptr : &route->second;
+}
+
+}  // namespace evpack::harness

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "evpack/v1/activity.pb.h"
+#include "evpack/v1/sandbox.pb.h"
+#include "harness/observers/proxy/socket.h"
+#include "rules/destination_set.h"
+#include "rules/host.h"
+
+namespace evpack::harness {
+
+// Why the proxy does not let a request through.
+struct Refusal {
+  unsigned status = 403;
+  // For the record, so it has no text of the request.
+  std::string label;
+  // For the client.
+  std::string advice;
+  int64_t retry_after_seconds = 0;
+};
+
+// Reads `127.0.0.1:8080` or `[::1]:8080`, and no name.
+std::optional<Endpoint> ParseEndpoint(const std::string& text);
+
+// What one exit's settings allow. It is immutable.
+class ProxyRules {
+ public:
+  // Throws Error, with the fix, for bad settings.
+  ProxyRules(const std::string& name, const v1::Sandbox::Proxy& settings);
+
+  const v1::Exit& fence() const { return fence_; }
+
+  // Returns the label of the rule that lets all of the request through. Throws Refusal.
+  std::string Check(const v1::Request& request) const;
+  // Throws Refusal unless a name may resolve to this address.
+  void CheckResolved(const rules::Host& address) const;
+  // Null if the host has no route.
+  const Endpoint* Route(const rules::Host& host) const;
+
+ private:
+  void AddRules(v1::Action action,
+                const google::protobuf::RepeatedPtrField<v1::Destinations>& entries);
+  void AddRoute(const v1::Sandbox::Proxy::Route& route);
+
+  v1::Exit fence_;
+  rules::DestinationSet passes_;
+  // These only name the rule behind a decision.
+  std::vector<rules::DestinationSet> denied_;
+  std::vector<rules::DestinationSet> allowed_;
+  std::map<std::string, Endpoint> routes_;
+  std::vector<rules::HostPattern> private_ranges_;
+};
+
+}  // namespace evpack::harness

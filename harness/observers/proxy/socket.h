@@ -1,0 +1,57 @@
+#pragma once
+
+#include <poll.h>
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/file.h"
+#include "rules/host.h"
+
+// The proxy's sockets. None blocks, and every wait can be ended from another thread.
+namespace evpack::harness {
+
+// A flag that poll can wait for.
+class Latch {
+ public:
+  Latch();
+  void Set() const;
+  void Clear() const;
+  bool IsSet() const;
+  int fd() const { return fd_.get(); }
+
+ private:
+  Fd fd_;
+};
+
+struct Endpoint {
+  // An IPv4-mapped address from a lookup stays an IPv6 one.
+  rules::Host address;
+  uint32_t port = 0;
+};
+
+// Waits for an event on one or two descriptors. Throws Error once `stop` is set, or MonoNow passes
+// `deadline`. So do the functions below that take these.
+void Await(std::span<pollfd> descriptors, const Latch& stop, int64_t deadline);
+void Await(int fd, short events, const Latch& stop, int64_t deadline);
+
+// Appends what has come, if anything. Returns false at the end of the stream, or on an error.
+bool Receive(int fd, std::string& input, bool* failed = nullptr);
+// Takes what it could send from the front of `output`. Returns false on an error.
+bool Send(int fd, std::string& output);
+void SendAll(int fd, std::string output, const Latch& stop, int64_t deadline);
+
+// Makes a socket non-blocking, and prompt with small writes.
+void Prepare(int fd);
+// Closes a socket and discards what the kernel has yet to send.
+void Abort(Fd& socket);
+
+// Empty if the name does not resolve.
+std::vector<Endpoint> LookUp(const std::string& name, uint32_t port, const Latch& stop);
+// Tries each in turn. Throws Error if none answers.
+Fd Connect(const std::vector<Endpoint>& endpoints, const Latch& stop);
+
+}  // namespace evpack::harness

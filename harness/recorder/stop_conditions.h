@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "evpack/v1/records.pb.h"
+
+namespace evpack::harness {
+
+// A plan's stop conditions as a run goes on. Each call returns the reason to stop, if one of them
+// has tripped. Count and Overdue may run at the same time, but not two calls of Count.
+class StopConditions {
+ public:
+  explicit StopConditions(const v1::Plan& plan);
+
+  std::optional<std::string> Count(const v1::Record& record);
+  std::optional<std::string> Overdue(int64_t elapsed_ns) const;
+  // The earliest deadline, from the start. INT64_MAX if there is none.
+  int64_t deadline_ns() const { return deadline_ns_; }
+
+ private:
+  struct Counter {
+    v1::StopCondition condition;
+    uint64_t seen = 0;
+  };
+
+  std::vector<Counter> counters_;
+  int64_t deadline_ns_ = INT64_MAX;
+  std::string deadline_reason_;
+};
+
+}  // namespace evpack::harness

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "base/file.h"
+#include "evpack/v1/fence.pb.h"
+#include "harness/observers/outputs/scan.h"
+#include "harness/runtimes/bubblewrap/spec.h"
+
+namespace evpack::harness {
+
+// Throws Error if one of `hidden` is, or lies below, the host's `mounted`, under whatever name.
+void RefuseExposure(const std::string& mounted, const std::vector<std::string>& hidden);
+
+// Where a file system is mounted writable below the host's `folder`, if anywhere.
+std::optional<std::string> WritableMountBelow(const std::string& folder);
+
+// A sandbox's mounts as the kernel reports them. It can still be read when the processes are gone.
+class MountTable {
+ public:
+  // `init` must be alive, and the command not yet released. `spec` says which directories to search
+  // in full, and which name to use for a host directory that has several.
+  MountTable(pid_t init, const Spec& spec);
+
+  // Adds the mounts, the devices among them and what cannot be modelled. A host socket that was
+  // once found stays listed.
+  void Read(v1::Fence& fence);
+
+  // One for each writable host mount, as it was before the run.
+  const std::vector<Snapshot>& snapshots() const { return snapshots_; }
+
+ private:
+  struct Known {
+    v1::Mount mount;
+    bool device = false;
+  };
+
+  void Survey(const v1::Mount& mount, const Spec& spec);
+  void AddSockets(v1::Filesystem& filesystem);
+
+  Fd mountinfo_;
+  // By mount id, device and root. The agent can move a mount by renaming a directory above it,
+  // which changes nothing that it can reach, so each keeps the path that it had at the start.
+  std::map<std::string, Known> known_;
+  std::set<std::string> scanned_;
+  std::vector<Snapshot> snapshots_;
+  std::set<std::string> sockets_;
+  std::vector<std::string> doubts_;
+};
+
+}  // namespace evpack::harness

@@ -1,0 +1,86 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "evpack/v1/records.pb.h"
+#include "harness/folder/folder.h"
+#include "harness/jobs/watch.h"
+#include "harness/observers/outputs/scan.h"
+#include "harness/runtimes/docker/engine.h"
+#include "harness/runtimes/docker/events.h"
+#include "harness/runtimes/docker/host_mounts.h"
+
+namespace evpack::harness {
+
+// The containers of one run, seen through their engine. It writes no pack, and removes nothing.
+class DockerSandbox {
+ public:
+  // `engine` must outlive this. Throws Error unless each of `containers` exists and the first, the
+  // agent's, is running. Any other that is not running has no part in the run.
+  DockerSandbox(const DockerEngine& engine, const std::vector<std::string>& containers,
+                FenceImporter importer);
+
+  const std::string& agent() const { return containers_.front().id; }
+  v1::KillSwitch KillSwitchAt(const Folder& folder, const std::string& socket) const;
+  const v1::Environment& environment() const { return environment_; }
+  const std::vector<v1::Credential>& credentials() const { return credentials_; }
+
+  // With no phase, and the agent's first. A host mount is examined when it is first seen. Throws
+  // Error if a container is gone.
+  std::vector<v1::FenceReading> ReadFences();
+  // Whether the fences should be read again.
+  bool Concerns(const EngineEvents::Event& event) const;
+  // Why the fences as last read may miss something that came of this event, if they may.
+  std::optional<std::string> Unread(const EngineEvents::Event& event) const;
+  // The same for other running containers that share a volume or a network namespace with these.
+  // With an id, it looks at that container alone.
+  std::optional<std::string> Stranger(const std::string& id = "") const;
+  bool IsMember(const std::string& id) const;
+  // The containers, and the volumes that the fences take to die with them.
+  std::vector<v1::Store> Stores() const;
+
+  // Whether the engine answers for every container.
+  bool CanKill() const { return Running().has_value(); }
+  // Each of these counts the containers that still run, if the engine can be asked.
+  std::optional<uint32_t> Kill() const;
+  v1::Teardown Teardown() const;
+  // Compares each writable host mount with what it first held.
+  void ScanOutputs(const Snapshot::Sink& sink) const { host_mounts_.Scan(sink); }
+
+ private:
+  struct Member {
+    std::string id;
+    std::string name;
+  };
+
+  DockerEngine::Json InspectAll();
+  DockerEngine::Json InspectMember(const Member& member);
+  void ResolveLinks(DockerEngine::Json& object, const char* key);
+  const std::string& IdOf(const std::string& subject) const;
+  std::optional<uint32_t> Running() const;
+
+  const DockerEngine& engine_;
+  const FenceImporter importer_;
+  std::vector<Member> containers_;
+  // The ids of those that were named, but were not running.
+  std::set<std::string> dormant_;
+  v1::Environment environment_;
+  std::vector<v1::Credential> credentials_;
+  bool resolver_off_loopback_ = false;
+  std::map<std::string, std::string> resolved_;
+  HostMounts host_mounts_{engine_};
+  // Of the latest reading: containers with their networks, and the networks that are internal.
+  std::set<std::pair<std::string, std::string>> attached_;
+  std::set<std::string> internal_;
+  // The engine's own volumes: where each lies on the host, by name.
+  std::map<std::string, std::string> volumes_;
+  // Those that no reading shows as a mount of the host.
+  std::set<std::string> scratch_volumes_;
+};
+
+}  // namespace evpack::harness

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <cstdint>
+#include <nlohmann/json_fwd.hpp>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "base/file.h"
+
+namespace evpack::harness {
+
+// A client for the Docker engine of this machine, through the unix socket that $DOCKER_HOST names
+// or else the usual one. Calls throw Error if the engine does not answer in time, or refuses.
+// A `request` is a method and a target, as in "GET /version".
+class DockerEngine {
+ public:
+  using Json = nlohmann::json;
+
+  struct Reply {
+    int status = 0;
+    std::string head;
+    std::string body;
+  };
+
+  DockerEngine();
+
+  // With links resolved.
+  const std::string& socket() const { return socket_; }
+  const std::string& version() const { return version_; }
+
+  // Sends a request without waiting, so that several can be under way.
+  Fd Send(std::string_view request, std::string_view body = "",
+          std::string_view type = "application/json") const;
+  // Reads as far as the start of the body.
+  Reply AwaitHead(const Fd& call) const;
+  Reply Await(const Fd& call) const;
+
+  // The body of a successful answer.
+  std::string Call(std::string_view request, std::string_view body = "",
+                   std::string_view type = "application/json") const;
+  // Nothing if the engine knows no such object.
+  std::optional<Json> Inspect(const std::string& target) const;
+
+  // When the file at that path of a container was last modified, if the engine can tell.
+  std::optional<int64_t> ModifiedIn(const std::string& container, std::string path) const;
+
+  // Whether the engine's own resolv.conf is seen to have named no server on loopback since then.
+  // Looking takes the engine's user, or root.
+  bool ResolverOffLoopbackSince(int64_t wall_ns) const;
+
+  // For one segment of a target, or one value of its query.
+  static std::string Escape(std::string_view text);
+  // The member at a JSON pointer, or null.
+  static const Json& At(const Json& object, const std::string& pointer);
+  // The same for text, or empty.
+  static std::string TextAt(const Json& object, const std::string& pointer);
+
+ private:
+  std::string BodyOf(Reply reply, std::string_view request) const;
+
+  std::string socket_;
+  std::string version_;
+};
+
+}  // namespace evpack::harness

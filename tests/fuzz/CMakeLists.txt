@@ -1,0 +1,27 @@
+# Each NAME_fuzz.cc is a libFuzzer target, with its seeds in corpus/NAME. Any build can compile
+# them, so that they are linted; only a clang build with EVPACK_SANITIZE=address links them.
+file(GLOB sources CONFIGURE_DEPENDS *_fuzz.cc)
+add_custom_target(fuzzers)
+if(EVPACK_SANITIZE STREQUAL "address" AND CMAKE_CXX_COMPILER_ID MATCHES "Clang")
+  set(can_fuzz ON)
+  # Coverage of the other folders would slow the search and steer it away from the parsers.
+  foreach(library evpack_base evpack_format)
+    target_compile_options(${library} PRIVATE -fsanitize=fuzzer-no-link)
+  endforeach()
+  set_source_files_properties(${PROJECT_SOURCE_DIR}/rules/host.cc TARGET_DIRECTORY evpack_rules
+    PROPERTIES COMPILE_OPTIONS -fsanitize=fuzzer-no-link)
+endif()
+
+foreach(source ${sources})
+  get_filename_component(target ${source} NAME_WE)
+  if(can_fuzz)
+    add_executable(${target} ${source} entry.cc)
+    target_compile_options(${target} PRIVATE -fsanitize=fuzzer)
+    target_link_options(${target} PRIVATE -fsanitize=fuzzer)
+  else()
+    add_library(${target} OBJECT ${source} entry.cc)
+  endif()
+  evpack_target_defaults(${target})
+  target_link_libraries(${target} PRIVATE evpack_format evpack_rules PkgConfig::zstd)
+  add_dependencies(fuzzers ${target})
+endforeach()

@@ -1,0 +1,216 @@
+"""A private Docker engine, for tests and benchmarks. It needs root.
+
+The engine has its own network and mount namespaces, so it touches none of the machine's networks
+or firewall rules, its mounts end with it, and any number can run at once. Its containers have no
+route out. Their process ids are the machine's.
+
+`python3 tests/support/docker_engine.py` starts one, prints its environment as shell commands, and
+keeps it until interrupted. Given a command, it runs that with the engine instead.
+"""
+
+import contextlib
+import io
+import json
+import os
+import shlex
+import shutil
+import signal
+import subprocess
+import sys
+import tarfile
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import pytest
+from venvs import cached
+
+IMAGE = "evpack-test:busybox"
+# Later builds from conda-forge give their version as "dev", which Inspect refuses.
+COMPOSE = "docker-compose=2.40.1"
+
+# A new /run hides the machine's containerd and Docker. A new /sys would lose the cgroup mounts, so
+# only its list of network devices is replaced. The engine writes a key to /etc/docker.
+ISOLATE = """
+mount -t tmpfs tmpfs /run
+mkdir /run/sys
+mount -t sysfs sysfs /run/sys
+mount --bind /run/sys/class/net /sys/class/net
+mount --bind /run/sys/devices/virtual/net /sys/devices/virtual/net
+[ ! -d /etc/docker ] || mount -t tmpfs tmpfs /etc/docker
+[ -e /etc/resolv.conf ] || install -D /dev/null "$(realpath -m /etc/resolv.conf)"
+busybox ip link set lo up
+exec dockerd --config-file "$1"
+"""
+
+
+class Unavailable(Exception):
+    """This machine cannot run the engine."""
+
+
+def docker(environment: dict[str, str], *arguments: str, data: bytes = b"") -> str:
+    command = ["docker", *arguments]
+    result = subprocess.run(
+        command, env=environment, input=data, capture_output=True, timeout=120, check=False
+    )
+    if result.returncode:
+        raise RuntimeError(f"{shlex.join(command)}: {result.stderr.decode(errors='replace')}")
+    return result.stdout.decode()
+
+
+def require_machine() -> None:
+    for program in ("dockerd", "docker", "busybox", "unshare", "setpriv"):
+        if not shutil.which(program):
+            raise Unavailable(f"{program} is not on PATH")
+    probe = subprocess.run(
+        ["unshare", "--net", "--mount", "true"], capture_output=True, check=False
+    )
+    if probe.returncode:
+        raise Unavailable("a private Docker engine needs root, and the right to make namespaces")
+
+
+def provide_compose(environment: dict[str, str]) -> None:
+    """Gives the client Compose 2.21 or later, unless the machine has it."""
+    with contextlib.suppress(RuntimeError, ValueError):
+        version = docker(environment, "compose", "version", "--short").lstrip("v").split(".")
+        if (int(version[0]), int(version[1])) >= (2, 21):
+            return
+
+    def make(folder: Path) -> None:
+        if not shutil.which("micromamba"):
+            raise Unavailable("there is no Docker Compose 2.21, nor micromamba to install it")
+        create = ["micromamba", "create", "--quiet", "--yes", "--prefix", str(folder)]
+        subprocess.run([*create, "-c", "conda-forge", COMPOSE], stdout=2, check=True, timeout=600)
+
+    plugins = Path(environment["DOCKER_CONFIG"]) / "cli-plugins"
+    plugins.mkdir(parents=True)
+    program = cached("docker-compose", COMPOSE, make) / "bin" / "docker-compose"
+    (plugins / "docker-compose").symlink_to(program)
+
+
+def busybox_root() -> bytes:
+    """A root file system, as a tar file."""
+    archive = io.BytesIO()
+    with tarfile.open(fileobj=archive, mode="w", dereference=True) as tar:
+
+        def add(name: str, kind: bytes, mode: int, target: str = "", text: bytes = b"") -> None:
+            entry = tarfile.TarInfo(name)
+            entry.type, entry.mode, entry.linkname, entry.size = kind, mode, target, len(text)
+            tar.addfile(entry, io.BytesIO(text))
+
+        for name in ("bin", "etc", "root", "usr", "var", "var/tmp", "tmp"):
+            add(name, tarfile.DIRTYPE, 0o1777 if name.endswith("tmp") else 0o755)
+        add("usr/bin", tarfile.SYMTYPE, 0o777, "../bin")
+        add("etc/passwd", tarfile.REGTYPE, 0o644, text=b"root:x:0:0::/root:/bin/sh\n")
+        add("etc/group", tarfile.REGTYPE, 0o644, text=b"root:x:0:\n")
+        # Inspect's bash tool runs `bash --login -c`, which BusyBox's shell understands.
+        add("bin/bash", tarfile.REGTYPE, 0o755, text=b'#!/bin/sh\nexec /bin/sh "$@"\n')
+        tar.add(str(shutil.which("busybox")), "bin/busybox")
+        for applet in subprocess.check_output(["busybox", "--list"], text=True).split():
+            if applet not in ("busybox", "bash"):
+                add(f"bin/{applet}", tarfile.SYMTYPE, 0o777, "busybox")
+    return archive.getvalue()
+
+
+def start(folder: Path) -> "subprocess.Popen[bytes]":
+    settings = {
+        "hosts": [f"unix://{folder}/docker.sock"],
+        "data-root": f"{folder}/data",
+        "exec-root": f"{folder}/exec",
+        "pidfile": f"{folder}/docker.pid",
+        "exec-opts": ["native.cgroupdriver=cgroupfs"],
+        "default-address-pools": [{"base": "172.20.0.0/16", "size": 24}],
+        # It stands for a second runtime by its name alone.
+        "runtimes": {"gvisor": {"path": "runc"}},
+        "shutdown-timeout": 1,
+    }
+    (folder / "daemon.json").write_text(json.dumps(settings))
+    # If this process is killed, the engine is told to stop, and takes its containers with it.
+    command = ["setpriv", "--pdeathsig", "TERM", "unshare", "--net", "--mount"]
+    with open(folder / "engine.log", "wb") as log:
+        return subprocess.Popen(
+            [*command, "sh", "-ec", ISOLATE, "sh", f"{folder}/daemon.json"],
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            start_new_session=True,
+        )
+
+
+def await_answer(engine: "subprocess.Popen[bytes]", folder: Path, env: dict[str, str]) -> None:
+    deadline = time.monotonic() + 120
+    while engine.poll() is None and time.monotonic() < deadline:
+        with contextlib.suppress(RuntimeError):
+            docker(env, "version")
+            return
+        time.sleep(0.2)
+    raise Unavailable(f"dockerd did not start:\n{(folder / 'engine.log').read_text()[-2000:]}")
+
+
+def stop(engine: "subprocess.Popen[bytes]", environment: dict[str, str]) -> None:
+    with contextlib.suppress(RuntimeError, subprocess.TimeoutExpired):
+        if containers := docker(environment, "ps", "--all", "--quiet").split():
+            docker(environment, "rm", "--force", *containers)
+    engine.terminate()
+    try:
+        engine.wait(60)
+    except subprocess.TimeoutExpired:
+        os.killpg(engine.pid, signal.SIGKILL)
+        engine.wait()
+
+
+@contextlib.contextmanager
+def private_engine() -> Iterator[dict[str, str]]:
+    """Yields a whole environment, in which `docker` and `docker compose` speak to a new engine."""
+    require_machine()
+    # Not under TMPDIR: the path of a socket has room for 107 bytes.
+    with tempfile.TemporaryDirectory(prefix="evpack-", dir="/tmp") as name:
+        folder = Path(name)
+        environment = {
+            key: value
+            for key, value in os.environ.items()
+            if not key.startswith(("DOCKER_", "COMPOSE_"))
+        }
+        environment["DOCKER_HOST"] = f"unix://{folder}/docker.sock"
+        environment["DOCKER_CONFIG"] = f"{folder}/client"
+        provide_compose(environment)
+        engine = start(folder)
+        try:
+            await_answer(engine, folder, environment)
+            docker(environment, "import", "--change", 'CMD ["sh"]', "-", IMAGE, data=busybox_root())
+            yield environment
+        finally:
+            stop(engine, environment)
+
+
+@pytest.fixture(scope="session")
+def docker_engine() -> Iterator[dict[str, str]]:
+    """See `private_engine`. The engine has one image, evpack-test:busybox."""
+    with contextlib.ExitStack() as stack:
+        try:
+            environment = stack.enter_context(private_engine())
+        except Unavailable as reason:
+            pytest.skip(str(reason))
+        yield environment
+
+
+def main(command: list[str]) -> int:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with private_engine() as environment:
+            if command:
+                return subprocess.call(command, env=environment)
+            for key in ("DOCKER_HOST", "DOCKER_CONFIG"):
+                print(f"export {key}={environment[key]}", flush=True)
+            signal.pause()
+    except Unavailable as reason:
+        print(reason, file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))
