@@ -286,13 +286,13 @@ std::optional<uint32_t> DockerSandbox::Running() const {
 
 std::optional<uint32_t> DockerSandbox::Kill() const {
   try {
-    std::vector<Fd> calls;
+    std::vector<EngineCall> calls;
     calls.reserve(containers_.size());
     for (const Member& member : containers_) {
       calls.push_back(engine_.Send(fmt::format("POST /containers/{}/kill", member.id)));
     }
     // One that had ended is refused, so only what is left counts.
-    for (const Fd& call : calls) engine_.Await(call);
+    for (EngineCall& call : calls) call.AwaitHead();
   } catch (const Error&) {
     return std::nullopt;
   }

@@ -6,22 +6,19 @@
 #include <string>
 #include <string_view>
 
-#include "base/file.h"
+#include "harness/runtimes/docker/engine_call.h"
 
 namespace evpack::harness {
 
 // A client for the Docker engine of this machine, through the unix socket that $DOCKER_HOST names
 // or else the usual one. Calls throw Error if the engine does not answer in time, or refuses.
 // A `request` is a method and a target, as in "GET /version".
+//
+// Calls share no connection and take no lock, so any number of threads may make them at once, and
+// so may a forked child.
 class DockerEngine {
  public:
   using Json = nlohmann::json;
-
-  struct Reply {
-    int status = 0;
-    std::string head;
-    std::string body;
-  };
 
   DockerEngine();
 
@@ -30,15 +27,14 @@ class DockerEngine {
   const std::string& version() const { return version_; }
 
   // Sends a request without waiting, so that several can be under way.
-  Fd Send(std::string_view request, std::string_view body = "",
-          std::string_view type = "application/json") const;
-  // Reads as far as the start of the body.
-  Reply AwaitHead(const Fd& call) const;
-  Reply Await(const Fd& call) const;
+  EngineCall Send(std::string_view request, std::string_view body = "",
+                  std::string_view type = "application/json") const;
 
   // The body of a successful answer.
   std::string Call(std::string_view request, std::string_view body = "",
                    std::string_view type = "application/json") const;
+  // The same, for an answer that must be a JSON object.
+  Json CallForObject(std::string_view request, std::string_view body = "") const;
   // Nothing if the engine knows no such object.
   std::optional<Json> Inspect(const std::string& target) const;
 
@@ -57,7 +53,7 @@ class DockerEngine {
   static std::string TextAt(const Json& object, const std::string& pointer);
 
  private:
-  std::string BodyOf(Reply reply, std::string_view request) const;
+  std::string BodyOf(EngineCall& call, unsigned status, std::string_view request) const;
 
   std::string socket_;
   std::string version_;

@@ -1,8 +1,5 @@
 #include "harness/runtimes/docker/events.h"
 
-#include <sys/socket.h>
-
-#include <array>
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
@@ -17,27 +14,22 @@ EngineEvents::EngineEvents(const DockerEngine& engine) {
   const int64_t now = WallNow();
   stream_ = engine.Send(fmt::format("GET /events?since={}.{:09}&filters={}", now / kSecond,
                                     now % kSecond, DockerEngine::Escape(kFilters)));
-  if (engine.AwaitHead(stream_).status != 200) {
+  if (stream_->AwaitHead().status != 200) {
     Fail("{}: the Docker engine refused to report its events", Printable(engine.socket()));
   }
 }
 
 std::vector<EngineEvents::Event> EngineEvents::Take() {
-  std::array<char, 16384> buffer;
-  while (stream_) {
-    const ssize_t got = recv(stream_.get(), buffer.data(), buffer.size(), MSG_DONTWAIT);
-    if (got < 0 && errno == EAGAIN) break;
-    if (got > 0) {
-      partial_.append(buffer.data(), static_cast<size_t>(got));
-    } else {
-      stream_.Reset();
-    }
+  try {
+    if (stream_ && !stream_->TakeBody(partial_)) stream_.reset();
+  } catch (const Error&) {
+    stream_.reset();
   }
   std::vector<Event> events;
   for (size_t end = partial_.find('\n'); end != partial_.npos; end = partial_.find('\n')) {
     const auto event = nlohmann::json::parse(partial_.substr(0, end), nullptr, false);
     partial_.erase(0, end + 1);
-    if (!event.is_object()) stream_.Reset();
+    if (!event.is_object()) stream_.reset();
     const auto text = [&](const char* pointer) { return DockerEngine::TextAt(event, pointer); };
     const std::string what = text("/Type") + " " + text("/Action");
     const std::string actor = text("/Actor/ID");

@@ -1,9 +1,9 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
-#include "base/file.h"
 #include "harness/runtimes/docker/engine.h"
 
 namespace evpack::harness {
@@ -25,12 +25,12 @@ class EngineEvents {
   explicit EngineEvents(const DockerEngine& engine);
 
   // Readable when there is something to take, and -1 once the stream is lost.
-  int fd() const { return stream_.get(); }
+  int fd() const { return stream_ ? stream_->fd() : -1; }
   // It never waits.
   std::vector<Event> Take();
 
  private:
-  Fd stream_;
+  std::optional<EngineCall> stream_;
   std::string partial_;
 };
 

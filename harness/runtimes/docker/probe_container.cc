@@ -45,7 +45,7 @@ void CopyProbeInto(const DockerEngine& engine, const std::string& id) {
 
 std::string CreateInEngine(const DockerEngine& engine, const std::string& request,
                            const nlohmann::json& what) {
-  return DockerEngine::TextAt(nlohmann::json::parse(engine.Call(request, what.dump())), "/Id");
+  return DockerEngine::TextAt(engine.CallForObject(request, what.dump()), "/Id");
 }
 
 std::vector<std::string> ProbeCommand(std::vector<std::string> arguments) {
@@ -69,8 +69,9 @@ bool ProbeBeside(const DockerEngine& engine, const std::string& id, const std::s
                  const std::vector<std::string>& arguments) {
   const ProbeContainer beside(engine, image, {{"NetworkMode", "container:" + id}}, arguments);
   beside.Start();
-  const std::string ending = engine.Call(fmt::format("POST /containers/{}/wait", beside.id()));
-  return DockerEngine::At(nlohmann::json::parse(ending), "/StatusCode") == 0;
+  const nlohmann::json ending =
+      engine.CallForObject(fmt::format("POST /containers/{}/wait", beside.id()));
+  return DockerEngine::At(ending, "/StatusCode") == 0;
 }
 
 // Listens on the host's loopback for a try that another process makes.
