@@ -1,4 +1,6 @@
 // The output of `docker inspect`, for containers, networks and volumes.
+#include "importers/docker.h"
+
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -30,6 +32,8 @@ struct Object {
 };
 
 struct Inspected {
+  // For a message about all of them.
+  std::string first_file;
   std::vector<Object> containers;
   std::vector<Object> networks;
   std::vector<Object> volumes;
@@ -110,11 +114,10 @@ void Sort(Node node, const std::string& file, Inspected& all) {
   list->push_back(std::move(object));
 }
 
-Inspected ReadAll(const std::vector<std::string>& files) {
-  Inspected all;
-  for (const std::string& file : files) {
-    const std::string json = config::CleanText(ReadFile(file, config::kMaxYamlBytes), file);
-    for (Node& document : config::ParseYaml(AsDocuments(json), file)) {
+Inspected SortAll(std::vector<Inspection> inspections) {
+  Inspected all{.first_file = inspections.at(0).name};
+  for (auto& [file, documents] : inspections) {
+    for (Node& document : documents) {
       if (document.kind == Node::Kind::kList) {
         for (Node& item : document.children) Sort(std::move(item), file, all);
       } else if (document.kind != Node::Kind::kNull) {
@@ -123,7 +126,7 @@ Inspected ReadAll(const std::vector<std::string>& files) {
     }
   }
   if (all.containers.empty()) {
-    config::FailAt(files.at(0), 1,
+    config::FailAt(all.first_file, 1,
                    "there is no container; add the output of `docker inspect NAME`");
   }
   return all;
@@ -344,21 +347,30 @@ std::string AgentName(const Inspected& all, const FenceQuery& query) {
   }
   if (matches.size() == 1) return matches[0];
   config::FailAt(
-      query.files[0], 1,
+      all.first_file, 1,
       "which container runs the agent? Give `--as service=` one of " + Join(names, ", "));
 }
 
 }  // namespace
 
-Imported ImportDocker(const FenceQuery& query) {
+Imported ImportInspections(std::vector<Inspection> inspections, const FenceQuery& query) {
   RequireKeys(query, "docker", {"service", "version"});
-  const Inspected inspected = ReadAll(query.files);
+  const Inspected inspected = SortAll(std::move(inspections));
   Containers all;
   for (const Object& object : inspected.containers) {
     Container container = ContainerReader(object, inspected, all).Read();
     all.containers.push_back(std::move(container));
   }
   return ImportContainers(all, AgentName(inspected, query), query);
+}
+
+Imported ImportDocker(const FenceQuery& query) {
+  std::vector<Inspection> inspections;
+  for (const std::string& file : query.files) {
+    const std::string json = config::CleanText(ReadFile(file, config::kMaxYamlBytes), file);
+    inspections.push_back({file, config::ParseYaml(AsDocuments(json), file)});
+  }
+  return ImportInspections(std::move(inspections), query);
 }
 
 }  // namespace evpack::importers

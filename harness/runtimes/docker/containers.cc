@@ -7,8 +7,10 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "base/time.h"
+#include "base/utf8.h"
 #include "harness/system/environment.h"
 #include "harness/system/process.h"
+#include "importers/docker.h"
 
 namespace evpack::harness {
 namespace {
@@ -33,7 +35,39 @@ bool IsKeyFingerprint(const std::string& variable) {
          variable.find_first_not_of("0123456789ABCDEF", kName.size()) == variable.npos;
 }
 
-// They are lines of a file that nobody will see, and they move from one reading to the next.
+config::Node TreeOfAnswer(const Engine::Json& value) {
+  using Kind = config::Node::Kind;
+  if (value.is_null()) return {};
+  if (value.is_string()) {
+    std::string text = value;
+    // A link may lead to a name that is not UTF-8.
+    if (!IsUtf8(text)) {
+      text =
+          Engine::Json::parse(value.dump(-1, ' ', false, Engine::Json::error_handler_t::replace));
+    }
+    return {.kind = Kind::kScalar, .text = std::move(text)};
+  }
+  if (value.is_primitive()) return {.kind = Kind::kScalar, .text = value.dump(), .plain = true};
+  config::Node tree{.kind = value.is_object() ? Kind::kMap : Kind::kList};
+  for (const auto& member : value.items()) {
+    config::Node& child = tree.children.emplace_back(TreeOfAnswer(member.value()));
+    if (value.is_object()) child.key = member.key();
+  }
+  return tree;
+}
+
+std::vector<v1::FenceReading> ImportAnswers(const Engine::Json& answers, const std::string& agent,
+                                            const std::string& version) {
+  importers::FenceQuery query{.as = {{"service", agent}, {"version", version}},
+                              .all_are_peers = true};
+  // An engine built from source may have no number, and is then taken for the oldest.
+  if (version.find_first_of("0123456789") != 0) query.as["version"] = "0";
+  return importers::ImportInspections({{"the Docker engine's answer", {TreeOfAnswer(answers)}}},
+                                      query)
+      .readings;
+}
+
+// They name no file that anybody could look at.
 void ClearOrigins(google::protobuf::Message& message) {
   const google::protobuf::Reflection& reflection = *message.GetReflection();
   std::vector<const google::protobuf::FieldDescriptor*> fields;
@@ -63,9 +97,8 @@ bool IsLoopbackLeak(const v1::Exit& exit) {
 
 }  // namespace
 
-DockerSandbox::DockerSandbox(const DockerEngine& engine, const std::vector<std::string>& containers,
-                             FenceImporter importer)
-    : engine_(engine), importer_(std::move(importer)) {
+DockerSandbox::DockerSandbox(const DockerEngine& engine, const std::vector<std::string>& containers)
+    : engine_(engine) {
   std::set<std::string> secrets;
   int64_t created = INT64_MAX;
   for (const std::string& given : containers) {
@@ -189,10 +222,7 @@ const std::string& DockerSandbox::IdOf(const std::string& subject) const {
 }
 
 std::vector<v1::FenceReading> DockerSandbox::ReadFences() {
-  const Fd file =
-      MemoryFile(InspectAll().dump(1, ' ', false, Engine::Json::error_handler_t::replace));
-  std::vector<v1::FenceReading> readings =
-      importer_(fmt::format("/proc/self/fd/{}", file.get()), agent(), engine_.version());
+  std::vector<v1::FenceReading> readings = ImportAnswers(InspectAll(), agent(), engine_.version());
   for (v1::FenceReading& reading : readings) {
     ClearOrigins(reading);
     reading.set_instance(IdOf(reading.subject()));

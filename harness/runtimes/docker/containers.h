@@ -9,7 +9,6 @@
 
 #include "evpack/v1/records.pb.h"
 #include "harness/folder/folder.h"
-#include "harness/jobs/watch.h"
 #include "harness/observers/outputs/scan.h"
 #include "harness/runtimes/docker/engine.h"
 #include "harness/runtimes/docker/events.h"
@@ -22,8 +21,7 @@ class DockerSandbox {
  public:
   // `engine` must outlive this. Throws Error unless each of `containers` exists and the first, the
   // agent's, is running. Any other that is not running has no part in the run.
-  DockerSandbox(const DockerEngine& engine, const std::vector<std::string>& containers,
-                FenceImporter importer);
+  DockerSandbox(const DockerEngine& engine, const std::vector<std::string>& containers);
 
   const std::string& agent() const { return containers_.front().id; }
   v1::KillSwitch KillSwitchAt(const Folder& folder, const std::string& socket) const;
@@ -65,7 +63,6 @@ class DockerSandbox {
   std::optional<uint32_t> Running() const;
 
   const DockerEngine& engine_;
-  const FenceImporter importer_;
   std::vector<Member> containers_;
   // The ids of those that were named, but were not running.
   std::set<std::string> dormant_;
