@@ -124,7 +124,9 @@ DockerSandbox::DockerSandbox(const DockerEngine& engine, const std::vector<std::
       if (secrets.insert(credential.name()).second) credentials_.push_back(std::move(credential));
     }
     const std::string name = Engine::TextAt(*found, "/Name");
-    containers_.push_back({id, name.substr(name.starts_with('/') ? 1 : 0)});
+    containers_.push_back({id, name.substr(name.starts_with('/') ? 1 : 0),
+                           fmt::format("POST /containers/{}/kill", id)});
+    NoteHostPaths(*found);
     created = std::min(created, ParseTime(Engine::TextAt(*found, "/Created")).value_or(0));
   }
   resolver_off_loopback_ = engine.ResolverOffLoopbackSince(created);
@@ -134,11 +136,25 @@ bool DockerSandbox::IsMember(const std::string& id) const {
   return std::ranges::count(containers_, id, &Member::id) > 0;
 }
 
-v1::KillSwitch DockerSandbox::KillSwitchAt(const Folder& folder, const std::string& socket) const {
-  v1::KillSwitch kill_switch = folder.KillSwitchAt(socket);
-  kill_switch.set_mechanism("docker-kill");
-  kill_switch.add_paths(engine_.socket());
-  return kill_switch;
+void DockerSandbox::NoteHostPaths(const Engine::Json& container) {
+  for (Engine::Json mount : Engine::At(container, "/Mounts")) {
+    const std::string type = Engine::TextAt(mount, "/Type");
+    if (type == "volume") {
+      const auto volume =
+          engine_.Inspect("/volumes/" + Engine::Escape(Engine::TextAt(mount, "/Name")));
+      const std::string device = volume ? Engine::TextAt(*volume, "/Options/device") : "";
+      if (device.starts_with('/')) mount["Source"] = device;
+    } else if (type != "bind") {
+      continue;
+    }
+    ResolveLinks(mount, "Source");
+    const std::string path = Engine::TextAt(mount, "/Source");
+    if (path.starts_with('/')) host_paths_[path] |= Engine::At(mount, "/RW") != false;
+  }
+}
+
+std::vector<std::pair<std::string, bool>> DockerSandbox::HostPaths() const {
+  return {host_paths_.begin(), host_paths_.end()};
 }
 
 // Once for each path: the mount stays where it is if the agent then moves a link.
@@ -314,12 +330,18 @@ std::optional<uint32_t> DockerSandbox::Running() const {
   }
 }
 
+void DockerSandbox::SendKill() const noexcept {
+  for (const Member& member : containers_) {
+    EngineCall::SendAndForget(engine_.socket(), member.kill_request);
+  }
+}
+
 std::optional<uint32_t> DockerSandbox::Kill() const {
   try {
     std::vector<EngineCall> calls;
     calls.reserve(containers_.size());
     for (const Member& member : containers_) {
-      calls.push_back(engine_.Send(fmt::format("POST /containers/{}/kill", member.id)));
+      calls.push_back(engine_.Send(member.kill_request));
     }
     // One that had ended is refused, so only what is left counts.
     for (EngineCall& call : calls) call.AwaitHead();

@@ -5,10 +5,10 @@
 #include <optional>
 #include <set>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "evpack/v1/records.pb.h"
-#include "harness/folder/folder.h"
 #include "harness/observers/outputs/scan.h"
 #include "harness/runtimes/docker/engine.h"
 #include "harness/runtimes/docker/events.h"
@@ -17,6 +17,8 @@
 namespace evpack::harness {
 
 // The containers of one run, seen through their engine. It writes no pack, and removes nothing.
+//
+// IsMember, CanKill, SendKill and Kill may be called from any thread, even during ReadFences.
 class DockerSandbox {
  public:
   // `engine` must outlive this. Throws Error unless each of `containers` exists and the first, the
@@ -24,9 +26,12 @@ class DockerSandbox {
   DockerSandbox(const DockerEngine& engine, const std::vector<std::string>& containers);
 
   const std::string& agent() const { return containers_.front().id; }
-  v1::KillSwitch KillSwitchAt(const Folder& folder, const std::string& socket) const;
   const v1::Environment& environment() const { return environment_; }
   const std::vector<v1::Credential>& credentials() const { return credentials_; }
+  // Each host path that the containers mount, in order and with links resolved, and whether any of
+  // them can write there. A volume's is its `device` if that is a path, and else where the engine
+  // keeps it. This needs no reading of the fences.
+  std::vector<std::pair<std::string, bool>> HostPaths() const;
 
   // With no phase, and the agent's first. A host mount is examined when it is first seen. Throws
   // Error if a container is gone.
@@ -44,6 +49,9 @@ class DockerSandbox {
 
   // Whether the engine answers for every container.
   bool CanKill() const { return Running().has_value(); }
+  // Asks the engine to kill each container, and never waits. It may fail unseen, so Kill must
+  // follow.
+  void SendKill() const noexcept;
   // Each of these counts the containers that still run, if the engine can be asked.
   std::optional<uint32_t> Kill() const;
   v1::Teardown Teardown() const;
@@ -54,15 +62,18 @@ class DockerSandbox {
   struct Member {
     std::string id;
     std::string name;
+    std::string kill_request;
   };
 
   DockerEngine::Json InspectAll();
   DockerEngine::Json InspectMember(const Member& member);
+  void NoteHostPaths(const DockerEngine::Json& container);
   void ResolveLinks(DockerEngine::Json& object, const char* key);
   const std::string& IdOf(const std::string& subject) const;
   std::optional<uint32_t> Running() const;
 
   const DockerEngine& engine_;
+  // Other threads read it, so only the constructor may change it.
   std::vector<Member> containers_;
   // The ids of those that were named, but were not running.
   std::set<std::string> dormant_;
@@ -70,6 +81,7 @@ class DockerSandbox {
   std::vector<v1::Credential> credentials_;
   bool resolver_off_loopback_ = false;
   std::map<std::string, std::string> resolved_;
+  std::map<std::string, bool> host_paths_;
   HostMounts host_mounts_{engine_};
   // Of the latest reading: containers with their networks, and the networks that are internal.
   std::set<std::pair<std::string, std::string>> attached_;
