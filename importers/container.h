@@ -53,7 +53,8 @@ struct Container {
   v1::Origin defined;
   // What decides whether it runs. Empty if it surely does.
   std::string doubt;
-  // Mounts, devices, sockets and whatever is unmodelled. The rest follows from the fields below.
+  // Mounts, devices, sockets, limits and what is unmodelled. The rest follows from the fields
+  // below.
   v1::Fence fence;
   // A runtime that gives it a kernel of its own, if it has one.
   std::string guest_runtime;

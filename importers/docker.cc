@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <charconv>
 
 #include "base/error.h"
 #include "base/file.h"
@@ -178,6 +179,7 @@ class ContainerReader {
     for (const Node& mount : Items(host_, "Tmpfs"))
       made_.Scratch("tmpfs", mount.key, true, Of(mount));
     ReadPrivileges();
+    ReadLimits();
     ReadOtherSettings();
     ReadCredentials();
     return std::move(made_);
@@ -300,6 +302,21 @@ class ContainerReader {
     if (guarded != nullptr &&
         std::ranges::count(guarded->children, "/proc/sys", &Node::text) == 0) {
       made_.SecurityOption("systempaths", Of(*guarded));
+    }
+  }
+
+  // For no limit, the engine says 0, -1 or null, and this says 0.
+  uint64_t Limit(std::string_view setting) const {
+    const std::string text = Text(host_, setting);
+    const char* last = text.data() + text.size();
+    uint64_t limit = 0;
+    return std::from_chars(text.data(), last, limit).ptr == last ? limit : 0;
+  }
+
+  void ReadLimits() {
+    if (const uint64_t bytes = Limit("Memory")) made_.fence.mutable_resources()->set_memory(bytes);
+    if (const uint64_t count = Limit("PidsLimit")) {
+      made_.fence.mutable_resources()->set_processes(count);
     }
   }
 

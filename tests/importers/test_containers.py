@@ -342,6 +342,26 @@ def test_an_inspected_volume_outlives_the_sandbox_unless_it_is_the_projects_own(
     assert check(write("a.json", [agent, volume]))["verdict"] == "proven"
 
 
+@pytest.mark.parametrize(
+    ("limits", "resources"),
+    [
+        ({"Memory": 1 << 33, "PidsLimit": 50}, {"memory": 1 << 33, "processes": 50}),
+        ({"Memory": 1 << 20, "PidsLimit": -1}, {"memory": 1 << 20}),
+        ({"Memory": 0, "PidsLimit": 1}, {"processes": 1}),
+        ({"Memory": 0, "PidsLimit": None}, {}),
+        ({"Memory": "64m", "PidsLimit": 0}, {}),
+    ],
+)
+def test_the_limits_of_an_inspected_container_are_recorded(folder, limits, resources):
+    file = os.path.abspath(write("a.json", [container(networks=["none"], **limits)]))
+    command = ("import", "--run", "ab" * 16, "-o", "p", "--fence", f"docker={file}")
+    run_command("evpack", *command, cwd=folder)
+    records = map(json.loads, run_command("evpack", "cat", folder / "p").stdout.splitlines())
+    fence = next(r["fence_reading"]["fence"] for r in records if "fence_reading" in r)
+    assert {key: int(value) for key, value in fence.get("resources", {}).items()} == resources
+    assert ("resources" in fence) == bool(resources)
+
+
 @pytest.mark.corpus
 def test_published_compose_files_agree_with_their_labels():
     with open(CORPUS / "corpus/expected-compose.tsv") as labels:
