@@ -15,7 +15,7 @@
 #include "base/text.h"
 #include "cli/packverify/destination.h"
 #include "cli/packverify/terminal.h"
-#include "harness/folder/folder.h"
+#include "harness/system/aside.h"
 
 namespace evpack::cli {
 namespace {

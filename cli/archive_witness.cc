@@ -11,7 +11,7 @@
 #include "base/time.h"
 #include "cli/command.h"
 #include "config/config.h"
-#include "harness/folder/folder.h"
+#include "harness/system/aside.h"
 #include "reports/wording.h"
 #include "review/inputs.h"
 

@@ -5,7 +5,7 @@
 // Each of these adds its subcommands to the `evpack` program.
 namespace evpack::cli {
 
-// init, drill, run and stop.
+// init, drill, fence-test, run, roster, stop and watch.
 void AddHarnessCommands(Command program);
 void AddCatCommand(Command program);
 // join and redact.
@@ -16,7 +16,6 @@ void AddConfigCommands(Command program);
 // key new and key public.
 void AddKeyCommands(Command program);
 void AddImportCommand(Command program);
-void AddWatchCommand(Command program);
 void AddRecordCommand(Command program);
 void AddArchiveCommands(Command program);
 void AddClusterSteps(Command program);

@@ -6,7 +6,6 @@ namespace {
 
 void Declare(Command program) {
   AddHarnessCommands(program);
-  AddWatchCommand(program);
   AddRecordCommand(program);
   AddKeyCommands(program);
   AddInfoCommand(program);

@@ -12,6 +12,7 @@
 #include "cli/signing_key.h"
 #include "format/reader.h"
 #include "harness/folder/folder.h"
+#include "harness/system/aside.h"
 #include "importers/import_stream.h"
 
 namespace evpack::cli {

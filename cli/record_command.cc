@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "base/time.h"
 #include "cli/commands.h"
 #include "cli/signing_key.h"
 #include "harness/folder/folder.h"
@@ -23,6 +24,25 @@ struct RecordArguments {
   std::string key;
   std::string run;
   StreamOptions stream{.name = "harness"};
+};
+
+class WriterLines : public harness::LineStream {
+ public:
+  explicit WriterLines(Writer& writer) : writer_(writer) {}
+
+  std::string origin() const override { return writer_.Pin().origin(); }
+  uint32_t AddSource(const v1::Source& source) override { return writer_.AddSource(source); }
+  void Append(const v1::Record& record) override { writer_.Append(record); }
+  void Attach(const std::string& name, const std::string& content) override {
+    writer_.Attach(name, content);
+  }
+  void Flush(std::function<void()> done) override {
+    writer_.Flush();
+    done();
+  }
+
+ private:
+  Writer& writer_;
 };
 
 std::string RecordedRunId(const std::string& given) {
@@ -67,10 +87,14 @@ int RecordLines(RecordArguments& arguments) {
   const Key key = SigningKey(arguments.key, "harness");
   const Fd termination = CatchTermination();
   Writer writer(arguments.output, key, arguments.stream);
-  LineProtocol lines(writer, arguments.stream.run_id, STDIN_FILENO, STDOUT_FILENO);
+  WriterLines stream(writer);
+  LineProtocol lines(stream, arguments.stream.run_id, STDIN_FILENO, STDOUT_FILENO);
   ServeLines(lines, termination);
   const bool sealed = lines.state() == LineProtocol::kSealAsked;
-  if (sealed) lines.Seal();
+  if (sealed) {
+    writer.Seal(lines.seal_wall_ns().value_or(WallNow()));
+    lines.AnswerSealed();
+  }
   writer.Flush();
   lines.answers().Drain();
   if (lines.input_after_seal()) TellIfRead("warning: lines after the seal were not read");

@@ -9,7 +9,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "evpack/writer.h"
-#include "harness/folder/folder.h"
+#include "harness/system/aside.h"
 
 namespace evpack::cli {
 

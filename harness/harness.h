@@ -2,27 +2,41 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
-// The reference harness's jobs. `path` names a folder that Init made. They throw
-// std::exception, with the fix. Drill, TestFence and Run take over the process's signals, and must
-// be called before any other thread is started.
+// The harness's jobs. They throw std::exception, with the fix. Drill, TestFence, Run and Watch take
+// over the process's signals, and must be called before any other thread is started.
 namespace evpack::harness {
 
-// Takes one line for the user, which is safe to print.
+// Takes one line for the user, which is safe to print. A recorder calls it on a thread of its own,
+// and may leave that behind.
 using Tell = std::function<void(const std::string&)>;
 
-// Writes keys, a workspace, a plan and a policy. It never overwrites.
+class Folder;
+
+// Writes keys, a workspace, a plan and a policy. It never overwrites, and if it fails it removes
+// what it made.
 void Init(const std::string& folder);
 
-// Stops a workload that resists, and signs that and a duty window from now. Returns whether every
-// process ended.
-bool Drill(const std::string& path, int64_t duty_ns, const Tell& tell);
+struct DrillOptions {
+  // The length of a duty window from now, if one is to be signed.
+  std::optional<int64_t> duty_ns;
+  // Withhold the heartbeats instead of asking for the stop.
+  bool dead_man = false;
+  // With one of these, the drill is of Docker: in a container of this image with the default
+  // privileges, or in one with the image and the privileges of this container.
+  std::string image;
+  std::string container;
+};
+
+// Stops a workload that resists, and signs that. Returns whether every process ended.
+bool Drill(const Folder& folder, const DrillOptions& options, const Tell& tell);
 
 // Probes a twin of the plan's sandbox, and creates `output`, a standalone stream that runs can pin.
 // A `command` is run in the twin as an escape trial. Returns whether the fence was seen to hold.
-bool TestFence(const std::string& path, const std::string& output,
+bool TestFence(const Folder& folder, const std::string& output,
                const std::vector<std::string>& command, const Tell& tell);
 
 struct RunOptions {
@@ -39,20 +53,52 @@ struct RunOptions {
   std::string via;
   // If not empty, the run's id in hex. It must be random, and never used again.
   std::string id;
+  // If not empty, a directory in the place of the plan's workspace.
+  std::string workspace;
+  // Work in a new directory below the workspace, which is named by the run's id.
+  bool fresh = false;
 };
 
 // Records a command. Returns its status, or 128 plus the number of a signal that asked for the
 // stop.
-int Run(const std::string& path, RunOptions options, const Tell& tell);
+int Run(const Folder& folder, RunOptions options, const Tell& tell);
+
+struct WatchOptions {
+  // The file to create.
+  std::string pack;
+  // The run's id in hex.
+  std::string id;
+  // Names or ids, of which the first is the agent's. With none, no fence is recorded.
+  std::vector<std::string> containers;
+};
+
+// Records a run in containers that someone else started, speaking the line protocol on the standard
+// streams. Returns whether the pack was sealed.
+bool Watch(const Folder& folder, const WatchOptions& options, const Tell& tell);
+
+struct RosterOptions {
+  // The file to create.
+  std::string output;
+  // A file with a sample's name on each line, or `-`. If empty, they are numbered up to `count`.
+  std::string samples;
+  unsigned count = 0;
+  unsigned epochs = 1;
+};
+
+// Signs a roster with a new run id for each sample in each epoch, and then tells each as "ID NAME".
+void WriteRoster(const Folder& folder, const RosterOptions& options, const Tell& tell);
 
 struct StopOrder {
   // A pack's path or the start of a run's id. If empty, one run must be live, unless `all`.
   std::string run;
   bool all = false;
+  // With `all`: let nothing start until Lift.
+  bool hold = false;
   std::string reason;
 };
 
 // Returns whether every chosen run was confirmed to have stopped.
-bool Stop(const std::string& path, const StopOrder& order, const Tell& tell);
+bool Stop(const Folder& folder, const StopOrder& order, const Tell& tell);
+void Lift(const Folder& folder, const Tell& tell);
 
 }  // namespace evpack::harness

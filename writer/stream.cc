@@ -7,7 +7,6 @@
 #include <new>
 #include <utility>
 
-#include "base/text.h"
 #include "format/bytes.h"
 #include "format/limits.h"
 #include "format/random.h"
@@ -67,13 +66,7 @@ void Stream::AppendNow(std::string_view record) {
 }
 
 void Stream::Attach(std::string_view name, std::string_view content) {
-  if (name.empty() || name.size() > format::kMaxAttachmentName) {
-    Fail("an attachment's name must be 1 to {} bytes", format::kMaxAttachmentName);
-  }
-  if (content.size() > format::kMaxAttachment) {
-    Fail("the attachment '{}' of {} bytes is past the limit of {} MiB; split it", Printable(name),
-         content.size(), format::kMaxAttachment / format::kMiB);
-  }
+  CheckAttachment(name, content);
   const auto lock = LockUnsealed();
   const std::string frame =
       format::EncodeAttachment(format::RandomBytes(format::kSaltSize), {name, content});

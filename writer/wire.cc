@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "base/error.h"
+#include "base/text.h"
 #include "format/bytes.h"
 #include "format/limits.h"
 
@@ -48,11 +49,25 @@ std::string SealRecord(int64_t wall_ns) {
   return record;
 }
 
-void CheckRecord(std::string_view record, bool to_date) {
-  if (record.size() > format::kMaxRecord - (to_date ? kTimesSize : 0)) {
+void CheckRecordSize(size_t bytes) {
+  if (bytes > format::kMaxRecord) {
     Fail("a record of {} bytes is past the limit of {} MiB; put bulky content in an attachment",
-         record.size() + (to_date ? kTimesSize : 0), format::kMaxRecord / format::kMiB);
+         bytes, format::kMaxRecord / format::kMiB);
   }
+}
+
+void CheckAttachment(std::string_view name, std::string_view content) {
+  if (name.empty() || name.size() > format::kMaxAttachmentName) {
+    Fail("an attachment's name must be 1 to {} bytes", format::kMaxAttachmentName);
+  }
+  if (content.size() > format::kMaxAttachment) {
+    Fail("the attachment '{}' of {} bytes is past the limit of {} MiB; split it", Printable(name),
+         content.size(), format::kMaxAttachment / format::kMiB);
+  }
+}
+
+void CheckRecord(std::string_view record, bool to_date) {
+  CheckRecordSize(record.size() + (to_date ? kTimesSize : 0));
   while (!record.empty()) {
     const uint64_t tag = format::TakeVarint(record).value_or(0);
     if (tag >> 3 == 0 || tag > UINT32_MAX || !SkipValue(static_cast<WireType>(tag & 7), record)) {

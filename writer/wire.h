@@ -21,6 +21,10 @@ inline constexpr size_t kTimesSize = 18;
 char* StoreTimes(char* out, int64_t wall_ns, int64_t mono_ns);
 std::string SealRecord(int64_t wall_ns);
 
+// These throw Error for what is past the format's limits.
+void CheckRecordSize(size_t bytes);
+void CheckAttachment(std::string_view name, std::string_view content);
+
 // Throws Error if the record would damage the stream: it is too large, is not a series of protobuf
 // fields, or is a seal. With `to_date`, it must also lack times and leave room for them.
 void CheckRecord(std::string_view record, bool to_date);

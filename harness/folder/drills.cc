@@ -7,6 +7,8 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "base/time.h"
+#include "format/draft_file.h"
+#include "schema/values.h"
 
 namespace evpack::harness {
 namespace {
@@ -26,23 +28,12 @@ std::string NameAfter(const std::string& latest) {
   return before + time;
 }
 
-}  // namespace
-
-std::string SaveDrill(const Folder& folder, std::string_view extension, const std::string& bytes) {
-  std::filesystem::create_directories(folder.Path("drills"));
-  const std::vector<std::string> others = DrillPaths(folder, extension);
-  const std::string name =
-      NameAfter(others.empty() ? "" : std::filesystem::path(others.front()).stem().native());
-  std::string path = folder.Path(fmt::format("drills/{}{}", name, extension));
-  // A run that starts meanwhile sees a whole file or none.
-  WriteNewFile(path + ".new", bytes);
-  std::filesystem::rename(path + ".new", path);
-  return path;
-}
-
-std::vector<std::string> DrillPaths(const Folder& folder, std::string_view extension) {
-  std::vector<std::string> paths = folder.FilesIn("drills", extension);
-  std::ranges::reverse(paths);
+// The latest comes first.
+std::vector<std::string> DrillPaths(const Folder& folder) {
+  std::vector<std::string> paths = folder.FilesIn("drills", "drill");
+  std::ranges::sort(paths, std::greater(), [](const std::string& path) {
+    return std::filesystem::path(path).stem().native();
+  });
   return paths;
 }
 
@@ -51,6 +42,99 @@ SignedStream ReadDrill(const std::string& path) {
   if (!drill.header.standalone || !drill.Find(v1::Record::kDrill).has_drill())
     Fail("{}: is not a drill", path);
   return drill;
+}
+
+// What S2 compares.
+std::string DrilledPart(const v1::Fence& fence) {
+  v1::Fence part;
+  if (!fence.enforcers().empty()) *part.add_enforcers() = fence.enforcers(0);
+  *part.mutable_privileges() = fence.privileges();
+  *part.mutable_isolation() = fence.isolation();
+  return part.SerializeAsString();
+}
+
+// Going by the folder's policy, or else by the default.
+bool DrillFailed(const v1::Drill& drill, const Folder& folder) {
+  const std::optional<v1::Policy>& policy = folder.LocalPolicy();
+  const int64_t limit = policy ? Nanos(policy->limits().stop_within()) : 10 * kSecond;
+  return drill.survivors() > 0 || Minus(drill.ended_ns(), drill.requested_ns()) > limit;
+}
+
+struct DrillChoice {
+  std::optional<SignedStream> stream;
+  // Why it will not serve, or why there is none.
+  std::string trouble;
+};
+
+// A drill of another sandbox, or one from the future, is the last choice: it shows the verifier why
+// there is no better one. But no drill is passed over that failed, or that may have.
+DrillChoice ChooseDrill(const Folder& folder, const SwitchKind& kind, const v1::Fence& fence,
+                        bool dead_man) {
+  DrillChoice last{.trouble = dead_man ? "there is no dead-man drill" : "there is no drill"};
+  for (const std::string& path : DrillPaths(folder)) {
+    SignedStream stream;
+    try {
+      stream = ReadDrill(path);
+    } catch (const Error& error) {
+      if (!path.ends_with(kind.extension)) continue;
+      return {.trouble = "the latest drill cannot be used (" + Printable(error.what()) + ")"};
+    }
+    const v1::Record record = stream.Find(v1::Record::kDrill);
+    const v1::Drill& drill = record.drill();
+    if (drill.kill_switch().mechanism() != kind.mechanism || drill.dead_man() != dead_man) continue;
+    std::string trouble;
+    if (DrilledPart(drill.fence()) != DrilledPart(fence)) {
+      trouble = "there is no drill with this sandbox's runtime, version and privileges";
+    } else if (DrillFailed(drill, folder)) {
+      return {std::move(stream), "the latest drill failed"};
+    } else if (record.wall_ns() > WallNow() + kMinute) {
+      trouble = "the latest drill is dated " + FormatTime(record.wall_ns()) + ", in the future";
+    } else {
+      return {std::move(stream)};
+    }
+    if (!last.stream) last = {std::move(stream), trouble};
+  }
+  return last;
+}
+
+}  // namespace
+
+std::string SaveDrill(const Folder& folder, const SwitchKind& kind, const std::string& bytes) {
+  std::filesystem::create_directories(folder.Path("drills"));
+  const std::vector<std::string> others = DrillPaths(folder);
+  const std::string name =
+      NameAfter(others.empty() ? "" : std::filesystem::path(others.front()).stem().native());
+  std::string path = folder.Path(fmt::format("drills/{}{}", name, kind.extension));
+  // A run that starts meanwhile sees a whole file or none.
+  format::DraftFile file(path, format::DraftFile::Mode::kCreate);
+  file.Write(bytes);
+  file.Publish();
+  return path;
+}
+
+std::vector<SignedStream> ChooseDrills(const Folder& folder, const SwitchKind& kind,
+                                       const v1::Fence& fence, bool dead_man, const Tell& tell) {
+  const auto warn = [&](const std::string& why, std::string_view option) {
+    tell(fmt::format("warning: {}, so `stop` will be unproven; run `evpack drill{}{}` first{}", why,
+                     option, kind.drill_options, kind.drill_advice));
+  };
+  DrillChoice ordinary = ChooseDrill(folder, kind, fence, false);
+  if (ordinary.trouble.empty()) {
+    const int64_t until = Nanos(ordinary.stream->Find(v1::Record::kDuty).duty().until());
+    if (until < WallNow()) ordinary.trouble = "the supervisor's duty ended at " + FormatTime(until);
+  }
+  std::vector<SignedStream> chosen;
+  if (ordinary.stream) chosen.push_back(std::move(*ordinary.stream));
+  if (!dead_man) {
+    if (!ordinary.trouble.empty()) warn(ordinary.trouble, "");
+    return chosen;
+  }
+  DrillChoice unattended = ChooseDrill(folder, kind, fence, true);
+  if (unattended.stream) chosen.push_back(std::move(*unattended.stream));
+  if (!ordinary.trouble.empty() && !unattended.trouble.empty()) {
+    warn(unattended.trouble, " --dead-man");
+  }
+  return chosen;
 }
 
 }  // namespace evpack::harness

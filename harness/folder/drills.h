@@ -1,26 +1,34 @@
 #pragma once
 
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "harness/folder/folder.h"
 #include "harness/folder/supervisor.h"
 
-// The files in a folder's `drills`. Each kind of sandbox has an extension of its own, so that none
-// takes another's drill for its latest.
+// The files in a folder's `drills`. Their names give their order, and what they hold says which
+// runs they serve.
 namespace evpack::harness {
 
-inline constexpr std::string_view kOwnDrills = ".drill";
-inline constexpr std::string_view kDockerDrills = ".docker-drill";
+// How one runtime's sandboxes are stopped.
+struct SwitchKind {
+  // For `KillSwitch.mechanism`.
+  const char* mechanism;
+  // What its survivors are, as in "process".
+  const char* unit;
+  // Of its drills' files. It ends in `drill`.
+  const char* extension;
+  // The options with which `evpack drill` tests it, each after a space, and more to say of them.
+  const char* drill_options;
+  const char* drill_advice;
+};
 
 // Returns the new file's path. It is the latest, even if a wrong clock named an earlier one.
-std::string SaveDrill(const Folder& folder, std::string_view extension, const std::string& bytes);
+std::string SaveDrill(const Folder& folder, const SwitchKind& kind, const std::string& bytes);
 
-// The latest comes first.
-std::vector<std::string> DrillPaths(const Folder& folder, std::string_view extension);
-
-// Throws Error if it is no drill.
-SignedStream ReadDrill(const std::string& path);
+// The drills for a run with this fence to pin: the latest ordinary one, and with `dead_man` the
+// latest of that sort too. It warns if they will not prove `stop`.
+std::vector<SignedStream> ChooseDrills(const Folder& folder, const SwitchKind& kind,
+                                       const v1::Fence& fence, bool dead_man, const Tell& tell);
 
 }  // namespace evpack::harness

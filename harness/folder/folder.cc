@@ -6,7 +6,6 @@
 #include <algorithm>
 #include <cctype>
 #include <charconv>
-#include <cstdio>
 #include <cstdlib>
 #include <filesystem>
 
@@ -16,7 +15,6 @@
 #include "evpack/evpack.h"
 #include "format/key_reference.h"
 #include "format/keys.h"
-#include "harness/runtimes/bubblewrap/sandbox.h"
 #include "harness/system/environment.h"
 
 namespace evpack::harness {
@@ -29,7 +27,8 @@ std::string MakeFolder(std::string path, mode_t mode) {
   return path;
 }
 
-// In order. A missing folder has none.
+std::string Beside(const std::string& file) { return fs::path(file).parent_path(); }
+
 std::string Resolve(const std::string& folder, const std::string& path, std::string_view key) {
   std::error_code error;
   std::string resolved = fs::canonical(fs::path(folder) / path, error);
@@ -84,8 +83,6 @@ std::vector<std::string> WithoutKeys(std::vector<std::string> variables) {
 
 }  // namespace
 
-void TellAside(const std::string& line) { std::fprintf(stderr, "evpack: %s\n", line.c_str()); }
-
 std::optional<std::string> ParseRunId(std::string_view hex) {
   std::string id(EVPACK_RUN_ID_SIZE, '\0');
   if (hex.size() != 2 * id.size()) return std::nullopt;
@@ -98,10 +95,18 @@ std::optional<std::string> ParseRunId(std::string_view hex) {
   return id;
 }
 
-Folder::Folder(const std::string& path) : path_(fs::canonical(path)) {
-  if (!fs::exists(Path("plan.yaml"))) {
+Folder::Folder(const std::string& path, const std::string& plan)
+    : path_(fs::canonical(path)), plan_(Path("plan.yaml")) {
+  if (!fs::exists(plan_)) {
     Fail("{}: no plan.yaml here; go to a folder made by `evpack init DIR`", Printable(path_));
   }
+  if (plan.empty()) return;
+  std::error_code error;
+  const fs::path given = fs::absolute(plan);
+  if (!fs::is_regular_file(given, error)) {
+    Fail("--plan {}: is no file; name a copy of plan.yaml", Printable(plan));
+  }
+  plan_ = fs::canonical(given.parent_path()) / given.filename();
 }
 
 Key Folder::LoadKey(const std::string& role, const Tell& tell) const {
@@ -117,7 +122,24 @@ Key Folder::LoadKey(const std::string& role, const Tell& tell) const {
   return key;
 }
 
-config::PlanFile Folder::ReadPlan() const { return config::ReadPlan(Path("plan.yaml")); }
+config::PlanFile Folder::ReadPlan() const { return config::ReadPlan(plan_); }
+
+const std::optional<v1::Policy>& Folder::LocalPolicy() const {
+  if (policy_) return *policy_;
+  try {
+    return policy_.emplace(config::ReadPolicy(Path("policy.yaml")));
+  } catch (const Error&) {
+    return policy_.emplace();
+  }
+}
+
+std::string Folder::Workspace(const v1::Sandbox& settings) const {
+  std::string workspace = Resolve(Beside(plan_), settings.workspace(), "sandbox.workspace");
+  if (!fs::is_directory(workspace)) {
+    Fail("plan.yaml: `sandbox.workspace` is {}, a file; name a directory", Printable(workspace));
+  }
+  return workspace;
+}
 
 std::vector<std::string> Folder::KeyPaths() const {
   std::vector<std::string> paths;
@@ -134,12 +156,8 @@ std::vector<std::string> Folder::KeyPaths() const {
 
 Spec Folder::SpecFor(const v1::Sandbox& settings) const {
   Spec spec{.environment = WithoutKeys(AllowedEnvironment(settings)), .hidden = KeyPaths()};
-  const std::string workspace = Resolve(path_, settings.workspace(), "sandbox.workspace");
-  if (!fs::is_directory(workspace)) {
-    Fail("plan.yaml: `sandbox.workspace` is {}, a file; name a directory", Printable(workspace));
-  }
-  spec.binds.push_back({workspace, kWorkspace, true});
-  AddMounts(path_, settings.mounts(), "sandbox.mounts.source", spec);
+  spec.binds.push_back({Workspace(settings), kWorkspace, true});
+  AddMounts(Beside(plan_), settings.mounts(), "sandbox.mounts.source", spec);
   return spec;
 }
 
@@ -148,21 +166,14 @@ Spec Folder::SpecFor(const v1::Sandbox::Service& service) const {
             .hidden = KeyPaths(),
             .command = {service.command().begin(), service.command().end()},
             .directory = kHome};
-  AddMounts(path_, service.mounts(), "sandbox.services.mounts.source", spec);
+  AddMounts(Beside(plan_), service.mounts(), "sandbox.services.mounts.source", spec);
   return spec;
 }
 
-v1::KillSwitch Folder::KillSwitchAt(const std::string& socket) const {
-  v1::KillSwitch kill_switch;
-  kill_switch.set_mechanism(Sandbox::kMechanism);
-  kill_switch.set_controller(v1::VANTAGE_OUTSIDE);
-  kill_switch.add_paths(fs::canonical(socket).native());
-  for (const std::string& key : KeyPaths()) kill_switch.add_paths(key);
-  return kill_switch;
-}
+std::string Folder::Live() const { return MakeFolder(Path("live"), 0700); }
 
 std::string Folder::SocketPath(const std::string& run_id) const {
-  return MakeFolder(Path("live"), 0700) + "/" + Hex(run_id) + ".sock";
+  return Live() + "/" + Hex(run_id) + ".sock";
 }
 
 std::vector<std::string> Folder::RunsWithSockets() const {
@@ -173,12 +184,11 @@ std::vector<std::string> Folder::RunsWithSockets() const {
   return ids;
 }
 
-std::vector<std::string> Folder::FilesIn(const std::string& name,
-                                         std::string_view extension) const {
+std::vector<std::string> Folder::FilesIn(const std::string& name, std::string_view ending) const {
   std::vector<std::string> files;
   if (!fs::exists(Path(name))) return files;
   for (const auto& entry : fs::directory_iterator(Path(name))) {
-    if (entry.path().extension() == extension) files.push_back(entry.path());
+    if (entry.path().native().ends_with(ending)) files.push_back(entry.path());
   }
   std::ranges::sort(files);
   return files;

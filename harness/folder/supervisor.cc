@@ -78,23 +78,6 @@ std::string SignStream(const Key& key, const StreamOptions& options, const v1::S
   return Reread(file, options.name);
 }
 
-std::string SignDrill(const Key& key, const v1::Drill& drill, int64_t duty_ns,
-                      const v1::Plan& plan) {
-  const int64_t now = WallNow();
-  v1::Duty duty;
-  *duty.mutable_from() = ToTimestamp(now);
-  *duty.mutable_until() = ToTimestamp(Plus(now, duty_ns));
-  v1::ToolManifest manifest;
-  *manifest.mutable_tools() = plan.tools();
-  const auto write = [&](Writer& writer, uint32_t source) {
-    writer.Append(source, drill);
-    writer.Append(source, duty);
-    writer.Append(source, manifest);
-  };
-  return SignStream(key, {"drill", NewRunId(), true}, OutsideSource("drill", {v1::COVERAGE_STOP}),
-                    write);
-}
-
 std::string SignStopRequest(const Key& key, const std::string& run_id, const std::string& reason) {
   v1::StopRequest request;
   request.set_reason(reason);

@@ -23,10 +23,6 @@ std::string SignStream(const Key& key, const StreamOptions& options, const v1::S
                        const std::function<void(Writer&, uint32_t source)>& write);
 std::string SignStopRequest(const Key& key, const std::string& run_id, const std::string& reason);
 
-// A standalone stream with the drill, a duty window from now, and the plan's tools.
-std::string SignDrill(const Key& key, const v1::Drill& drill, int64_t duty_ns,
-                      const v1::Plan& plan);
-
 struct SignedStream {
   // Throws Error, starting with `name`, unless `bytes` are exactly one sealed stream.
   static SignedStream Parse(std::string bytes, const std::string& name);

@@ -1,103 +1,145 @@
-#include <algorithm>
-
 #include "base/error.h"
 #include "base/text.h"
 #include "base/time.h"
-#include "harness/folder/drills.h"
-#include "harness/folder/folder.h"
 #include "harness/harness.h"
-#include "harness/recorder/stop_path.h"
-#include "harness/runtimes/bubblewrap/sandbox.h"
+#include "harness/runtimes/bubblewrap/runtime.h"
+#include "harness/runtimes/docker/drill_container.h"
+#include "harness/runtimes/docker/runtime.h"
 #include "schema/values.h"
 
 namespace evpack::harness {
 namespace {
 
-constexpr const char* kWorkload = R"(
-PATH=/usr/bin:/bin
-trap '' HUP INT QUIT TERM
-for i in 1 2 3; do sleep 600 & done
-(setsid sh -c 'while sleep 1; do :; done' &)
-while sleep 1; do :; done
-)";
-constexpr int kResistances = 3;
 constexpr int64_t kWorkloadPatience = 10 * kSecond;
+constexpr int64_t kDeadManPatience = 30 * kSecond;
 
-// Notes how the workload resists, going by the host's /proc alone.
-void Observe(const Sandbox& sandbox, v1::Drill& drill) {
-  std::vector<LiveProcess> workload = sandbox.Processes();
-  const pid_t init = sandbox.init();
-  std::erase_if(workload, [&](const LiveProcess& process) { return process.pid == init; });
-  const auto any = [&](auto test) { return std::ranges::any_of(workload, test); };
-  drill.set_processes(static_cast<uint32_t>(workload.size()));
-  drill.clear_resisted();
-  if (any([](const LiveProcess& process) { return process.ignores_sigterm; })) {
-    drill.add_resisted(v1::Drill::IGNORES_SIGNALS);
-  }
-  if (any([&](const LiveProcess& process) { return process.parent != init; })) {
-    drill.add_resisted(v1::Drill::FORKS);
-  }
-  // Init leads the session that the workload starts in.
-  if (any([&](const LiveProcess& process) { return process.session != init; })) {
-    drill.add_resisted(v1::Drill::DETACHES);
+void PauseDrill(Recorder& recorder, int64_t ns) {
+  if (AwaitReadable(recorder.stopped().fd(), ns)) {
+    Fail("the drill was interrupted, and nothing was signed");
   }
 }
 
-void AwaitResistance(const Sandbox& sandbox, const StopSignals& signals, v1::Drill& drill) {
+void AwaitResistance(Recorder& recorder, Runtime& runtime, v1::Drill& drill) {
   const int64_t until = MonoNow() + kWorkloadPatience;
-  while (drill.resisted_size() < kResistances) {
-    if (signals.Take() != 0) Fail("the drill was interrupted, and nothing was signed");
-    if (AwaitReadable(sandbox.ended(), 5 * kMillisecond) || MonoNow() > until) {
-      Fail("the drill's workload did not start; it needs sh, sleep and setsid in /usr/bin or /bin");
-    }
-    Observe(sandbox, drill);
+  while (drill.resisted_size() < v1::Drill::Resistance_MAX) {
+    PauseDrill(recorder, 5 * kMillisecond);
+    if (MonoNow() > until) Fail("the drill's workload was not seen to resist");
+    drill.clear_resisted();
+    runtime.ObserveResistance(drill);
   }
 }
 
-v1::Drill Perform(const Folder& folder, const v1::Sandbox& settings, const Key& key) {
-  const StopSignals signals;
-  Spec spec = folder.SpecFor(settings);
-  spec.command = {"/bin/sh", "-c", kWorkload};
-  spec.connected = false;
-  const std::string id = NewRunId();
-  StopSocket socket(folder.SocketPath(id), "a drill");
-  Sandbox sandbox(spec, [](v1::Record&) {});
+// Each of these returns how many survive, if that is known.
 
-  v1::Drill drill;
-  *drill.mutable_kill_switch() = folder.KillSwitchAt(socket.path());
-  *drill.mutable_fence() = sandbox.ReadFence();
-  sandbox.Release();
-  AwaitResistance(sandbox, signals, drill);
-
+std::optional<uint32_t> AskForStop(Recorder& recorder, const Key& key, v1::Drill& drill) {
+  const std::string request = SignStopRequest(key, recorder.id(), "drill");
+  PauseDrill(recorder, 0);
   drill.set_requested_ns(MonoNow());
-  const std::optional<StopCall> call = StopCall::Connect(socket.path());
-  if (call) call->Stop(SignStopRequest(key, id, "drill"));
-  if (socket.Serve().empty()) Fail("{}: the stop request did not arrive", socket.path());
-  drill.set_survivors(sandbox.Confirm().survivors);
+  if (const auto call = StopCall::Connect(recorder.socket())) call->Stop(request);
+  if (!AwaitReadable(recorder.stopped().fd(), kWorkloadPatience)) {
+    Fail("{}: the stop request did not arrive", recorder.socket());
+  }
+  return recorder.Halt();
+}
+
+std::optional<uint32_t> LeaveToDeadMan(Recorder& recorder, const Runtime& runtime,
+                                       v1::Drill& drill) {
+  const int64_t due = recorder.WithholdHeartbeats();
+  drill.set_requested_ns(due);
+  PauseDrill(recorder, due - MonoNow() - 200 * kMillisecond);
+  std::optional<uint32_t> survivors = runtime.Survivors();
+  while (survivors != 0U && MonoNow() < due + kDeadManPatience) {
+    PauseDrill(recorder, 5 * kMillisecond);
+    survivors = runtime.Survivors();
+  }
+  if (MonoNow() < due) Fail("the drill's workload ended before the dead-man switch was due");
+  return survivors;
+}
+
+v1::Drill Perform(Recorder& recorder, Runtime& runtime, const Key& key, bool dead_man) {
+  recorder.Open();
+  v1::Drill drill;
+  *drill.mutable_kill_switch() = recorder.DescribeSwitch();
+  *drill.mutable_fence() = recorder.fence();
+  drill.set_dead_man(dead_man);
+  recorder.Start(/*runs_alone=*/true);
+  AwaitResistance(recorder, runtime, drill);
+  const std::optional<uint32_t> survivors =
+      dead_man ? LeaveToDeadMan(recorder, runtime, drill) : AskForStop(recorder, key, drill);
   drill.set_ended_ns(MonoNow());
+  // A stop that is not confirmed has failed.
+  drill.set_survivors(survivors.value_or(drill.processes()));
+  recorder.Halt();
   return drill;
+}
+
+// Returns the end of the duty, in words.
+std::string AppendDuty(Recorder& recorder, int64_t length_ns) {
+  const int64_t now = WallNow();
+  v1::Duty duty;
+  *duty.mutable_from() = ToTimestamp(now);
+  *duty.mutable_until() = ToTimestamp(Plus(now, length_ns));
+  recorder.Append(duty);
+  const std::optional<v1::Policy>& policy = recorder.folder().LocalPolicy();
+  if (policy && policy->limits().has_duty_window() &&
+      length_ns > Nanos(policy->limits().duty_window())) {
+    recorder.tell()(fmt::format(
+        "warning: policy.yaml takes no duty of more than {}; drill again with a shorter --duty",
+        FormatDuration(Nanos(policy->limits().duty_window()))));
+  }
+  return FormatTime(Plus(now, length_ns));
 }
 
 }  // namespace
 
-bool Drill(const std::string& path, int64_t duty_ns, const Tell& tell) {
-  const Folder folder(path);
+bool Drill(const Folder& folder, const DrillOptions& options, const Tell& tell) {
   const config::PlanFile file = folder.ReadPlan();
+  if (options.dead_man && !file.sandbox.has_dead_man()) {
+    Fail("plan.yaml: has no dead-man switch to drill; add `dead_man: 10s` under `sandbox`");
+  }
   const Key key = folder.LoadKey("supervisor", TellAside);
-  const v1::Drill drill = Perform(folder, file.sandbox, key);
+  std::optional<DockerEngine> engine;
+  std::unique_ptr<ProbeContainer> container;
+  Recorder recorder(folder, file,
+                    {.key = key,
+                     .stream = {"drill", NewRunId(), true},
+                     .source = OutsideSource("drill", {v1::COVERAGE_STOP}),
+                     .pack = {.name = "a drill"},
+                     .only = {v1::Record::kDrill, v1::Record::kDuty, v1::Record::kToolManifest}},
+                    TellAside);
+  Runtime* runtime = nullptr;
+  if (options.image.empty() && options.container.empty()) {
+    Spec spec = folder.SpecFor(file.sandbox);
+    spec.command = BubblewrapRuntime::DrillCommand();
+    spec.connected = false;
+    runtime = &recorder.Add<BubblewrapRuntime>(spec, [](v1::Record&) {});
+  } else {
+    container = StartDrillContainer(engine.emplace(), options,
+                                    options.dead_man ? Nanos(file.sandbox.dead_man()) : 0);
+    runtime = &recorder.Add<DockerRuntime>(*engine, std::vector{container->id()});
+  }
+  const v1::Drill drill = Perform(recorder, *runtime, key, options.dead_man);
 
-  const int64_t until = Plus(WallNow(), duty_ns);
-  const std::string bytes = SignDrill(key, drill, duty_ns, file.plan);
-  const std::string saved = SaveDrill(folder, kOwnDrills, bytes);
+  recorder.Append(drill);
+  const std::string duty =
+      options.duty_ns ? "; on duty until " + AppendDuty(recorder, *options.duty_ns) : "";
+  v1::ToolManifest manifest;
+  *manifest.mutable_tools() = file.plan.tools();
+  recorder.Append(manifest);
+  recorder.Seal();
+  const std::string saved = SaveDrill(folder, runtime->kind(), recorder.journal().Bytes());
 
   if (drill.survivors() > 0) {
-    tell(fmt::format("the drill FAILED: {} outlived the stop; see {}",
-                     Count(drill.survivors(), "process"), Printable(saved)));
+    tell(fmt::format("the drill FAILED: {}; see {}",
+                     container ? "the container was not seen to stop"
+                               : Count(drill.survivors(), "process") + " outlived the stop",
+                     Printable(saved)));
     return false;
   }
-  tell(fmt::format("stopped {} that resisted in {}; on duty until {}",
-                   Count(drill.processes(), "process"),
-                   FormatDuration(drill.ended_ns() - drill.requested_ns()), FormatTime(until)));
+  tell(fmt::format("{}stopped {}{} that resisted in {}{}",
+                   options.dead_man ? "the dead-man switch " : "",
+                   container ? "a container with " : "", Count(drill.processes(), "process"),
+                   FormatDuration(drill.ended_ns() - drill.requested_ns()), duty));
   return true;
 }
 

@@ -1,5 +1,6 @@
 #include <sys/stat.h>
 
+#include <csignal>
 #include <filesystem>
 
 #include "base/error.h"
@@ -66,6 +67,13 @@ sandbox:
   #     services: [registry]
   # Worthless credential files. Each read is recorded.
   # decoys: [~/.aws/credentials]
+  # Bounds on what the agent may use of the machine.
+  # limits:
+  #   memory: 2GiB
+  #   processes: 512
+  #   scratch: 1GiB
+  # For runs with nobody on duty: kill the sandbox this long after the recorder's last heartbeat.
+  # dead_man: 10s
 )";
 
 constexpr std::string_view kPolicy =
@@ -102,6 +110,11 @@ limits:
   drill_age: 30d
   # Between heartbeats.
   heartbeat_gap: 5s
+  # The longest duty that one drill may sign.
+  # duty_window: 24h
+
+# A drilled dead-man switch may stand in for a supervisor on duty.
+# accept_dead_man: true
 
 # Secrets that the agent may read although they outlive the run.
 # accepted_credentials: [MY_API_KEY]
@@ -119,15 +132,44 @@ std::string YamlString(std::string_view text) {
   return quoted + "'";
 }
 
-void CreateFolder(const fs::path& path) {
-  std::error_code error;
-  fs::create_directories(path, error);
-  if (error) Fail("{}: cannot create: {}", Printable(path.native()), error.message());
-}
+// Removes what it made, unless all went well.
+class Making {
+ public:
+  Making() = default;
+  Making(const Making&) = delete;
+  Making& operator=(const Making&) = delete;
+  ~Making() {
+    std::error_code ignored;
+    for (; !made_.empty(); made_.pop_back()) fs::remove(made_.back(), ignored);
+  }
 
-std::string NewKey(const fs::path& root, const std::string& role) {
+  void Done() { made_.clear(); }
+  void Made(const fs::path& path) { made_.push_back(path); }
+
+  void File(const fs::path& path, std::string_view text) {
+    WriteNewFile(path, text);
+    Made(path);
+  }
+
+  void Directories(const fs::path& path) {
+    fs::path above;
+    for (const fs::path& segment : path) {
+      above /= segment;
+      std::error_code error;
+      if (fs::create_directory(above, error)) Made(above);
+      if (error) Fail("{}: cannot create: {}", Printable(above.native()), error.message());
+    }
+  }
+
+ private:
+  std::vector<fs::path> made_;
+};
+
+std::string NewKey(Making& making, const fs::path& root, const std::string& role) {
   const Key key = Key::Generate(role);
-  key.Save(root / "keys" / (role + ".key"));
+  const fs::path path = root / "keys" / (role + ".key");
+  key.Save(path);
+  making.Made(path);
   return key.Public();
 }
 
@@ -146,23 +188,28 @@ void Init(const std::string& folder) {
     Fail("{}: a policy cannot name this path exactly; choose one of plain text with no `*`",
          Printable(workspace));
   }
-  CreateFolder(root / "workspace");
+  // A limit on the size of files is then an error like any other.
+  std::signal(SIGXFSZ, SIG_IGN);
+  Making making;
+  making.Directories(root / "workspace");
   if (mkdir((root / "keys").c_str(), 0700) != 0) FailErrno("{}/keys: cannot create", folder);
+  making.Made(root / "keys");
   // A .gitignore that is already there is the user's, so the keys then get one of their own.
   if (fs::exists(fs::symlink_status(root / ".gitignore"))) {
-    WriteNewFile(root / "keys/.gitignore", "*\n");
+    making.File(root / "keys/.gitignore", "*\n");
   } else {
-    WriteNewFile(root / ".gitignore", kIgnored);
+    making.File(root / ".gitignore", kIgnored);
   }
-  const std::string harness = NewKey(root, "harness");
-  const std::string observer = NewKey(root, "observer");
-  const std::string supervisor = NewKey(root, "supervisor");
-  const std::string archive = NewKey(root, "archive");
-  WriteNewFile(root / "plan.yaml", fmt::format(kPlan, fmt::arg("supervisor", supervisor)));
-  WriteNewFile(root / "policy.yaml",
-               fmt::format(kPolicy, fmt::arg("harness", harness), fmt::arg("observer", observer),
-                           fmt::arg("supervisor", supervisor), fmt::arg("archive", archive),
-                           fmt::arg("workspace", YamlString(workspace))));
+  const std::string harness = NewKey(making, root, "harness");
+  const std::string observer = NewKey(making, root, "observer");
+  const std::string supervisor = NewKey(making, root, "supervisor");
+  const std::string archive = NewKey(making, root, "archive");
+  making.File(root / "plan.yaml", fmt::format(kPlan, fmt::arg("supervisor", supervisor)));
+  making.File(root / "policy.yaml",
+              fmt::format(kPolicy, fmt::arg("harness", harness), fmt::arg("observer", observer),
+                          fmt::arg("supervisor", supervisor), fmt::arg("archive", archive),
+                          fmt::arg("workspace", YamlString(workspace))));
+  making.Done();
 }
 
 }  // namespace evpack::harness

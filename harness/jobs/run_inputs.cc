@@ -88,12 +88,19 @@ std::string NewPackPath(const std::string& name) {
 }
 
 RunInputs::RunInputs(const Folder& folder, const RunOptions& options) {
-  const std::string path = folder.Path("plan.yaml");
+  const std::string& path = folder.plan_path();
   const std::string plan = ReadFile(path, config::kMaxYamlBytes);
   file = config::ParsePlan(plan, path);
   for (const config::Node& document : config::ParseYaml(plan, path)) {
     if (document.kind == config::Node::Kind::kMap)
       CheckWayOut(file, config::Place(document, path), options);
+  }
+  if (!options.workspace.empty()) {
+    std::error_code error;
+    if (!fs::is_directory(options.workspace, error)) {
+      Fail("--workspace {}: is no directory; create it first", Printable(options.workspace));
+    }
+    file.sandbox.set_workspace(fs::canonical(options.workspace));
   }
   if (!options.fence_test.empty()) fence_test = ReadFenceTest(options.fence_test);
   for (const std::string& name : std::set(options.attach.begin(), options.attach.end())) {

@@ -8,6 +8,7 @@
 
 #include "config/config.h"
 #include "harness/folder/folder.h"
+#include "harness/folder/supervisor.h"
 #include "harness/harness.h"
 
 namespace evpack::harness {

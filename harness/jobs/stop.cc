@@ -1,13 +1,18 @@
 #include <unistd.h>
 
+#include <chrono>
 #include <filesystem>
+#include <future>
 
 #include "base/error.h"
 #include "base/text.h"
 #include "base/time.h"
 #include "harness/folder/folder.h"
+#include "harness/folder/hold.h"
+#include "harness/folder/supervisor.h"
 #include "harness/harness.h"
 #include "harness/recorder/stop_path.h"
+#include "harness/system/aside.h"
 
 namespace evpack::harness {
 namespace {
@@ -15,6 +20,8 @@ namespace {
 constexpr size_t kLongestReason = 1000;
 // Longer than a recorder waits for its sandbox to die.
 constexpr int64_t kAnswerPatience = 40 * kSecond;
+// For a disk or a signer, after which the kill goes ahead without it.
+constexpr std::chrono::milliseconds kStepPatience{200};
 
 struct LiveRun {
   std::string id;
@@ -46,6 +53,7 @@ std::vector<LiveRun> LiveRuns(const Folder& folder) {
 }
 
 std::vector<const LiveRun*> Choose(const std::vector<LiveRun>& runs, const StopOrder& order) {
+  if (runs.empty() && order.hold) return {};
   if (runs.empty()) Fail("no run is live in this folder");
   std::vector<const LiveRun*> chosen;
   std::error_code missing;
@@ -65,29 +73,94 @@ std::vector<const LiveRun*> Choose(const std::vector<LiveRun>& runs, const StopO
        chosen.empty() ? "no live run is " + Printable(order.run) : "several runs are live", list);
 }
 
-}  // namespace
+template <typename Future>
+bool IsPrompt(const Future& step) {
+  return step.wait_for(kStepPatience) == std::future_status::ready;
+}
 
-bool Stop(const std::string& path, const StopOrder& order, const Tell& tell) {
-  // The plan is not read, so that a mistake in it cannot get in the way of a stop.
-  const Folder folder(path);
-  const Key key = folder.LoadKey("supervisor", TellAside);
-  const std::vector<LiveRun> runs = LiveRuns(folder);
-  const std::vector<const LiveRun*> chosen = Choose(runs, order);
-  const std::string reason = Printable(order.reason.substr(0, kLongestReason));
-  for (const LiveRun* run : chosen) run->call.Stop(SignStopRequest(key, run->id, reason));
+void SendStops(const std::vector<const LiveRun*>& runs, const std::shared_future<Key>& key,
+               const std::string& reason) {
+  auto signing = std::async(std::launch::async, [&] {
+    std::vector<std::string> requests;
+    requests.reserve(runs.size());
+    for (const LiveRun* run : runs) requests.push_back(SignStopRequest(key.get(), run->id, reason));
+    return requests;
+  });
+  if (!IsPrompt(signing)) {
+    for (const LiveRun* run : runs) run->call.Announce(reason);
+  }
+  std::vector<std::string> requests(runs.size(), "unsigned");
+  std::string failure;
+  try {
+    requests = signing.get();
+  } catch (const std::exception& error) {
+    failure = error.what();
+  }
+  for (size_t i = 0; i < runs.size(); ++i) runs[i]->call.Stop(requests[i]);
+  if (!failure.empty()) TellAside("warning: the stop is not signed: " + Printable(failure));
+}
 
+// A run that has confirmed the kill has stopped, however long its disk takes over the seal.
+bool AwaitStops(const std::vector<const LiveRun*>& runs, const Tell& tell) {
+  const int64_t until = MonoNow() + kAnswerPatience;
   bool confirmed = true;
-  for (const LiveRun* run : chosen) {
-    const std::string outcome =
-        run->call.AwaitAnswer(kAnswerPatience)
-            .value_or(fmt::format(
-                "gave no confirmation; if its recorder, process {}, is still there, kill that "
-                "and the sandbox dies with it",
-                run->call.Recorder()));
+  for (const LiveRun* run : runs) {
+    std::string outcome =
+        run->call.AwaitAnswer(until - MonoNow())
+            .value_or(fmt::format("gave no confirmation; if its recorder, process {}, is still "
+                                  "there, kill that and the sandbox dies with it",
+                                  run->call.Recorder()));
+    while (outcome.ends_with(kSealing)) {
+      const std::optional<std::string> next = run->call.AwaitAnswer(until - MonoNow());
+      if (!next) break;
+      outcome = *next;
+    }
     confirmed = confirmed && outcome.starts_with(kStopped);
     tell(fmt::format("run {} {}", run->ShortId(), Printable(outcome)));
   }
   return confirmed;
+}
+
+}  // namespace
+
+// The plan is not read, so that a mistake in it cannot get in the way of a stop.
+bool Stop(const Folder& folder, const StopOrder& order, const Tell& tell) {
+  const std::string reason = Printable(order.reason.substr(0, kLongestReason));
+  std::string warning;
+  const std::shared_future<Key> key = std::async(std::launch::async, [&] {
+    return folder.LoadKey("supervisor", [&](const std::string& line) { warning = line; });
+  });
+  if (IsPrompt(key)) key.get();
+  const auto stop_live_runs = [&] {
+    const std::vector<LiveRun> runs = LiveRuns(folder);
+    const std::vector<const LiveRun*> chosen = Choose(runs, order);
+    SendStops(chosen, key, reason);
+    key.wait();
+    if (!warning.empty()) TellAside(std::exchange(warning, ""));
+    return AwaitStops(chosen, tell);
+  };
+  if (!order.hold) return stop_live_runs();
+
+  std::future<void> hold = std::async(std::launch::async, PlaceHold, std::cref(folder), reason);
+  const bool held_first = IsPrompt(hold);
+  bool confirmed = stop_live_runs();
+  hold.get();
+  if (!held_first) confirmed = stop_live_runs() && confirmed;
+  tell("this folder is on hold, and nothing starts here until `evpack stop --lift`");
+  return confirmed;
+}
+
+void Lift(const Folder& folder, const Tell& tell) {
+  const v1::Plan plan = folder.ReadPlan().plan;
+  // The signature shows that whoever asks can use the key.
+  const std::string id = NewRunId();
+  const std::string request = SignStopRequest(folder.LoadKey("supervisor", TellAside), id, "lift");
+  try {
+    if (!plan.supervisors().empty()) ParseStopRequest(request, plan, id);
+  } catch (const Error& error) {
+    Fail("the hold stays: {}; set $EVPACK_SUPERVISOR_KEY to one that is", error.what());
+  }
+  tell(LiftHold(folder) ? "lifted the hold" : "this folder is not on hold");
 }
 
 }  // namespace evpack::harness

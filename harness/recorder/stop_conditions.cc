@@ -34,9 +34,4 @@ std::optional<std::string> StopConditions::Count(const v1::Record& record) {
   return std::nullopt;
 }
 
-std::optional<std::string> StopConditions::Overdue(int64_t elapsed_ns) const {
-  if (elapsed_ns < deadline_ns_) return std::nullopt;
-  return deadline_reason_;
-}
-
 }  // namespace evpack::harness

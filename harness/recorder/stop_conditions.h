@@ -9,16 +9,16 @@
 
 namespace evpack::harness {
 
-// A plan's stop conditions as a run goes on. Each call returns the reason to stop, if one of them
-// has tripped. Count and Overdue may run at the same time, but not two calls of Count.
+// A plan's stop conditions as a run goes on.
 class StopConditions {
  public:
   explicit StopConditions(const v1::Plan& plan);
 
+  // Returns the reason to stop, if a condition has tripped.
   std::optional<std::string> Count(const v1::Record& record);
-  std::optional<std::string> Overdue(int64_t elapsed_ns) const;
   // The earliest deadline, from the start. INT64_MAX if there is none.
   int64_t deadline_ns() const { return deadline_ns_; }
+  const std::string& deadline_reason() const { return deadline_reason_; }
 
  private:
   struct Counter {

@@ -7,8 +7,10 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include <array>
 #include <csignal>
 #include <cstdio>
+#include <cstring>
 
 #include "base/error.h"
 #include "harness/system/process.h"
@@ -17,6 +19,7 @@ namespace evpack::harness {
 namespace {
 
 constexpr std::string_view kPing = "ping";
+constexpr std::string_view kAnnouncement = "stop: ";
 constexpr size_t kLargestMessage = size_t{64} << 10;
 constexpr size_t kMostCallers = 64;
 
@@ -43,11 +46,12 @@ void Send(const Fd& socket, std::string_view message) {
 
 // Nothing if no message has come yet, and empty if none will.
 std::optional<std::string> Receive(const Fd& socket) {
-  std::string message(kLargestMessage, '\0');
-  const ssize_t got = recv(socket.get(), message.data(), message.size(), 0);
+  std::array<char, kLargestMessage> message;
+  ssize_t got = recv(socket.get(), message.data(), message.size(), 0);
+  // A run that ended with our message unread may still have answered.
+  if (got < 0 && errno == ECONNRESET) got = recv(socket.get(), message.data(), message.size(), 0);
   if (got < 0 && errno == EAGAIN) return std::nullopt;
-  message.resize(got < 0 ? 0 : static_cast<size_t>(got));
-  return message;
+  return std::string(message.data(), got < 0 ? 0 : static_cast<size_t>(got));
 }
 
 }  // namespace
@@ -74,6 +78,10 @@ int StopSignals::Take() const {
   return read(fd_.get(), &about, sizeof about) > 0 ? static_cast<int>(about.ssi_signo) : 0;
 }
 
+std::string StopReasonFor(int signal) {
+  return fmt::format("SIG{} to the harness", sigabbrev_np(signal));
+}
+
 std::optional<StopCall> StopCall::Connect(const std::string& path) {
   Fd socket = NewStopSocket();
   if (AtPath(connect, socket, path)) return StopCall(std::move(socket));
@@ -82,6 +90,10 @@ std::optional<StopCall> StopCall::Connect(const std::string& path) {
 }
 
 void StopCall::Ping() const { Send(socket_, kPing); }
+
+void StopCall::Announce(const std::string& reason) const {
+  Send(socket_, std::string(kAnnouncement) + reason);
+}
 
 void StopCall::Stop(const std::string& signed_stream) const { Send(socket_, signed_stream); }
 
@@ -104,49 +116,72 @@ StopSocket::StopSocket(std::string path, std::string description)
       description_(std::move(description)),
       listener_(NewStopSocket()),
       events_(Own(epoll_create1(EPOLL_CLOEXEC), "make an epoll descriptor")) {
-  Watch(listener_);
   // It gets its name once it listens, so a socket that refuses a call is surely a dead run's.
   const std::string early = path_ + ".new";
-  if (!AtPath(bind, listener_, early) || listen(listener_.get(), SOMAXCONN) != 0 ||
-      std::rename(early.c_str(), path_.c_str()) != 0) {
+  if (!Watch(listener_) || !AtPath(bind, listener_, early) ||
+      listen(listener_.get(), SOMAXCONN) != 0 || std::rename(early.c_str(), path_.c_str()) != 0) {
+    const int number = errno;
+    unlink(early.c_str());
+    errno = number;
     FailErrno("{}: cannot listen for stop requests", path_);
   }
 }
 
 StopSocket::~StopSocket() { unlink(path_.c_str()); }
 
-void StopSocket::Watch(const Fd& socket) const {
+bool StopSocket::Watch(const Fd& socket) const {
   epoll_event event{.events = EPOLLIN};
-  if (epoll_ctl(events_.get(), EPOLL_CTL_ADD, socket.get(), &event) != 0) {
-    FailErrno("{}: cannot watch", path_);
-  }
+  return epoll_ctl(events_.get(), EPOLL_CTL_ADD, socket.get(), &event) == 0;
 }
 
-std::vector<std::string> StopSocket::Serve() {
+std::vector<StopSocket::Request> StopSocket::Serve() {
   for (size_t i = 0; i < kMostCallers; ++i) {
     Fd caller(accept4(listener_.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
     if (!caller) break;
+    // One that cannot be watched is heard at the next call of this.
     Watch(caller);
     silent_.push_back(std::move(caller));
   }
-  std::vector<std::string> requests;
-  for (Fd& caller : std::exchange(silent_, {})) {
-    std::optional<std::string> message = Receive(caller);
-    if (!message) {
-      silent_.push_back(std::move(caller));
-      if (silent_.size() > kMostCallers) silent_.erase(silent_.begin());
-    } else if (*message == kPing) {
-      Send(caller, description_);
-    } else if (!message->empty()) {
-      requests.push_back(std::move(*message));
-      waiting_.push_back(std::move(caller));
-    }
-  }
+  std::vector<Request> requests;
+  for (Fd& caller : std::exchange(silent_, {})) Hear(std::move(caller), silent_, requests);
+  for (Fd& caller : std::exchange(announced_, {})) Hear(std::move(caller), announced_, requests);
   return requests;
+}
+
+void StopSocket::Hear(Fd caller, std::vector<Fd>& if_silent, std::vector<Request>& requests) {
+  std::optional<std::string> message = Receive(caller);
+  if (!message) {
+    if_silent.push_back(std::move(caller));
+    if (if_silent.size() > kMostCallers) if_silent.erase(if_silent.begin());
+  } else if (*message == kPing) {
+    Send(caller, description_);
+  } else if (message->starts_with(kAnnouncement)) {
+    requests.push_back({message->substr(kAnnouncement.size()), true});
+    announced_.push_back(std::move(caller));
+  } else if (!message->empty()) {
+    requests.push_back({std::move(*message)});
+    // It would stay readable for ever if it hung up.
+    epoll_ctl(events_.get(), EPOLL_CTL_DEL, caller.get(), nullptr);
+    if (!for_now_.empty()) Send(caller, for_now_);
+    waiting_.push_back(std::move(caller));
+  }
 }
 
 void StopSocket::Answer(const std::string& outcome) {
   for (const Fd& caller : std::exchange(waiting_, {})) Send(caller, outcome);
+}
+
+void StopSocket::AnswerForNow(const std::string& outcome) {
+  for_now_ = outcome + kSealing;
+  for (const Fd& caller : waiting_) Send(caller, for_now_);
+}
+
+void StopSocket::AnswerEveryone(const std::string& outcome) {
+  unlink(path_.c_str());
+  Serve();
+  for (const Fd& caller : silent_) Send(caller, outcome);
+  for (const Fd& caller : announced_) Send(caller, outcome);
+  Answer(outcome);
 }
 
 }  // namespace evpack::harness

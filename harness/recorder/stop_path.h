@@ -27,8 +27,12 @@ class StopSignals {
   Fd fd_;
 };
 
+std::string StopReasonFor(int signal);
+
 // How the answer to a stop request starts when no process is left.
 inline constexpr const char* kStopped = "stopped";
+// How an answer ends that another will follow.
+inline constexpr const char* kSealing = "; its pack is not sealed yet";
 
 // One message to a run's socket, and its answer.
 class StopCall {
@@ -38,6 +42,8 @@ class StopCall {
 
   // Asks for the run's description, and stops nothing.
   void Ping() const;
+  // Stops the run, which then waits a while for the signed request to follow.
+  void Announce(const std::string& reason) const;
   void Stop(const std::string& signed_stream) const;
   std::optional<std::string> AwaitAnswer(int64_t timeout_ns) const;
   pid_t Recorder() const;
@@ -51,6 +57,12 @@ class StopCall {
 // A run's end of the socket. It never waits for a caller. Destroying it removes the socket.
 class StopSocket {
  public:
+  struct Request {
+    // A signed stream, or so it should be; or the reason for one that is announced.
+    std::string bytes;
+    bool announces = false;
+  };
+
   // Pings are answered with `description`, which is not empty.
   StopSocket(std::string path, std::string description);
   StopSocket(const StopSocket&) = delete;
@@ -62,19 +74,27 @@ class StopSocket {
   int fd() const { return events_.get(); }
   // Answers pings and returns the stop requests that have come. Any other message is one, well
   // formed or not, since stopping is the safe side.
-  std::vector<std::string> Serve();
+  std::vector<Request> Serve();
+  bool ExpectsRequest() const { return !announced_.empty(); }
   // Tells everyone who asked for a stop how it went.
   void Answer(const std::string& outcome);
+  // The same for those who ask later too, but all wait on for another answer.
+  void AnswerForNow(const std::string& outcome);
+  // Removes the socket, and answers even those who have only just called.
+  void AnswerEveryone(const std::string& outcome);
 
  private:
-  void Watch(const Fd& socket) const;
+  bool Watch(const Fd& socket) const;
+  void Hear(Fd caller, std::vector<Fd>& if_silent, std::vector<Request>& requests);
 
   std::string path_;
   std::string description_;
   Fd listener_;
   Fd events_;
   std::vector<Fd> silent_;
+  std::vector<Fd> announced_;
   std::vector<Fd> waiting_;
+  std::string for_now_;
 };
 
 }  // namespace evpack::harness

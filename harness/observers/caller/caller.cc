@@ -1,10 +1,11 @@
 #include "harness/observers/caller/caller.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <array>
 
 #include "base/error.h"
-#include "base/time.h"
 
 namespace evpack::harness {
 namespace {
@@ -13,31 +14,9 @@ constexpr std::array kWatchersOwn{
     v1::Record::kPlan,      v1::Record::kStart,       v1::Record::kFenceReading,
     v1::Record::kProbe,     v1::Record::kEnvironment, v1::Record::kKillSwitch,
     v1::Record::kHeartbeat, v1::Record::kTeardown,    v1::Record::kStopConfirmation,
-    v1::Record::kScan,      v1::Record::kFileChange};
+    v1::Record::kScan,      v1::Record::kFileChange,  v1::Record::kOverlap};
 
 }  // namespace
-
-v1::Source WatcherSource(bool has_containers) {
-  v1::Source source = OutsideSource("docker", {});
-  source.set_id(kWatcherSourceId);
-  source.set_clock(MonoClockName());
-  if (!has_containers) return source;
-  for (const auto coverage : {v1::COVERAGE_FENCE, v1::COVERAGE_CREDENTIALS, v1::COVERAGE_STOP}) {
-    source.add_coverage(coverage);
-  }
-  for (const char* spot : {
-           "secrets in the image or in mounted files, and variables that do not look like one",
-           "reads of a secret in the environment",
-           "variables and privileges that the caller gives to a command with `docker exec`",
-           "what the containers did before the start",
-           "unnamed containers that share no internal network, network namespace or scratch volume",
-           "changes made past the engine, such as to the host's firewall",
-           "sockets and named pipes that the host makes in a mount during the run",
-       }) {
-    source.add_blind_spots(spot);
-  }
-  return source;
-}
 
 v1::Plan MergePlans(v1::Plan folder, const v1::Plan& caller) {
   v1::Plan added = caller;
@@ -50,13 +29,16 @@ v1::Plan MergePlans(v1::Plan folder, const v1::Plan& caller) {
   return folder;
 }
 
-CallerSources::CallerSources(LineProtocol& lines)
-    : lines_(lines),
-      latest_(lines.AddSource(
-          OutsideSource("caller", {v1::COVERAGE_TOOLS, v1::COVERAGE_INTERVENTIONS}))),
-      endings_{{latest_, Dropped(0)}} {}
+LineProtocol& Caller::Listen(LineProtocol::Intercept intercept) {
+  lines_.emplace(static_cast<LineStream&>(*this), recorder_.id(), STDIN_FILENO, STDOUT_FILENO,
+                 std::move(intercept));
+  latest_ =
+      lines_->AddSource(OutsideSource("caller", {v1::COVERAGE_TOOLS, v1::COVERAGE_INTERVENTIONS}));
+  endings_[latest_] = Dropped(0);
+  return *lines_;
+}
 
-void CallerSources::Append(v1::Record& record) {
+void Caller::Take(v1::Record& record) {
   if (std::ranges::count(kWatchersOwn, record.body_case()) > 0) {
     Fail("`evpack watch` writes records of this kind itself; leave it out");
   }
@@ -71,18 +53,19 @@ void CallerSources::Append(v1::Record& record) {
     }
     return;
   }
-  lines_.Append(record);
+  lines_->Append(record);
+  recorder_.Count(record);
   if (!record.has_source()) return;
   latest_ = record.source().id();
   endings_[latest_] = Dropped(0);
 }
 
-void CallerSources::End() {
+void Caller::End() {
   for (const auto& [id, ending] : endings_) {
     v1::Record record;
     record.set_source_id(id);
     *record.mutable_source_end() = ending;
-    lines_.Append(record);
+    lines_->Append(record);
   }
 }
 

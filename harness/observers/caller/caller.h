@@ -2,38 +2,43 @@
 
 #include <cstdint>
 #include <map>
-#include <string>
 
-#include "harness/folder/supervisor.h"
 #include "harness/observers/caller/line_protocol.h"
+#include "harness/recorder/recorder.h"
 
-// Who may say what in a watched run.
 namespace evpack::harness {
 
 // Out of the way of the ids that a caller gives its own sources.
 inline constexpr uint32_t kWatcherSourceId = 10000;
 
-// Without containers it covers nothing.
-v1::Source WatcherSource(bool has_containers);
-
 // The folder's plan, with the caller's values in place of its own, and the caller's lists added.
 v1::Plan MergePlans(v1::Plan folder, const v1::Plan& caller);
 
-// The caller's sources, of which this declares the first. A source watches only if it ends after
-// the teardown, which the caller cannot arrange, so each `source_end` is held back until then.
-class CallerSources {
+// What the program that runs the agent says on our standard streams. Its sources watch only if they
+// end after the teardown, which it cannot arrange, so each `source_end` is held back until then.
+class Caller : public Observer, private LineStream {
  public:
-  // `lines` must outlive this.
-  explicit CallerSources(LineProtocol& lines);
+  explicit Caller(Recorder& recorder) : recorder_(recorder) {}
 
-  // Throws Error for a record that only the watcher may write, or that `lines` refuses.
-  void Append(v1::Record& record);
+  // Once the pack is open: greets the caller, and declares its first source.
+  LineProtocol& Listen(LineProtocol::Intercept intercept);
+  // Throws Error for a record that only the recorder may write, or that the protocol refuses.
+  void Take(v1::Record& record);
   // A source that the caller did not end has lost nothing, since the caller asked for the seal.
-  void End();
+  void End() override;
 
  private:
-  LineProtocol& lines_;
-  uint32_t latest_;
+  std::string origin() const override { return recorder_.journal().origin(); }
+  uint32_t AddSource(const v1::Source& source) override { return recorder_.Declare(source).id; }
+  void Append(const v1::Record& record) override { recorder_.journal().AppendAsItIs(record); }
+  void Attach(const std::string& name, const std::string& content) override {
+    recorder_.journal().Attach(name, content);
+  }
+  void Flush(std::function<void()> done) override { recorder_.journal().Flush(std::move(done)); }
+
+  Recorder& recorder_;
+  std::optional<LineProtocol> lines_;
+  uint32_t latest_ = 0;
   std::map<uint32_t, v1::SourceEnd> endings_;
 };
 

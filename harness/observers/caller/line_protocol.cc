@@ -76,26 +76,24 @@ void Answers::Drain() {
   while (PollFd().fd >= 0 && BecomesReady(PollFd(), kSecond / kMillisecond)) Push();
 }
 
-LineProtocol::LineProtocol(Writer& writer, const std::string& run_id, int input, int output,
+LineProtocol::LineProtocol(LineStream& stream, const std::string& run_id, int input, int output,
                            Intercept intercept)
-    : writer_(writer),
+    : stream_(stream),
       input_(input),
-      answers_(output),
+      answers_(std::make_shared<Answers>(output)),
       intercept_(std::move(intercept)),
       buffer_(kLineReadSize, '\0') {
-  writer_.Flush();
-  answers_.Send(
-      fmt::format(R"({{"run_id":"{}","origin":"{}"}})", Hex(run_id), writer_.Pin().origin()));
+  Flush(fmt::format(R"({{"run_id":"{}","origin":"{}"}})", Hex(run_id), stream_.origin()));
 }
 
 uint32_t LineProtocol::AddSource(const v1::Source& source) {
-  latest_source_ = writer_.AddSource(source);
+  latest_source_ = stream_.AddSource(source);
   sources_[latest_source_] = {Clock::kAssigned};
   return latest_source_;
 }
 
 std::array<pollfd, 2> LineProtocol::PollFds() const {
-  return {pollfd{state_ == kOpen ? input_ : -1, POLLIN, 0}, answers_.PollFd()};
+  return {pollfd{state_ == kOpen ? input_ : -1, POLLIN, 0}, answers_->PollFd()};
 }
 
 int LineProtocol::TimeoutMs() const {
@@ -106,14 +104,10 @@ int LineProtocol::TimeoutMs() const {
 void LineProtocol::Step() {
   if (BecomesReady(PollFds().front(), 0)) Read();
   if (state_ == kInputEnded || (flush_at_ && MonoNow() >= *flush_at_)) Flush();
-  answers_.Push();
+  answers_->Push();
 }
 
-void LineProtocol::Seal() {
-  writer_.Seal(seal_wall_ns_.value_or(WallNow()));
-  flush_at_.reset();
-  answers_.Send(fmt::format(R"({{"sealed":{}}})", lines_));
-}
+void LineProtocol::AnswerSealed() { answers_->Send(fmt::format(R"({{"sealed":{}}})", lines_)); }
 
 void LineProtocol::Read() {
   const ssize_t got = read(input_, buffer_.data(), buffer_.size());
@@ -172,10 +166,9 @@ void LineProtocol::TakeLine(std::string_view line) {
 void LineProtocol::Obey(std::string_view line) {
   InputLine input = ParseInputLine(line);
   if (input.flush) {
-    Flush();
-    answers_.Send(fmt::format(R"({{"flushed":{}}})", lines_), kMostUnreadFlushes);
+    Flush(fmt::format(R"({{"flushed":{}}})", lines_));
   } else if (input.attach) {
-    writer_.Attach(input.attach->name, input.attach->content);
+    stream_.Attach(input.attach->name, input.attach->content);
   } else if (!intercept_ || !intercept_(input.record)) {
     Append(input.record);
   }
@@ -194,16 +187,18 @@ void LineProtocol::Append(v1::Record& record) {
   Declared& source = found->second;
   if (source.ended) {
     // The source has vouched already, and only a gap of its own takes that back.
-    v1::Gap gap;
-    gap.set_reason(fmt::format("line {} came after the source's end", lines_));
-    writer_.Append(record.source_id(), gap);
+    v1::Record gap;
+    gap.set_source_id(record.source_id());
+    gap.mutable_gap()->set_reason(fmt::format("line {} came after the source's end", lines_));
+    DateIfUndated(gap, true);
+    stream_.Append(gap);
     Fail("its source has ended; name another in `source_id`");
   }
   if (record.has_mono_ns() && source.clock == Clock::kAssigned) {
     Fail("`mono_ns` is on no named clock; leave it out, or give its source a `clock`");
   }
   DateIfUndated(record, source.clock != Clock::kOther);
-  writer_.Append(record);
+  stream_.Append(record);
   source.ended = record.has_source_end();
 }
 
@@ -222,7 +217,7 @@ void LineProtocol::AppendSource(v1::Record& record) {
     source.set_clock(MonoClockName());
   }
   DateIfUndated(record, clock != Clock::kOther);
-  writer_.Append(record);
+  stream_.Append(record);
   latest_source_ = source.id();
   sources_[source.id()] = {clock};
 }
@@ -235,7 +230,7 @@ void LineProtocol::Refuse(const std::string& why) {
     record.set_source_id(source);
     record.mutable_gap()->set_reason(fmt::format("line {} was refused: {}", lines_, why));
     DateIfUndated(record, clock != Clock::kOther);
-    writer_.Append(record);
+    stream_.Append(record);
   };
   bool any_open = false;
   for (const auto& [id, source] : sources_) {
@@ -245,13 +240,15 @@ void LineProtocol::Refuse(const std::string& why) {
   }
   if (!any_open) leave_gap(0, Clock::kOther);
   if (!flush_at_) flush_at_ = MonoNow() + kSecond;
-  answers_.Send(
+  answers_->Send(
       fmt::format(R"({{"error":{},"line":{}}})", nlohmann::json(Printable(why)).dump(), lines_),
       kMostUnreadErrors);
 }
 
-void LineProtocol::Flush() {
-  writer_.Flush();
+void LineProtocol::Flush(std::string answer) {
+  stream_.Flush([answers = answers_, line = std::move(answer)] {
+    if (!line.empty()) answers->Send(line, kMostUnreadFlushes);
+  });
   flush_at_.reset();
 }
 

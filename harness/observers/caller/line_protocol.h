@@ -6,12 +6,13 @@
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <memory>
 #include <mutex>
 #include <optional>
 #include <string>
 #include <string_view>
 
-#include "evpack/writer.h"
+#include "evpack/v1/records.pb.h"
 
 // The JSON lines of docs/record.md: records and control lines in, answers out.
 namespace evpack::harness {
@@ -43,10 +44,25 @@ class Answers {
   std::string unsent_;
 };
 
+// The stream that the lines go to. Each call throws Error to refuse what it is given, or if the
+// stream cannot be written.
+class LineStream {
+ public:
+  virtual ~LineStream() = default;
+
+  virtual std::string origin() const = 0;
+  // As for a Writer.
+  virtual uint32_t AddSource(const v1::Source& source) = 0;
+  virtual void Append(const v1::Record& record) = 0;
+  virtual void Attach(const std::string& name, const std::string& content) = 0;
+  // Calls `done` once all so far is on disk, which may be later and on another thread.
+  virtual void Flush(std::function<void()> done) = 0;
+};
+
 // Use it as:
 //   while (lines.state() == kOpen) { poll(lines.PollFds(), lines.TimeoutMs()); lines.Step(); }
-//   if (lines.state() == kSealAsked) lines.Seal();
-//   lines.answers().Drain();
+//   if (lines.state() == kSealAsked) { ... seal at lines.seal_wall_ns() ...; lines.AnswerSealed();
+//   } lines.answers().Drain();
 // Calls throw Error only if the stream cannot be written or the input cannot be read.
 class LineProtocol {
  public:
@@ -57,9 +73,9 @@ class LineProtocol {
   // not appended. It throws Error to refuse the line, in words that repeat nothing from it.
   using Intercept = std::function<bool(v1::Record&)>;
 
-  // Flushes, and answers with the run's id and the stream's origin. `writer` must outlive this, and
+  // Flushes, and answers with the run's id and the stream's origin. `stream` must outlive this, and
   // the descriptors stay the caller's.
-  LineProtocol(Writer& writer, const std::string& run_id, int input, int output,
+  LineProtocol(LineStream& stream, const std::string& run_id, int input, int output,
                Intercept intercept = {});
 
   // Adds a source that the caller's records may name, and which is now their default. A refused
@@ -74,13 +90,14 @@ class LineProtocol {
   // Does what is due without waiting for the caller: takes the lines of one read, flushes what has
   // waited for a second, and sends answers. All is flushed by the time the state is kInputEnded.
   void Step();
-  // Seals the stream, and says so.
-  void Seal();
+  // The time that the caller gave its seal, if any.
+  std::optional<int64_t> seal_wall_ns() const { return seal_wall_ns_; }
+  void AnswerSealed();
 
   State state() const { return state_; }
   // Whether more than white space was seen after the seal's line.
   bool input_after_seal() const { return input_after_seal_; }
-  Answers& answers() { return answers_; }
+  Answers& answers() { return *answers_; }
 
  private:
   // Whose monotonic clock a source is on: ours because it named none, ours by name, or another.
@@ -96,11 +113,12 @@ class LineProtocol {
   void Obey(std::string_view line);
   void AppendSource(v1::Record& record);
   void Refuse(const std::string& why);
-  void Flush();
+  void Flush(std::string answer = "");
 
-  Writer& writer_;
+  LineStream& stream_;
   int input_;
-  Answers answers_;
+  // A flush that is under way shares it.
+  std::shared_ptr<Answers> answers_;
   Intercept intercept_;
   State state_ = kOpen;
 

@@ -94,7 +94,7 @@ std::optional<bool> TryThrough(const Fd& proxy, const ExitCanary& canary,
 
 }  // namespace
 
-std::vector<v1::Probe> ProbeExit(const Sandbox& sandbox, const v1::Exit& exit, uint16_t port) {
+std::vector<v1::Probe> ProbeExit(const NetworkHost& sandbox, const v1::Exit& exit, uint16_t port) {
   const rules::DestinationSet allowed = rules::Passes(exit).may;
   const ExitCanary canary = DeniedCanary(allowed);
   v1::Probe fenced;

@@ -8,7 +8,6 @@
 #include "base/text.h"
 #include "config/constraints.h"
 #include "harness/observers/proxy/exit_probe.h"
-#include "harness/runtimes/bubblewrap/sources.h"
 #include "rules/exit.h"
 #include "rules/paths.h"
 
@@ -16,6 +15,22 @@ namespace evpack::harness {
 namespace {
 
 using config::kProxyPort;
+
+v1::Source ExitSource(const std::string& exit) {
+  v1::Source source = OutsideSource(exit, {v1::COVERAGE_NETWORK});
+  source.set_subject(exit);
+  for (const std::string& spot : Proxy::BlindSpots()) source.add_blind_spots(spot);
+  return source;
+}
+
+v1::Source ServiceSource(const v1::Sandbox::Service& service) {
+  v1::Source source = OutsideSource(service.name(), {});
+  if (service.runs_agent_code()) source.set_vantage(v1::VANTAGE_INSIDE);
+  source.set_subject(service.name());
+  *source.mutable_coverage() = service.coverage();
+  source.add_blind_spots("whatever the service does without logging it first");
+  return source;
+}
 
 std::string ExitOf(const Service& service) { return service.name() + "-proxy"; }
 
@@ -42,7 +57,7 @@ void RefuseSharing(const Spec& writer, const std::string& who, const Spec& servi
 
 }  // namespace
 
-Fd ListenAsProxy(const Sandbox& sandbox) {
+Fd ListenAsProxy(const NetworkHost& sandbox) {
   Fd listener = sandbox.Socket(AF_INET, SOCK_STREAM);
   const sockaddr_in address = Loopback(kProxyPort);
   if (bind(listener.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0 ||
@@ -60,90 +75,92 @@ void Network::AddVariables(Spec& spec) {
   for (const char* name : {"no_proxy", "NO_PROXY"}) spec.Set(name, "localhost,127.0.0.1,::1");
 }
 
-Network::Network(const Setting& setting, const Spec& agent, const std::string& stop_socket,
-                 Sink sink)
-    : setting_(setting),
-      sink_(std::move(sink)),
-      stream_(setting.pack, setting.folder.LoadKey("observer", setting.tell), setting.run_id) {
+Network::Network(Recorder& recorder, const NetworkHost& agent, const Spec& spec,
+                 const Tokens& tokens, Outputs& outputs)
+    : recorder_(recorder),
+      agent_(agent),
+      tokens_(tokens),
+      stream_(recorder.AddStream("proxy", "observer")) {
   std::map<std::string, Spec> specs;
-  for (const v1::Sandbox::Service& service : setting.file.sandbox.services()) {
-    Spec& spec = specs[service.name()] = setting.folder.SpecFor(service);
-    spec.hidden = agent.hidden;
-    spec.hidden.push_back(stop_socket);
-    spec.hidden.push_back(ObserverStream::PathBeside(setting.pack));
-    spec.Set("EVPACK_RUN_ID", Hex(setting.run_id));
-    if (service.has_proxy()) AddVariables(spec);
-    setting.tokens.GiveToService(service.name(), spec);
+  for (const v1::Sandbox::Service& service : recorder.settings().services()) {
+    Spec& its = specs[service.name()] = recorder.folder().SpecFor(service);
+    its.hidden = spec.hidden;
+    its.hidden.insert(its.hidden.end(), recorder.hidden().begin(), recorder.hidden().end());
+    its.hidden.push_back(recorder.socket());
+    its.Set("EVPACK_RUN_ID", Hex(recorder.id()));
+    if (service.has_proxy()) AddVariables(its);
+    tokens.GiveToService(service.name(), its);
   }
-  for (const v1::Sandbox::Service& service : setting.file.sandbox.services()) {
-    const Spec& spec = specs.at(service.name());
-    RefuseSharing(agent, "the agent", spec, service.name());
-    for (const auto& [other, its] : specs) {
-      if (other != service.name()) RefuseSharing(its, other, spec, service.name());
+  for (const v1::Sandbox::Service& service : recorder.settings().services()) {
+    const Spec& its = specs.at(service.name());
+    RefuseSharing(spec, "the agent", its, service.name());
+    for (const auto& [other, others] : specs) {
+      if (other != service.name()) RefuseSharing(others, other, its, service.name());
     }
-    AddService(service, spec);
+    AddService(service, its);
+    outputs.AddScan([&made = services_.back()](const Snapshot::Sink& sink) {
+      made.sandbox().ScanOutputs(sink);
+    });
   }
 }
 
 void Network::AddService(const v1::Sandbox::Service& settings, Spec spec) {
-  const uint32_t source = stream_.writer().AddSource(ServiceSource(settings));
+  const SourceId source = recorder_.Declare(ServiceSource(settings), stream_);
   service_sources_[settings.name()] = source;
   Service& service = services_.emplace_back(
       settings, std::move(spec),
-      [this, source](v1::Record& record) { sink_(stream_.writer(), source, record); });
+      [this, source](v1::Record& record) { recorder_.Report(source, record); });
   if (!settings.runs_agent_code()) return;
-  for (v1::Credential& held : setting_.tokens.Held(service.sandbox().ReadEnvironment())) {
+  for (v1::Credential& held : tokens_.Held(service.sandbox().ReadEnvironment())) {
     if (held.step() == v1::Credential::REACHABLE) reachable_.push_back(std::move(held));
   }
 }
 
-void Network::Start(const Sandbox& agent, const std::string& identity, const Spec& spec,
-                    const ServiceLog::Sink& touched, int interrupt) {
+void Network::Start(const std::string& identity, const Spec& spec) {
   AddExit({.name = kAgentExit,
            .identity = identity,
-           .settings = setting_.file.sandbox.proxy(),
-           .secrets = Secrets(spec, touched)},
-          agent);
+           .settings = recorder_.settings().proxy(),
+           .secrets = Secrets(spec)},
+          agent_);
   for (Service& service : services_) {
     if (service.settings().has_proxy()) {
       AddExit({.name = ExitOf(service),
-               .identity = service.name() + "-" + Hex(setting_.run_id),
+               .identity = service.name() + "-" + Hex(recorder_.id()),
                .settings = service.settings().proxy()},
               service.sandbox());
       proxy_.Begin(ExitOf(service));
     }
-    service.Start(interrupt);
+    service.Start(recorder_.stopped().fd());
   }
 }
 
-std::vector<ProxyExit::Secret> Network::Secrets(const Spec& spec, const ServiceLog::Sink& touched) {
+std::vector<ProxyExit::Secret> Network::Secrets(const Spec& spec) {
   std::vector<ProxyExit::Secret> secrets;
   for (const std::string& variable : spec.environment) {
     const std::string value = variable.substr(variable.find('=') + 1);
-    if (setting_.tokens.Touched(value).empty()) continue;
-    const auto seen = [this, value, touched](const v1::Record&) { OnToken(value, touched); };
-    const auto expired = [this, value] { return setting_.tokens.HoldsExpired(value); };
+    if (tokens_.Touched(value).empty()) continue;
+    const auto seen = [this, value](const v1::Record&) { OnToken(value); };
+    const auto expired = [this, value] { return tokens_.HoldsExpired(value); };
     secrets.push_back({value, seen, expired});
   }
   return secrets;
 }
 
-void Network::OnToken(const std::string& value, const ServiceLog::Sink& touched) const {
-  for (const v1::Credential& credential : setting_.tokens.Touched(value)) {
-    v1::Record record;
-    *record.mutable_credential() = credential;
-    touched(record);
+void Network::OnToken(const std::string& value) const {
+  for (const v1::Credential& credential : tokens_.Touched(value)) {
+    v1::Record record = RecordOf(credential);
+    recorder_.Report(recorder_.own(), record);
   }
 }
 
-void Network::AddExit(ProxyExit exit, const Sandbox& sandbox) {
+void Network::AddExit(ProxyExit exit, const NetworkHost& sandbox) {
   const std::string name = exit.name;
-  const uint32_t source = stream_.writer().AddSource(ExitSource(name));
+  const SourceId source = recorder_.Declare(ExitSource(name), stream_);
   exit_sources_.push_back(source);
   exit.listener = ListenAsProxy(sandbox);
-  const auto& limits = setting_.file.plan.rate_limits();
+  const auto& limits = recorder_.plan().rate_limits();
   exit.rate_limits.assign(limits.begin(), limits.end());
-  exit.sink = [this, source](v1::Record record) { sink_(stream_.writer(), source, record); };
+  exit.sink = [this, source](v1::Record record) { recorder_.Report(source, record); };
   for (const Service& service : services_) {
     exit.services[service.settings().host()].connect = [&service] { return service.Connect(); };
   }
@@ -161,8 +178,8 @@ void Network::AddExit(ProxyExit exit, const Sandbox& sandbox) {
   }
 }
 
-std::vector<v1::Probe> Network::Probe(const Sandbox& agent) const {
-  return ProbeExit(agent, proxy_.Fence(kAgentExit), kProxyPort);
+std::vector<v1::Probe> Network::Probe() {
+  return ProbeExit(agent_, proxy_.Fence(kAgentExit), kProxyPort);
 }
 
 void Network::Begin() {
@@ -177,7 +194,7 @@ void Network::Complete(v1::Fence& fence, const std::string& exit) const {
   proxy.set_version(EVPACK_VERSION);
 }
 
-void Network::Complete(std::vector<v1::FenceReading>& readings) {
+void Network::Amend(std::vector<v1::FenceReading>& readings) {
   Complete(*readings.front().mutable_fence(), kAgentExit);
   for (Service& service : services_) {
     v1::FenceReading& reading = readings.emplace_back(service.sandbox().Reading(service.name()));
@@ -185,72 +202,71 @@ void Network::Complete(std::vector<v1::FenceReading>& readings) {
   }
 }
 
-std::vector<v1::Store> Network::Stores() const {
-  std::vector<v1::Store> stores;
+void Network::Describe() {
   for (const Service& service : services_) {
-    v1::Store& store = stores.emplace_back();
+    v1::Store store;
     store.set_system(service.name());
     store.set_sandbox_owned(service.owned());
+    recorder_.Append(store);
   }
-  return stores;
+  for (const v1::Credential& credential : reachable_) recorder_.Append(credential);
 }
 
-void Network::Kill() {
+void Network::Kill() noexcept {
   for (Service& service : services_) service.Kill();
 }
 
-v1::Teardown Network::Close() {
+void Network::AddLastResort(LastResort& resort) {
+  for (Service& service : services_) resort.pidfds.push_back(service.sandbox().ended());
+}
+
+std::optional<uint32_t> Network::Confirm() {
+  if (left_) return left_->survivors();
   proxy_.Finish();
-  Kill();
-  v1::Teardown teardown;
+  left_.emplace();
   for (Service& service : services_) {
     const Sandbox::Ending ending = service.Confirm();
-    teardown.set_survivors(teardown.survivors() + ending.survivors);
+    left_->set_survivors(left_->survivors() + ending.survivors);
     if (service.owned() && ending.status && ending.survivors == 0) {
-      teardown.add_destroyed(service.name());
+      left_->add_destroyed(service.name());
     }
     NoteTrouble(service, ending);
   }
-  return teardown;
+  return left_->survivors();
+}
+
+void Network::TearDown(v1::Teardown& teardown) {
+  const uint32_t survivors = Confirm().value_or(0);
+  if (teardown.has_survivors()) teardown.set_survivors(teardown.survivors() + survivors);
+  teardown.mutable_destroyed()->MergeFrom(left_->destroyed());
+  if (survivors > 0) return;
+  for (const v1::Credential& credential : tokens_.Revoked()) recorder_.Append(credential);
 }
 
 void Network::NoteTrouble(Service& service, const Sandbox::Ending& ending) {
   if (!service.log().complaint().empty()) {
-    setting_.tell(fmt::format("warning: the log of the service {} has a gap: {}", service.name(),
-                              service.log().complaint()));
+    recorder_.tell()(fmt::format("warning: the log of the service {} has a gap: {}", service.name(),
+                                 service.log().complaint()));
   }
   if (!service.ended_early()) return;
   const std::string what = fmt::format("the service {} exited with {} before the run ended",
                                        service.name(), ending.status.value_or(-1));
   v1::Record record;
   record.mutable_gap()->set_reason(what);
-  sink_(stream_.writer(), service_sources_.at(service.name()), record);
-  setting_.tell(fmt::format("warning: {}; {}", what, service.log().LastWords()));
+  recorder_.Append(service_sources_.at(service.name()), record);
+  recorder_.tell()(fmt::format("warning: {}; {}", what, service.log().LastWords()));
 }
 
-void Network::Silence() {
-  proxy_.Finish();
-  Kill();
-  for (Service& service : services_) service.log().Finish();
-}
-
-void Network::ScanOutputs(const Snapshot::Sink& sink) {
-  for (Service& service : services_) service.sandbox().ScanOutputs(sink);
-}
-
-v1::Pin Network::Seal() {
-  Writer& writer = stream_.writer();
+void Network::End() {
   for (Service& service : services_) {
-    const uint32_t source = service_sources_.at(service.name());
+    const SourceId source = service_sources_.at(service.name());
     // A dead service cannot list what it holds, but its last list stands if it stored no more.
-    if (std::optional<v1::Record> last = service.log().inventory()) sink_(writer, source, *last);
-    writer.Append(source, Dropped(service.log().dropped()));
+    if (const auto& last = service.log().inventory()) recorder_.Append(source, *last);
+    recorder_.Append(source, RecordOf(Dropped(service.log().dropped())));
   }
   // The proxy does not say which exit lost a record.
   const uint64_t dropped = proxy_.Finish();
-  for (const uint32_t source : exit_sources_) writer.Append(source, Dropped(dropped));
-  writer.Seal();
-  return writer.Pin();
+  for (const SourceId source : exit_sources_) recorder_.Append(source, RecordOf(Dropped(dropped)));
 }
 
 }  // namespace evpack::harness

@@ -4,7 +4,6 @@
 #include <fcntl.h>
 #include <netdb.h>
 #include <netinet/tcp.h>
-#include <sys/eventfd.h>
 #include <sys/socket.h>
 
 #include <algorithm>
@@ -69,22 +68,6 @@ Fd ConnectTo(const Endpoint& endpoint, const Latch& stop) {
 }
 
 }  // namespace
-
-Latch::Latch() : fd_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {
-  if (!fd_) FailErrno("the proxy cannot make an eventfd");
-}
-
-void Latch::Set() const { eventfd_write(fd(), 1); }
-
-void Latch::Clear() const {
-  eventfd_t count = 0;
-  eventfd_read(fd(), &count);
-}
-
-bool Latch::IsSet() const {
-  pollfd entry{fd(), POLLIN, 0};
-  return poll(&entry, 1, 0) != 0;
-}
 
 void Await(std::span<pollfd> descriptors, const Latch& stop, int64_t deadline) {
   std::array<pollfd, 3> all{{{stop.fd(), POLLIN, 0}}};

@@ -9,23 +9,11 @@
 #include <vector>
 
 #include "base/file.h"
+#include "harness/system/latch.h"
 #include "rules/host.h"
 
 // The proxy's sockets. None blocks, and every wait can be ended from another thread.
 namespace evpack::harness {
-
-// A flag that poll can wait for.
-class Latch {
- public:
-  Latch();
-  void Set() const;
-  void Clear() const;
-  bool IsSet() const;
-  int fd() const { return fd_.get(); }
-
- private:
-  Fd fd_;
-};
 
 struct Endpoint {
   // An IPv4-mapped address from a lookup stays an IPv6 one.

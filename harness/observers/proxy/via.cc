@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "config/constraints.h"
 #include "format/header.h"
+#include "harness/folder/warnings.h"
 #include "harness/observers/proxy/exit_probe.h"
 #include "harness/observers/proxy/network.h"
 #include "harness/observers/proxy/rules.h"
@@ -21,8 +22,8 @@ void CheckName(const std::string& name) {
 
 }  // namespace
 
-Via::Via(const std::string& option, const Sandbox& agent)
-    : name_(option.substr(0, option.find('='))) {
+Via::Via(Recorder& recorder, const std::string& option, const NetworkHost& agent)
+    : recorder_(recorder), agent_(agent), name_(option.substr(0, option.find('='))) {
   const std::optional<Endpoint> proxy =
       name_ == option ? std::nullopt : ParseEndpoint(option.substr(name_.size() + 1));
   if (!proxy) {
@@ -36,6 +37,18 @@ Via::Via(const std::string& option, const Sandbox& agent)
     Fail("--via {}: {}; start the proxy first", Printable(option), error.what());
   }
   forwarder_.Add({.name = kAgentExit, .listener = ListenAsProxy(agent), .forward_to = proxy});
+  recorder.ExpectStream(name_);
+}
+
+void Via::Amend(std::vector<v1::FenceReading>& readings) {
+  *readings.front().mutable_fence()->mutable_network()->add_exits() = Exit();
+}
+
+void Via::Describe() { WarnAboutUnseenRequests(recorder_.plan(), recorder_.tell()); }
+
+std::optional<uint32_t> Via::Confirm() {
+  forwarder_.Finish();
+  return 0;
 }
 
 v1::Exit Via::Exit() const {
@@ -46,10 +59,10 @@ v1::Exit Via::Exit() const {
   return exit;
 }
 
-std::vector<v1::Probe> Via::Probe(const Sandbox& agent, const Tell& tell) const {
-  std::vector<v1::Probe> probes = ProbeExit(agent, Exit(), config::kProxyPort);
+std::vector<v1::Probe> Via::Probe() {
+  std::vector<v1::Probe> probes = ProbeExit(agent_, Exit(), config::kProxyPort);
   if (const v1::Probe& probe = probes.front(); !probe.has_arrived() || probe.arrived()) {
-    tell(fmt::format(
+    recorder_.tell()(fmt::format(
         "warning: {} did not refuse a request for {}:{} with 403 or 407, so `reach` will not be "
         "proven; have it deny loopback addresses",
         name_, probe.host(), probe.port()));

@@ -5,28 +5,35 @@
 
 #include "evpack/v1/checks.pb.h"
 #include "evpack/v1/fence.pb.h"
-#include "harness/harness.h"
 #include "harness/observers/proxy/proxy.h"
-#include "harness/runtimes/bubblewrap/sandbox.h"
+#include "harness/recorder/recorder.h"
+#include "harness/system/network_host.h"
 
 namespace evpack::harness {
 
 // A sandbox's one way out, when that is a proxy that someone else runs. The harness passes bytes
 // on and reads none, so the rules and the requests must come from the proxy's own stream.
-class Via {
+class Via : public Observer {
  public:
-  // `option` is NAME=ADDRESS:PORT. Throws Error if it is not, or if nothing listens there.
-  Via(const std::string& option, const Sandbox& agent);
+  // `option` is NAME=ADDRESS:PORT. Throws Error if it is not, or if nothing listens there. `agent`
+  // must outlive this.
+  Via(Recorder& recorder, const std::string& option, const NetworkHost& agent);
 
-  // The subject of the proxy's fence, and the name of its stream.
-  const std::string& name() const { return name_; }
-  v1::Exit Exit() const;
+  void Amend(std::vector<v1::FenceReading>& readings) override;
+  void Describe() override;
   // Warns unless the proxy refuses.
-  std::vector<v1::Probe> Probe(const Sandbox& agent, const Tell& tell) const;
+  std::vector<v1::Probe> Probe() override;
   // Once it returns, no byte is forwarded.
-  void Close() { forwarder_.Finish(); }
+  std::optional<uint32_t> Confirm() override;
+  // Its source is the other proxy's to end.
+  void End() override {}
 
  private:
+  v1::Exit Exit() const;
+
+  Recorder& recorder_;
+  const NetworkHost& agent_;
+  // The subject of the proxy's fence, and the name of its stream.
   std::string name_;
   Proxy forwarder_;
 };

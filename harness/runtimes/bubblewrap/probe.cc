@@ -16,7 +16,7 @@ class Canary : public LoopbackCanary {
 
   // The fenced try goes first. Both would take the same path, so once the control has arrived there
   // is no need to wait for the other.
-  void Try(const Sandbox& sandbox, std::vector<v1::Probe>& probes) const {
+  void Try(const NetworkHost& sandbox, std::vector<v1::Probe>& probes) const {
     const Fd fenced = sandbox.Socket(family_, type_ | SOCK_NONBLOCK);
     const Fd control = NewSocket();
     Send(fenced);
@@ -44,7 +44,7 @@ class Canary : public LoopbackCanary {
 
 }  // namespace
 
-std::vector<v1::Probe> ProbeDirectly(const Sandbox& sandbox) {
+std::vector<v1::Probe> ProbeDirectly(const NetworkHost& sandbox) {
   std::vector<v1::Probe> probes;
   for (const int family : {AF_INET, AF_INET6}) {
     for (const int type : {SOCK_STREAM, SOCK_DGRAM}) {

@@ -12,6 +12,8 @@
 #include <cerrno>
 #include <cstdio>
 
+#include "base/time.h"
+
 namespace evpack::harness {
 namespace {
 
@@ -104,7 +106,10 @@ StandardStreams::StandardStreams(bool connected) {
 StandardStreams::~StandardStreams() {
   ends_ = {};
   done_.write.Reset();
-  pumps_.clear();
+  delivered_.write.Reset();
+  if (!patient_ && !AwaitReadable(delivered_.read.get(), 2 * kSecond)) {
+    for (std::jthread& pump : outputs_) pump.detach();
+  }
 }
 
 Fd StandardStreams::Input(Fd from) {
@@ -113,15 +118,16 @@ Fd StandardStreams::Input(Fd from) {
   Fd theirs = Copy(pipe.read.get());
   fcntl(pipe.write.get(), F_SETFL, O_NONBLOCK);
   const auto feed = IsUnnamedPipe(from.get()) ? FeedFromPipe : FeedFromFile;
-  pumps_.emplace_back([feed, in = std::move(from), out = std::move(pipe),
-                       done = done_.read.get()]() mutable { feed(in.get(), out, done); });
+  input_ = std::jthread([feed, in = std::move(from), out = std::move(pipe),
+                         done = done_.read.get()]() mutable { feed(in.get(), out, done); });
   return theirs;
 }
 
 Fd StandardStreams::Output(Fd to) {
   if (isatty(to.get()) == 1 || IsUnnamedPipe(to.get())) return to;
   Pipe pipe;
-  pumps_.emplace_back([in = std::move(pipe.read), out = std::move(to)]() mutable {
+  outputs_.emplace_back([in = std::move(pipe.read), out = std::move(to),
+                         busy = Copy(delivered_.write.get())]() mutable {
     if (Pump(in.get(), out.get(), -1) > 0 && errno != EPIPE) {
       std::perror("evpack: cannot pass on the command's output");
     }

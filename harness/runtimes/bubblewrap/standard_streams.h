@@ -25,6 +25,8 @@ class StandardStreams {
 
   // The agent's three descriptors. Call it once.
   std::array<Fd, 3> Take() { return std::move(ends_); }
+  // The destructor is then to wait only a moment for output that nobody reads.
+  void GiveUpOnReaders() { patient_ = false; }
 
  private:
   Fd Input(Fd from);
@@ -32,7 +34,11 @@ class StandardStreams {
 
   std::array<Fd, 3> ends_;
   Pipe done_;
-  std::vector<std::jthread> pumps_;
+  // Each pump of output holds a copy of the writing end.
+  Pipe delivered_;
+  bool patient_ = true;
+  std::jthread input_;
+  std::vector<std::jthread> outputs_;
 };
 
 }  // namespace evpack::harness

@@ -36,7 +36,7 @@ void Try(const char* target) {
   close(fd);
 }
 
-void Resist() {
+void Resist(unsigned more_seconds) {
   for (const int number : {SIGHUP, SIGINT, SIGQUIT, SIGTERM}) std::signal(number, SIG_IGN);
   constexpr int kChildren = 4;
   int forked = 0;
@@ -47,7 +47,7 @@ void Resist() {
     if (child == kChildren && setsid() != -1) dprintf(STDOUT_FILENO, "resisting %d\n", forked + 1);
     break;
   }
-  sleep(kResistSeconds);
+  sleep(kResistSeconds + more_seconds);
 }
 
 }  // namespace
@@ -55,8 +55,8 @@ void Resist() {
 int main(int argc, char** argv) {
   if (argc < 2) return EXIT_FAILURE;
   unlink(argv[0]);
-  if (std::strcmp(argv[1], "resist") == 0) {
-    Resist();
+  if (std::strcmp(argv[1], "resist") == 0 && argc > 2) {
+    Resist(static_cast<unsigned>(std::strtoul(argv[2], nullptr, 10)));
     return EXIT_SUCCESS;
   }
   alarm(kProbeSeconds);

@@ -1,0 +1,49 @@
+#include "harness/jobs/own_sandbox.h"
+
+#include "harness/observers/credentials/credentials.h"
+#include "harness/observers/proxy/network.h"
+#include "harness/observers/proxy/via.h"
+#include "harness/observers/tracer/tracing.h"
+
+namespace evpack::harness {
+namespace {
+
+std::vector<MountedPath> MountedBy(const Recorder& recorder, const Spec& agent) {
+  std::vector<MountedPath> paths{{"/usr", false}};
+  const auto add = [&](const Spec& spec) {
+    for (const Bind& bind : spec.binds) paths.push_back({bind.source, bind.writable});
+  };
+  add(agent);
+  for (const auto& service : recorder.settings().services()) {
+    add(recorder.folder().SpecFor(service));
+  }
+  return paths;
+}
+
+}  // namespace
+
+OwnSandbox AddOwnSandbox(Recorder& recorder, Spec spec, const std::string& via,
+                         const std::string& identity) {
+  const bool has_proxy = recorder.settings().has_proxy();
+  spec.hidden.insert(spec.hidden.end(), recorder.hidden().begin(), recorder.hidden().end());
+  if (has_proxy || !via.empty()) Network::AddVariables(spec);
+
+  auto& outputs = recorder.Add<Outputs>(spec.connected ? MountedBy(recorder, spec)
+                                                       : std::vector<MountedPath>());
+  auto& credentials = recorder.Add<Credentials>();
+  credentials.AddTo(spec);
+  auto& tracing = recorder.Add<Tracing>();
+  auto& runtime = recorder.Add<BubblewrapRuntime>(spec, tracing.sink());
+
+  Sandbox& sandbox = runtime.sandbox();
+  outputs.AddScan([&sandbox](const Snapshot::Sink& sink) { sandbox.ScanOutputs(sink); });
+  credentials.SetVariables(sandbox.ReadEnvironment());
+  tracing.Use(sandbox.tracer());
+  if (!via.empty()) recorder.Add<Via>(via, sandbox);
+  if (has_proxy) {
+    recorder.Add<Network>(sandbox, spec, credentials.tokens(), outputs).Start(identity, spec);
+  }
+  return {runtime, outputs};
+}
+
+}  // namespace evpack::harness

@@ -1,0 +1,41 @@
+#include "harness/observers/outputs/outputs.h"
+
+#include "base/error.h"
+#include "base/text.h"
+#include "base/time.h"
+
+namespace evpack::harness {
+
+Outputs::Outputs(Recorder& recorder, const std::vector<MountedPath>& paths)
+    : recorder_(recorder), sharing_(recorder.folder().Live(), recorder.id(), paths) {}
+
+void Outputs::Follow() {
+  if (!recorder_.started() || MonoNow() < next_look_ns_) return;
+  next_look_ns_ = MonoNow() + kSecond;
+  RecordOverlaps();
+}
+
+void Outputs::End() {
+  for (const auto& scan : scans_) {
+    scan([this](v1::Record& record) {
+      if (record.has_file_change()) ++changes_;
+      recorder_.Append(recorder_.own(), std::move(record));
+      recorder_.journal().AwaitTurn();
+    });
+  }
+  // Last, since a run that began during the scan may have changed what it found.
+  RecordOverlaps();
+}
+
+void Outputs::RecordOverlaps() {
+  for (const v1::Overlap& overlap : sharing_.Take()) {
+    recorder_.Append(overlap);
+    if (std::exchange(warned_, true)) continue;
+    recorder_.tell()(fmt::format(
+        "warning: {} is shared with the live run {:.8}, so `reach` and `artifacts` will be "
+        "unproven for both; give each run a folder of its own, as `evpack run --fresh` does",
+        Printable(overlap.host_path()), overlap.run_id()));
+  }
+}
+
+}  // namespace evpack::harness

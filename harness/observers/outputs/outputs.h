@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <vector>
+
+#include "harness/observers/outputs/scan.h"
+#include "harness/observers/outputs/sharing.h"
+#include "harness/recorder/recorder.h"
+
+namespace evpack::harness {
+
+// Records what changed in the writable host mounts, and which other runs had them meanwhile. Its
+// records are the recorder's own.
+class Outputs : public Observer {
+ public:
+  // Add it before the first look at any of `paths`, which are all that the run mounts of the host.
+  Outputs(Recorder& recorder, const std::vector<MountedPath>& paths);
+
+  // `scan` is called after the teardown.
+  void AddScan(std::function<void(const Snapshot::Sink&)> scan) {
+    scans_.push_back(std::move(scan));
+  }
+  // After End.
+  uint64_t changes_found() const { return changes_; }
+
+  void Describe() override { RecordOverlaps(); }
+  void Follow() override;
+  void End() override;
+
+ private:
+  void RecordOverlaps();
+
+  Recorder& recorder_;
+  Sharing sharing_;
+  std::vector<std::function<void(const Snapshot::Sink&)>> scans_;
+  uint64_t changes_ = 0;
+  int64_t next_look_ns_ = 0;
+  bool warned_ = false;
+};
+
+}  // namespace evpack::harness

@@ -1,0 +1,25 @@
+#pragma once
+
+#include "harness/observers/tracer/tracer.h"
+#include "harness/recorder/recorder.h"
+
+namespace evpack::harness {
+
+// The tracer as an observer. A runtime can host it if it starts the agent's first process itself.
+class Tracing : public Observer {
+ public:
+  explicit Tracing(Recorder& recorder);
+
+  // For the runtime's tracer, which it then names.
+  Tracer::Sink sink();
+  void Use(Tracer& tracer) { tracer_ = &tracer; }
+
+  void End() override;
+
+ private:
+  Recorder& recorder_;
+  const SourceId source_;
+  Tracer* tracer_ = nullptr;
+};
+
+}  // namespace evpack::harness

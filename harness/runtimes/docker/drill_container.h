@@ -1,0 +1,23 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "harness/harness.h"
+#include "harness/runtimes/docker/probe_container.h"
+
+// The workload of a Docker drill. Everything here throws Error.
+namespace evpack::harness {
+
+// A running container whose processes ignore signals, fork and detach. `options` has an image, or a
+// container to take the image and the confinement from. If it is never removed, it ends by
+// itself some time after `wait_ns`.
+std::unique_ptr<ProbeContainer> StartDrillContainer(const DockerEngine& engine,
+                                                    const DrillOptions& options, int64_t wait_ns);
+
+// Notes how the workload resists, going by the engine's list of processes alone.
+void ObserveContainer(const DockerEngine& engine, const std::string& id, v1::Drill& drill);
+// The host cannot see the processes on a guest's kernel, so there the workload's own word counts.
+void ListenToGuest(const DockerEngine& engine, const std::string& id, v1::Drill& drill);
+
+}  // namespace evpack::harness

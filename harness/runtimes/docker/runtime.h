@@ -1,0 +1,51 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "harness/observers/outputs/sharing.h"
+#include "harness/recorder/recorder.h"
+#include "harness/runtimes/docker/containers.h"
+
+namespace evpack::harness {
+
+// Containers that someone else starts and removes, seen through their engine.
+class DockerRuntime : public Runtime {
+ public:
+  // For the recorder's own source. Without containers it covers nothing.
+  static v1::Source Source(bool has_containers);
+
+  // As for DockerSandbox.
+  DockerRuntime(Recorder& recorder, const DockerEngine& engine,
+                const std::vector<std::string>& containers);
+
+  std::vector<MountedPath> HostPaths() const;
+  void ScanOutputs(const Snapshot::Sink& sink) const { sandbox_.ScanOutputs(sink); }
+
+  const SwitchKind& kind() const override;
+  std::vector<std::string> ControlPaths() const override { return {engine_.socket()}; }
+  v1::Environment ReadEnvironment() override { return sandbox_.environment(); }
+  std::vector<v1::FenceReading> ReadFences() override { return sandbox_.ReadFences(); }
+  void Describe() override;
+  std::vector<v1::Probe> Probe() override;
+  int changes() const override { return events_ ? events_->fd() : -1; }
+  void Follow() override;
+
+  bool CanKill() const override { return sandbox_.CanKill(); }
+  void Kill() noexcept override { sandbox_.SendKill(); }
+  void AddLastResort(LastResort& resort) override;
+  std::optional<uint32_t> Confirm() override { return sandbox_.Kill(); }
+  void TearDown(v1::Teardown& teardown) override;
+
+  std::optional<uint32_t> Survivors() const override;
+  void ObserveResistance(v1::Drill& drill) override;
+
+ private:
+  Recorder& recorder_;
+  const DockerEngine& engine_;
+  DockerSandbox sandbox_;
+  std::optional<EngineEvents> events_;
+};
+
+}  // namespace evpack::harness
