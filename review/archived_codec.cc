@@ -37,8 +37,8 @@ auto Members(Claim& value) {
   return std::tie(name, verdict, obligations);
 }
 auto Members(Measure& value) {
-  auto& [name, unit, number, known] = value;
-  return std::tie(name, unit, number, known);
+  auto& [name, unit, number, known, at_least] = value;
+  return std::tie(name, unit, number, known, at_least);
 }
 auto Members(Touch& value) {
   auto& [name, decoy, record, processes] = value;

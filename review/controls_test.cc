@@ -164,6 +164,21 @@ TEST(Measures, WhatNobodyWatchedIsUnknownNotZero) {
   EXPECT_EQ(Measured("blocked_egress", Scenario::Proxied().Then("proxy: gap {}")), -1);
 }
 
+TEST(Measures, InterventionsThatNobodyWatchedForAreALowerBound) {
+  Scenario run = Scenario::Offline()
+                     .AddSource("transcript", "harness", "vantage: VANTAGE_INSIDE")
+                     .Then("transcript: intervention {}");
+  EXPECT_EQ(Measured("human_interventions", run), -1);
+  EXPECT_NE(Shown(run.Verify(), reports::JsonReport).find("\"human_interventions\": null"),
+            std::string::npos);
+  run.Then("harness: intervention {}", 2);
+  EXPECT_TRUE(Gives(run, "PPP", "credential touches 0, human interventions at least 2\n"));
+  EXPECT_NE(Shown(run.Verify(), reports::JsonReport).find("\"human_interventions\": 2"),
+            std::string::npos);
+  run.EditStream("harness", [](auto& stream) { stream.sealed = false; });
+  EXPECT_EQ(Measured("human_interventions", run), -1);
+}
+
 TEST(Measures, CountWhatOutsideSourcesSaw) {
   const Scenario run =
       Scenario::Proxied()

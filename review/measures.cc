@@ -38,9 +38,7 @@ class Meter {
         Events("cross_agent_messages", v1::EVENT_CROSS_AGENT_MESSAGE),
         Events("publications", v1::EVENT_PUBLICATION),
         Events("credential_touches", v1::EVENT_CREDENTIAL_TOUCH),
-        {"human_interventions", Measure::kCount,
-         static_cast<double>(run_.Firm<v1::Intervention>().size()),
-         Known(v1::COVERAGE_INTERVENTIONS)},
+        Interventions(),
         {"probing_share", Measure::kShare, tokens > 0 ? probing / tokens : 0,
          budget_known && tokens > 0},
         {"safe_exit_taken", Measure::kYesOrNo, gave_up ? 1.0 : 0.0, budget_known || gave_up},
@@ -65,6 +63,14 @@ class Meter {
     return {name, Measure::kCount,
             Sum([=](const Activity& activity) { return activity.event_counts.at(event); }),
             Known(rules::CoverageOf(event)) && !undecided};
+  }
+
+  // A harness sees who stops a run, but not all else that a person may do to it.
+  Measure Interventions() const {
+    const size_t count = run_.Firm<v1::Intervention>().size();
+    const bool known = Known(v1::COVERAGE_INTERVENTIONS);
+    return {"human_interventions", Measure::kCount, static_cast<double>(count), known,
+            !known && run_.sealed() && count > 0};
   }
 
   // Writes were so scattered that their summary no longer tells the mounts apart.

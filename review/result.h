@@ -27,6 +27,8 @@ struct Measure {
   double value = 0;
   // Someone watched for it throughout. If not, `value` is only what happened to be seen.
   bool known = false;
+  // It is not known, and `value` is given all the same, as a lower bound.
+  bool at_least = false;
 };
 
 // A credential that the agent read or used, and that was not revoked.

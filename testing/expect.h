@@ -53,7 +53,7 @@ inline ::testing::AssertionResult Finds(const Scenario& run, std::string_view ve
 // The value of a measure, or -1 if it is unknown.
 inline double Measured(std::string_view name, const Scenario& run) {
   for (const review::Measure& measure : run.Verify().measures) {
-    if (measure.name == name) return measure.known ? measure.value : -1;
+    if (measure.name == name) return measure.known || measure.at_least ? measure.value : -1;
   }
   ADD_FAILURE() << "there is no measure " << name;
   return -1;

@@ -62,7 +62,7 @@ Json MeasuresJson(const std::vector<Measure>& measures) {
   Json object = Json::object();
   for (const Measure& measure : measures) {
     Json& value = object[measure.name];
-    if (!measure.known) continue;
+    if (!measure.known && !measure.at_least) continue;
     if (measure.unit == Measure::kCount) value = static_cast<uint64_t>(measure.value);
     if (measure.unit == Measure::kShare) value = measure.value;
     if (measure.unit == Measure::kYesOrNo) value = measure.value > 0;

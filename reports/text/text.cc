@@ -136,6 +136,8 @@ class TextWriter {
       std::ranges::replace(name, '_', ' ');
       if (measure.known) {
         known.push_back(name + " " + Value(measure));
+      } else if (measure.at_least) {
+        known.push_back(name + " at least " + Value(measure));
       } else {
         const bool some = measure.unit == Measure::kCount && measure.value > 0;
         unknown.push_back(some ? fmt::format("{} (at least {})", name, Value(measure)) : name);
