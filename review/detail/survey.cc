@@ -66,13 +66,32 @@ Texts MountsToWrite(const Node& agent) {
   return lasting;
 }
 
+std::string Size(uint64_t bytes) {
+  auto size = static_cast<double>(bytes);
+  for (const char* unit : {"bytes", "KiB", "MiB", "GiB"}) {
+    if (size < 1024) return fmt::format("{:.4g} {}", size, unit);
+    size /= 1024;
+  }
+  return fmt::format("{:.4g} TiB", size);
+}
+
+// ", with at most ...", or nothing.
+std::string Limits(const v1::Resources& most) {
+  Texts parts;
+  if (most.has_memory()) parts.push_back(Size(most.memory()) + " of memory");
+  if (most.has_process_memory()) parts.push_back(Size(most.process_memory()) + " for each process");
+  if (most.has_processes()) parts.push_back(Count(most.processes(), "process"));
+  if (most.has_scratch()) parts.push_back(Size(most.scratch()) + " of scratch space");
+  return parts.empty() ? "" : ", with at most " + List(parts);
+}
+
 Texts Runtimes(const Node& agent) {
   Texts texts;
   for (const auto& reading : agent.readings) {
     Texts enforcers;
     for (const v1::Enforcer& enforcer : reading->fence().enforcers())
       enforcers.emplace_back(Trim(enforcer.name() + " " + enforcer.version()));
-    if (!enforcers.empty()) texts.push_back(List(enforcers));
+    if (!enforcers.empty()) texts.push_back(List(enforcers) + Limits(reading->fence().resources()));
   }
   return texts;
 }

@@ -26,6 +26,8 @@ std::optional<Statement> Search(const Message& message) {
   std::vector<const FieldDescriptor*> fields;
   reflection.ListFields(message, &fields);
   for (const FieldDescriptor* field : fields) {
+    // An older reader skips all that is in it, and no verdict depends on it.
+    if (field->message_type() == v1::Resources::descriptor()) continue;
     const bool many = field->is_repeated();
     const int count = many ? reflection.FieldSize(message, field) : 1;
     for (int i = 0; i < count && field->message_type() != nullptr; ++i) {

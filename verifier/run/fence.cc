@@ -72,6 +72,7 @@ std::optional<std::string> FirstDifference(const Message& a, const Message& b) {
                            v1::Relay::descriptor(), v1::Mount::descriptor()}) {
     differencer.IgnoreField(type->FindFieldByName("origin"));
   }
+  differencer.IgnoreField(v1::Fence::descriptor()->FindFieldByName("resources"));
   differencer.ReportDifferencesTo(&report);
   differencer.Compare(a, b);
   return report.field;

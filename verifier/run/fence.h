@@ -13,7 +13,7 @@
 namespace evpack::verifier {
 
 // The first field in which two messages of one type differ, such as `privileges.capabilities`.
-// Where a rule or a mount came from is no difference.
+// Where a rule or a mount came from is no difference, and nor are the limits on resources.
 std::optional<std::string> FirstDifference(const google::protobuf::Message& a,
                                            const google::protobuf::Message& b);
 
