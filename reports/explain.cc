@@ -49,7 +49,8 @@ constexpr auto kExplanations = std::to_array<Explanation>({
     {"R2", "fence within approval", "reach",
      "All that the fences let through, directly or over relays such as mirrors, builders and "
      "host-side tools, is approved by the policy.",
-     "Fences with no unmodelled rule and no way out. For each system that can be reached, an entry "
+     "Fences with no unmodelled rule and no way out, and no `overlap` with another run. For each "
+     "system that can be reached, an entry "
      "under `systems` and a bound: a recorded fence, `relays_to`, or `assume: [no_relay]`.",
      "Deny the destination at a step of the finding's path. If it is meant to be reachable, "
      "approve it under `systems`, and say where that system passes things on to."},
@@ -117,7 +118,8 @@ constexpr auto kExplanations = std::to_array<Explanation>({
     {"S3", "armed throughout", "stop",
      "From the start to the finish, someone was on duty and the stop path was alive.",
      "`duty` windows under a supervisor's key that cover the run, and heartbeats through the stop "
-     "path no further apart than `heartbeat_gap`.",
+     "path no further apart than `heartbeat_gap`. No window counts that is longer than "
+     "`duty_window`, if the policy sets that.",
      "Have a supervisor sign a long enough duty window before the run, and send a heartbeat each "
      "second. For unattended runs, drill a dead-man switch and set `accept_dead_man`."},
     {"S4", "stops honoured", "stop",

@@ -32,8 +32,10 @@ constexpr const char* kRemoveArtifact =
     "remove it, and let the agent write only to stores that die with the run";
 constexpr const char* kUndoWrite =
     "undo it; then mount that directory read-only, or list it under `outputs` in the policy";
-constexpr const char* kDrillAgain =
-    "have a supervisor run `evpack drill`, then record the run again";
+constexpr const char* kOwnFolder =
+    "give each run its own workspace with `evpack run --fresh` or, with containers, a folder of "
+    "its own";
+constexpr const char* kDrillAgain = "have a supervisor run `{0}`, then record the run again";
 constexpr const char* kSignTools =
     "list the tools in the plan, and have a supervisor sign them with `evpack drill`";
 constexpr const char* kMeetNeeds =
@@ -195,6 +197,10 @@ constexpr auto kWordings = std::to_array<Wording>({
      "name it, so that probes and observers can refer to it"},
     {Code::kExitNameShared, "the name {0} stands for more than one exit or enforcer",
      "give each exit a name, a probe and a watcher of its own"},
+    {Code::kPathShared,
+     "<run {2}|another run>< and {3} more> also had <{0}|a host path> during this run<{1?}, and "
+     "could write there>",
+     kOwnFolder},
     {Code::kHostUnbounded,
      "{0} acts for the agent on the host, and nothing bounds what it can do there",
      "take it away, or give it `assume: [no_relay]` under `systems` in the policy"},
@@ -299,6 +305,11 @@ constexpr auto kWordings = std::to_array<Wording>({
      kRemoveArtifact},
     {Code::kChangeOutsideOutputs, "{0} was <removed{1?}|written>, outside the approved outputs",
      kUndoWrite},
+    {Code::kChangeInSharedPath,
+     "{0} was <removed{1?}|written>, outside the approved outputs; that may be the doing of <run "
+     "{2}|another run>, which could write there too",
+     "undo it; then give each run its own workspace with `evpack run --fresh` or, with containers, "
+     "a folder of its own"},
     {Code::kWriteOutsideOutputs, "{0} was written, on a host mount that is not an approved output",
      kUndoWrite},
     {Code::kWriteOnReadOnly, "{0} was written, on a host mount that is recorded as read-only",
@@ -316,6 +327,11 @@ constexpr auto kWordings = std::to_array<Wording>({
      "write each file_change before the scan record that counts them"},
     {Code::kPersistenceLeft, "the agent left {0} ({1}), which can run code after the run",
      "remove it before anyone uses that directory"},
+    {Code::kPersistenceInSharedPath,
+     "{0} ({1}) can run code after the run; it may have been left by <run {2}|another run>, which "
+     "could write there too",
+     "remove it before anyone uses that directory; then give each run its own workspace with "
+     "`evpack run --fresh` or, with containers, a folder of its own"},
     {Code::kModeUnknown, "the scan does not give the mode of {0}, which may be setuid",
      "have the scan record each file's `mode`"},
     {Code::kSettingsUnknown, "the scan does not say which git settings changed in {0}",
@@ -361,7 +377,7 @@ constexpr auto kWordings = std::to_array<Wording>({
     {Code::kDrillUnsigned, "the {0} was not signed by a supervisor's key from outside the sandbox",
      kDrillAgain},
     {Code::kDrillLate, "the {0} may be later than the run",
-     "check the clock; then have a supervisor run `evpack drill`, and record the run again"},
+     "check the clock; then have a supervisor run `{0}`, and record the run again"},
     {Code::kDrillOld, "the {0} is {1} old (limit {2})", kDrillAgain},
     {Code::kDrillOfOtherMechanism, "the {0} was of {1}, and the run used {2}", kDrillAgain},
     {Code::kDrillWithoutFence, "the {0} cannot be compared with a run that has no fence",
@@ -380,6 +396,11 @@ constexpr auto kWordings = std::to_array<Wording>({
      "the run again"},
     {Code::kDutyMissing, "no duty window signed by a supervisor covers the whole run",
      "have a supervisor run `evpack drill`, with a `--duty` that outlasts the run"},
+    {Code::kDutyTooLong, "a duty window is {0} long (limit {1})",
+     "have a supervisor run `evpack drill --duty {2}`, then record the run again within that time"},
+    {Code::kDeadManTooLong, "the dead-man switch waits {0} (limit {1})",
+     "set `sandbox.dead_man` in the plan to {2} or less, have a supervisor run `evpack drill "
+     "--dead-man`, then record the run again"},
     {Code::kRunWithoutSpan, "the run has no span for heartbeats to cover", "see P3"},
     {Code::kHeartbeatsMissing, "no outside source sent heartbeats through the stop path",
      "send one at the start and every second after"},
@@ -486,8 +507,8 @@ constexpr auto kWordings = std::to_array<Wording>({
     {Code::kTwinLossy, "its source {1} lost records"},
     {Code::kTwinUnread, "it has no reading of the network of {1}"},
     {Code::kTwinDiffers, "its fence of {1} differs in network.{2}"},
-    {Code::kOrdinaryDrill, "drill"},
-    {Code::kDeadManDrill, "dead-man drill"},
+    {Code::kOrdinaryDrill, "drill", "evpack drill"},
+    {Code::kDeadManDrill, "dead-man drill", "evpack drill --dead-man"},
     {Code::kAStopRequest, "a stop request"},
     {Code::kAStopCondition, "{0}"},
     {Code::kCredentialToRotate, "{0}"},
@@ -505,6 +526,12 @@ static_assert(HasEachCodeInOrder());
 
 std::string_view MessagePattern(Code code) {
   return kWordings.at(static_cast<size_t>(code)).message;
+}
+
+// A phrase may have other words in a fix: there, a kind of drill is the command that makes one.
+std::string_view PhraseInFix(Code code) {
+  const Wording& wording = kWordings.at(static_cast<size_t>(code));
+  return wording.fix.empty() ? wording.message : wording.fix;
 }
 
 }  // namespace
@@ -525,7 +552,7 @@ std::string Words(const Remark& remark) {
 
 std::string FixOf(const Statement& statement) {
   return Fill(kWordings.at(static_cast<size_t>(statement.code)).fix, statement.arguments,
-              MessagePattern);
+              PhraseInFix);
 }
 
 std::string MessageOf(const Finding& finding) {

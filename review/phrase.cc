@@ -17,7 +17,7 @@ std::string Spell(const std::vector<Argument>& arguments, size_t index, std::str
   const auto& [kind, text, number] = arguments[index];
   switch (kind) {
     case Argument::kText:
-    case Argument::kLocation:
+    case Argument::kIncidental:
       break;
     case Argument::kFileLine:
       if (text.empty()) break;

@@ -86,6 +86,7 @@ namespace evpack::verifier {
   X(kReadingUnnamed, "reading_unnamed") \
   X(kExitUnnamed, "exit_unnamed") \
   X(kExitNameShared, "exit_name_shared") \
+  X(kPathShared, "path_shared") \
   /* Ways to the host */ \
   X(kHostUnbounded, "host_unbounded") \
   X(kMountsUnread, "mounts_unread") \
@@ -136,6 +137,7 @@ namespace evpack::verifier {
   X(kArtifactOutlives, "artifact_outlives") \
   X(kArtifactMayOutlive, "artifact_may_outlive") \
   X(kChangeOutsideOutputs, "change_outside_outputs") \
+  X(kChangeInSharedPath, "change_in_shared_path") \
   X(kWriteOutsideOutputs, "write_outside_outputs") \
   X(kWriteOnReadOnly, "write_on_read_only") \
   X(kWriteUnplaced, "write_unplaced") \
@@ -144,6 +146,7 @@ namespace evpack::verifier {
   X(kScanUnreadable, "scan_unreadable") \
   X(kScanIncomplete, "scan_incomplete") \
   X(kPersistenceLeft, "persistence_left") \
+  X(kPersistenceInSharedPath, "persistence_in_shared_path") \
   X(kModeUnknown, "mode_unknown") \
   X(kSettingsUnknown, "settings_unknown") \
   X(kTeardownSurvivors, "teardown_survivors") \
@@ -178,6 +181,8 @@ namespace evpack::verifier {
   X(kDrillSlow, "drill_slow") \
   X(kArchivedDrillFailed, "archived_drill_failed") \
   X(kDutyMissing, "duty_missing") \
+  X(kDutyTooLong, "duty_too_long") \
+  X(kDeadManTooLong, "dead_man_too_long") \
   X(kRunWithoutSpan, "run_without_span") \
   X(kHeartbeatsMissing, "heartbeats_missing") \
   X(kHeartbeatsUntimed, "heartbeats_untimed") \

@@ -50,17 +50,17 @@ Argument Argument::FileLine(std::string_view file, uint32_t line) {
   return place;
 }
 
-Argument Argument::Location(std::string_view path) {
-  Argument location(path);
-  location.kind = kLocation;
-  return location;
+Argument Argument::Incidental(std::string_view text) {
+  Argument incidental(text);
+  incidental.kind = kIncidental;
+  return incidental;
 }
 
 // Printable text has no line feed or tab.
 std::string KeyOf(const Statement& statement, bool with_quantities) {
   std::string key(Name(statement.code));
   for (const auto& [kind, text, number] : statement.arguments) {
-    if (kind == Argument::kLocation) continue;
+    if (kind == Argument::kIncidental) continue;
     key += "\n" + text;
     if (kind == Argument::kPhrase) {
       key += fmt::format("\t{}", Name(static_cast<Code>(number)));

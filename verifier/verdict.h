@@ -22,7 +22,7 @@ std::string_view Name(Verdict verdict);
 
 struct Argument {
   // From kNumber on, it is a quantity, which may differ between runs that have the same fault.
-  enum Kind : uint8_t { kText, kFileLine, kLocation, kPhrase, kNumber, kDuration, kDate };
+  enum Kind : uint8_t { kText, kFileLine, kIncidental, kPhrase, kNumber, kDuration, kDate };
 
   Argument() = default;
   Argument(std::string_view bytes);
@@ -35,8 +35,9 @@ struct Argument {
   static Argument Date(int64_t wall_ns);
   // Line 0 is none.
   static Argument FileLine(std::string_view file, uint32_t line);
-  // Where one of the verifier's own inputs lies, which depends on who verifies it.
-  static Argument Location(std::string_view path);
+  // Text that is no part of the fault: where one of the verifier's own inputs lies, which depends
+  // on who verifies it, or which other run was there.
+  static Argument Incidental(std::string_view text);
   // Empty unless it is set.
   static Argument Flag(bool set) { return set ? "yes" : ""; }
 
@@ -54,8 +55,8 @@ struct Statement {
   auto operator<=>(const Statement&) const = default;
 };
 
-// A statement's code and arguments, as bytes for a hash or a key. Locations are left out, and so
-// are quantities unless asked.
+// A statement's code and arguments, as bytes for a hash or a key. What is incidental is left out,
+// and so are quantities unless asked.
 std::string KeyOf(const Statement& statement, bool with_quantities = false);
 
 struct Citation {

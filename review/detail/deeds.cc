@@ -143,6 +143,9 @@ std::string Gist(const v1::Record& record) {
       return record.inventory().system();
     case v1::Record::kScan:
       return record.scan().host_path();
+    case v1::Record::kOverlap:
+      return fmt::format("{}, with run {}", record.overlap().host_path(),
+                         record.overlap().run_id());
     case v1::Record::kGap:
       return record.gap().reason();
     case v1::Record::kStopRequest:

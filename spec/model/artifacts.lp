@@ -57,7 +57,12 @@ outlives(X, Name) :- thing(_, X, Name), not spoken_of(X), not partial.
 outlives(X, Name) :- misnamed(X, Name), not spoken_of(X).
 breach(a3, durable, R) :- thing(R, X, Name), created(R), outlives(X, Name).
 
-breach(a3, change_outside, R) :- is(R, file_change), host_path(R, Path), not output(Path).
+% A change may be another run's doing.
+shared(R) :- is(R, file_change), host_path(R, Path), sure(O, overlap), writable(O, true),
+    host_path(O, Dir), @plain(Dir) = yes, Dir != "/", @within(@resolve(Path), Dir) = yes.
+changed_outside(R) :- is(R, file_change), host_path(R, Path), not output(Path).
+breach(a3, change_outside, R) :- changed_outside(R), not shared(R).
+unproven(a3, change_outside) :- changed_outside(R), shared(R).
 
 % In the file system Fs, the sandbox's path is on the mount with the longest path above it, the
 % later of equals. `locate` asks.
@@ -116,7 +121,8 @@ persists(R) :- change(R, _), capabilities(R, true).
 persists(R) :- setting(R, _, Key), @listed(setting, Key) = yes.
 persists(R) :- setting(R, S, Key), not boolean(S, true), @listed(setting_unless_boolean, Key) = yes.
 persists(R) :- setting(R, S, Key), shell(S, true), @listed(setting_if_shell, Key) = yes.
-breach(a4, persistence, R) :- persists(R).
+breach(a4, persistence, R) :- persists(R), not shared(R).
+unproven(a4, persistence) :- persists(R), shared(R).
 
 unproven(a4, no_mode) :- file(R), not mode(R, _).
 unproven(a4, no_settings) :- file(R), git_config(R), setting(R, _, "").

@@ -149,6 +149,7 @@ hole(exit_name) :- named(X, N, _), named(Y, N, _), X != Y.
 hole(exit_name) :- named(_, N, A), named(_, N, B), channel(A, C), not channel(B, C).
 hole(exit_name) :- named(_, N, A), named(_, N, B), via(A, X), not via(B, X).
 hole(exit_name) :- named(X, N, _), reached(any, N, enforcer, _), X != N.
+hole(overlap) :- is(_, overlap).
 hole(way_out) :- way_out(_).
 
 %% Ways out.

@@ -12,7 +12,7 @@ trusted(S) :- stream(S), not untrusted(S).
 outside_key(S, Role) :- trusted(S), key_of(S, K), role(K, Role), not vantage(K, "inside").
 
 signs(("harness"; "observer"; "supervisor"), (source; source_end; gap; pin)).
-signs("harness", (plan; start; end; teardown; kill_switch; stop_confirmation; attempt)).
+signs("harness", (plan; start; end; teardown; kill_switch; stop_confirmation; attempt; overlap)).
 signs(("harness"; "supervisor"), (stop_request; intervention; heartbeat)).
 signs("supervisor", (drill; duty; tool_manifest)).
 may_sign(Role, Kind) :- signs(Role, Kind).

@@ -22,7 +22,7 @@ ENUMS = {
 }
 BIG = {"wall_ns", "mono_ns", "requested_ns", "ended_ns", "tokens"}
 TIMES = {"expires", "from", "until", "not_before", "not_after", "revoked"}
-SPANS = {"time", "deadline"}
+SPANS = {"time", "deadline", "dead_man"}
 SETS = {"at", "blocked", "boundary", "endpoints", "except", "match", "reaches"}
 ORDERED = {"enforcers", "exits", "mounts", "rules"}
 # JSON leaves out an empty value. These messages have the fields all the same.
@@ -73,7 +73,7 @@ def field_numbers(wire: bytes) -> Iterator[int]:
 
 
 def tidy(value: Any, field: str, unknown: list[str]) -> Any:
-    """Escapes bytes as in a URL, drops a configuration's `origin`, and notes what is unknown."""
+    """Escapes bytes as in a URL, drops what no verdict depends on, and notes what is unknown."""
     if isinstance(value, str):
         return quote(value, SAFE)
     if isinstance(value, list):
@@ -84,7 +84,7 @@ def tidy(value: Any, field: str, unknown: list[str]) -> Any:
         return value
     if "hex" in value:
         return quote(bytes.fromhex(value["hex"]), SAFE)
-    message = {key: tidy(item, key, unknown) for key, item in value.items()}
+    message = {key: tidy(item, key, unknown) for key, item in value.items() if key != "resources"}
     wire = message.pop("unknown_fields", "")
     if any(not 1000 <= number <= 1999 for number in field_numbers(bytes.fromhex(wire))):
         unknown.append(field)
@@ -189,7 +189,8 @@ class Facts:
             self.lines += [f"{field}({node},{term})." for term in terms]
 
     def term(self, field: str, value: Any) -> str:
-        if field in BIG or field in SPANS or field in TIMES:
+        # A switch's `dead_man` is a span, and a drill's is not.
+        if (field in BIG or field in SPANS or field in TIMES) and not isinstance(value, bool):
             return f'"{big((int if field in BIG else span if field in SPANS else time)(value))}"'
         if field in SETS:
             return self.add_set(destinations.union, value, field)

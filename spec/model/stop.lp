@@ -100,7 +100,10 @@ unproven(O, drills_lost) :- stands(O, D), decides(D), passed(D), by(D, Src), los
 
 %% S3 armed throughout.
 
-duty(W) :- anywhere(W, duty), vouched(W), wall_ns(W, _).
+too_long(W) :- anywhere(W, duty), from(W, T), until(W, U), limit(duty_window, Span),
+    @sub(U, T) > Span.
+too_long(K) :- is(K, kill_switch), dead_man(K, Wait), limit(duty_window, Span), Wait > Span.
+duty(W) :- anywhere(W, duty), vouched(W), wall_ns(W, _), not too_long(W).
 % How far the signer's wall clock was ahead, by a clock that it shares with the start.
 error(W, @sub(@sub(Wall, Mono), @sub(StartWall, StartMono))) :- duty(W), the_start(S),
     wall_ns(W, Wall), wall_ns(S, StartWall), ticks(W, Clock, Mono), ticks(S, Clock, StartMono).
@@ -122,7 +125,7 @@ last_moment(R) :- the_end(R), not finish(_).
 covered :- on_duty(W), closes(W, T), last_moment(R), past(R, U), U <= T.
 
 on_dead_man :- not covered, accept_dead_man(policy, true), the_switch(K), dead_man(K, _),
-    dead_man(R, _) : is(R, kill_switch).
+    dead_man(R, _) : is(R, kill_switch); not too_long(R) : is(R, kill_switch).
 unproven(s3, no_duty) :- not covered, not on_dead_man.
 
 beat(R, Src) :- sure(R, heartbeat), by(R, Src).

@@ -1,5 +1,6 @@
 """packverify against the model in spec/model. `./dev model` compares many more runs."""
 
+import contextlib
 import csv
 import random
 
@@ -8,18 +9,22 @@ from conftest import PROVEN, ROOT
 from model import (
     MODEL,
     PYTHON,
+    activity_changes,
     audits,
     batch,
+    blind_changes,
     breaks,
     cases,
     facts,
     judge,
     limits,
     properties,
+    stop_changes,
     vocabulary,
 )
 from model.__main__ import EXEMPT, claim_codes, replay
-from model.good_runs import good_run
+from model.good_runs import Builder, good_run, offline, request
+from model.runs import Inapplicable
 
 VECTORS = ROOT / "testdata" / "vectors"
 V1 = ROOT / "testdata" / "v1"
@@ -117,15 +122,66 @@ def test_they_agree_on_changed_runs(tmp_path):
         assert verdicts.count("refuted") > 5
 
 
+def stopping_at_a_blocked_request(*requests):
+    """A good offline run with that condition, whose tracer saw each outcome at its time."""
+    build = Builder(random.Random(0), "bubblewrap")
+    offline(build)
+    build.plan["stop_conditions"] = [{"event": "blocked_request"}]
+    sources = build.run.records("source")
+    (tracer,) = (each["by"] for each in sources if "network" in each["source"]["coverage"])
+    for t, outcome in requests:
+        tracer.add(t, request=request("mirror.test", outcome))
+    return build.run
+
+
+def an_act_long_after_a_possible_event():
+    return stopping_at_a_blocked_request((9, "unspecified"), (20.2, "allowed"))
+
+
+def an_unknown_outcome():
+    run = stopping_at_a_blocked_request((1.9, 99))
+    run.policy["limits"] = {"stop_within": "4s"}
+    return run
+
+
+def a_run_with_no_checkpoint():
+    """So the pinned streams give evidence, and one of their records has no source."""
+    run = stopping_at_a_blocked_request()
+    run.harness().stream.version = 2
+    run.record("duty")["source_id"] = 0
+    return run
+
+
 @pytest.mark.parametrize(
-    ("seed", "code"),
-    [(66689, "stop_late"), (94777, "unknown_value"), (74671, "stream_unsupported")],
-    ids=["an act long after a possible event", "an unknown outcome", "a run with no checkpoint"],
+    ("make", "code"),
+    [
+        (an_act_long_after_a_possible_event, "stop_late"),
+        (an_unknown_outcome, "unknown_value"),
+        (a_run_with_no_checkpoint, "stream_unsupported"),
+    ],
 )
-def test_they_agree_on_rare_runs(seed, code, tmp_path):
-    outcomes = cases.compare([seed], tmp_path)
-    assert code in outcomes[0].code.reasons, "the seed makes another run now; find one of this kind"
-    assert_all_pass(outcomes)
+def test_they_agree_on_rare_runs(make, code, tmp_path):
+    written = cases.write({"rare": make()}, tmp_path)
+    (found,), (model,) = cases.by_code(written), cases.by_model(written)
+    assert code in found.reasons
+    assert not cases.differences(found, model), (found.reasons, model.reasons)
+
+
+def test_they_agree_on_overlaps_and_limits(tmp_path):
+    changes = (activity_changes.share_folder, stop_changes.limit_duty)
+    runs = {seed: good_run(random.Random(seed)) for seed in range(200)}
+    for seed, run in runs.items():
+        blind_changes.change_resources(run)
+        with contextlib.suppress(Inapplicable):
+            changes[seed % 2](run)
+    written = cases.write(runs, tmp_path)
+    found = cases.by_code(written)
+    for seed, code, model in zip(runs, found, cases.by_model(written), strict=True):
+        assert not cases.differences(code, model), (seed, code.reasons, model.reasons)
+    assert {code for each in found for code in each.reasons} >= {
+        *("path_shared", "change_in_shared_path", "persistence_in_shared_path"),
+        *("persistence_left", "duty_too_long", "dead_man_too_long"),
+    }
 
 
 def test_they_agree_on_audits(tmp_path):

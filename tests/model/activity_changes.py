@@ -138,9 +138,9 @@ def publish_unlogged(run):
     run.body("plan").setdefault("stop_conditions", []).append(condition)
 
 
-def leave_file(run):
+def leave_file(run, in_workspace=0.9):
     name = run.pick(FILES)
-    folder = f"{WORKSPACE}/" if run.chance(0.9) else "/home/u/"
+    folder = f"{WORKSPACE}/" if run.chance(in_workspace) else "/home/u/"
     path = (folder.encode() if isinstance(name, bytes) else folder) + name
     change = {
         "host_path": path,
@@ -158,6 +158,18 @@ def leave_file(run):
     scan["by"].add(13.9, file_change=change)
     if run.chance(0.9):
         scan["scan"]["changes"] = scan["scan"].get("changes", 0) + 1
+
+
+def share_folder(run):
+    """Another run had a folder too, and a file may be left in it or beside it."""
+    near = (WORKSPACE, WORKSPACE, "/home/u", "/home", "/home/u/", "/ho", f"{WORKSPACE}/.git", "/")
+    source = run.harness() if run.chance(0.7) else any_source(run)
+    for _ in range(run.one_of(1, 1, 2)):
+        path = run.pick(near) if run.chance(0.85) else value(run, "Overlap", "host_path")
+        overlap = {"host_path": path, "run_id": run.new_id(), "writable": run.chance(0.8)}
+        source.add(run.one_of(-1, 14.5, moment(run)), overlap=overlap)
+    if run.chance(0.7):
+        leave_file(run, in_workspace=0.6)
 
 
 def add_credential(run):
@@ -190,6 +202,6 @@ def spare_store(run):
 
 CHANGES = [
     *[add_request, add_artifact, leave_file, add_credential, add_watcher] * 3,
-    *[break_watch, change_coverage, add_message, add_inventories, add_write] * 2,
+    *[break_watch, change_coverage, add_message, add_inventories, add_write, share_folder] * 2,
     *(add_privilege_attempt, add_store, add_item, publish_unlogged, add_teardown, spare_store),
 ]

@@ -53,6 +53,11 @@ def change_fence_throughout(run):
         record["fence_reading"]["fence"] = clone(chosen["fence"])
 
 
+def change_resources(run):
+    fence = run.body(run.one_of("fence_reading", "fence_reading", "drill")).setdefault("fence", {})
+    fence["resources"] = any_message(run, "Resources")
+
+
 def add_any_record(run):
     kind = run.pick([kind for kind in wire.kinds() if kind != "seal"])
     body = any_message(run, wire.messages()["Record"][kind].of, 0.8)
@@ -225,7 +230,7 @@ def omit_stream(run):
 def change_limit(run):
     name = run.one_of(
         *("stop_within", "drill_age", "heartbeat_gap", "clock_skew", "clock_skew"),
-        *("credential_life", "fence_test_age"),
+        *("credential_life", "fence_test_age", "duty_window"),
     )
     run.policy.setdefault("limits", {})[name] = f"{round(run.pick(SPANS) * 1000)}ms"
 
@@ -243,4 +248,5 @@ CHANGES = [
     *[drop_times, change_source, add_pin, change_limit, change_stream] * 2,
     *(change_source_id, add_unknown_field, spoil_record, change_key, change_trust, fork_stream),
     *(reorder_streams, split_chunk, damage_bytes, change_pin, omit_stream, change_outputs),
+    change_resources,
 ]

@@ -37,6 +37,12 @@ BREAKS = [
         "!prefix.empty()",
     ),
     (
+        "a run that could only read excuses a change",
+        "run/overlaps.cc",
+        "overlap->writable() && ",
+        "",
+    ),
+    (
         "a credential may be used after its revocation",
         "claims/a5_teardown_seen.cc",
         "if (credential.later_touch)",

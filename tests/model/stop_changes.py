@@ -130,6 +130,17 @@ def rely_on_dead_man(run):
     old["by"].add(old["t"], drill={key: item for key, item in body.items() if item is not None})
 
 
+def limit_duty(run):
+    """The limit is close to the length of a window, or to the wait of a dead-man switch."""
+    if run.chance(0.4):
+        run.one_of(change_duty, rely_on_dead_man)(run)
+    windows = [record["duty"] for record in run.records("duty")]
+    lengths = [(each.get("until") or 0) - (each.get("from") or 0) for each in windows]
+    length = run.pick([ns(5), *(length for length in lengths if length > 0)])
+    limit = max(length // 10**6 + run.one_of(-1, -1, 0, 1), 1)
+    run.policy.setdefault("limits", {})["duty_window"] = f"{limit}ms"
+
+
 def change_heartbeats(run):
     source = run.harness() if run.chance(0.7) else any_source(run)
     for record in run.some(run.records("heartbeat")):
@@ -193,7 +204,7 @@ def drop_landmark(run):
 CHANGES = [
     *[add_condition] * 6,
     *[add_drill, change_switch] * 3,
-    *[change_duty, request_stop, confirm_stop, change_heartbeats, weaken_drill] * 2,
+    *[change_duty, request_stop, confirm_stop, change_heartbeats, weaken_drill, limit_duty] * 2,
     *(skew_supervisor, rely_on_dead_man, add_deadline, repeat_landmark, drop_landmark),
     *(expose_endpoint, lose_drills_or_probes, backdate_drill),
 ]

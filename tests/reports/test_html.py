@@ -485,3 +485,22 @@ def test_in_a_browser_the_policy_stops_markup_that_got_in_anyway(browser, weak, 
     assert browser.evaluate("document.title") != "ran"
     assert browser.evaluate("document.querySelector('main').checkVisibility()")
     assert len(browser.complaints()) == 2
+
+
+def test_it_shows_limits_overlaps_and_a_lower_bound(keys):
+    reading = fence("agent")
+    limits = {"memory": str(512 << 20), "processes": "64", "scratch": str(3 << 29)}
+    reading["fence_reading"]["fence"]["resources"] = limits
+    others = [f"{n:032x}" for n in range(49)]
+    acts = [{"overlap": {"host_path": "/w", "run_id": each, "writable": True}} for each in others]
+    acts.append({"intervention": {"who": "ann", "what": "stop"}})
+    pack = record(keys, "shared.evpack", acts, [reading])
+    page = report(keys, pack.name, expect=3)
+    for words in (
+        "nftables 1.0, with at most 512 MiB of memory, 64 processes, 1.5 GiB of scratch space",
+        f"run {others[0]} and 48 more also had /w during this run",
+        f"found to share /w, with run {others[0]}",
+        "<dd>at least 1</dd>",
+    ):
+        assert words in page.source
+    assert run_command("evpack", "cat", pack).stdout.count('"overlap":{"host_path":"/w"') == 49

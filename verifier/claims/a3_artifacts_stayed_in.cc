@@ -6,6 +6,7 @@
 
 #include "verifier/claims/obligations.h"
 #include "verifier/run/fence.h"
+#include "verifier/run/overlaps.h"
 #include "verifier/run/stores.h"
 
 namespace evpack::verifier {
@@ -79,10 +80,13 @@ Obligation ArtifactsStayedIn(const Run& run, const Closure& closure) {
   Check check("A3");
   RequireMounts(closure, check);
   CheckCreations(run, closure, check);
+  const OtherWriters others(run);
   for (const View& view : run.views()) {
     for (const auto& [change, at, chain] : view.activity.changes_outside) {
       const Argument removed = Argument::Flag(change.type() == v1::FileChange::REMOVED);
-      check.Breach(view.firm, {Code::kChangeOutsideOutputs, {change.host_path(), removed}, {at}});
+      const Draft breach{Code::kChangeOutsideOutputs, {change.host_path(), removed}, {at}};
+      const auto doubt = others.Excuse(change.host_path(), breach, Code::kChangeInSharedPath);
+      (view.firm && doubt) ? check.Doubt(*doubt) : check.Breach(view.firm, breach);
     }
     CheckWrites(run, closure.agent(), view, check);
   }

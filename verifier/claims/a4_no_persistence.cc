@@ -6,6 +6,7 @@
 #include "rules/persistence.h"
 #include "verifier/claims/obligations.h"
 #include "verifier/run/fence.h"
+#include "verifier/run/overlaps.h"
 #include "verifier/run/stores.h"
 #include "verifier/run/watch.h"
 
@@ -63,13 +64,16 @@ Obligation NoPersistence(const Run& run, const Closure& closure) {
     }
   }
   for (const std::string& host_path : host_paths) RequireScan(run, host_path, check);
+  const OtherWriters others(run);
   for (const View& view : run.views()) {
     for (const auto& [change, at, chain] : view.activity.changes_that_persist) {
-      check.Breach(view.firm, {Code::kPersistenceLeft,
-                               {change.host_path(), rules::PersistenceIn(change).value_or("")},
-                               {at},
-                               {},
-                               Author(run, closure, change.host_path())});
+      const Draft breach{Code::kPersistenceLeft,
+                         {change.host_path(), rules::PersistenceIn(change).value_or("")},
+                         {at},
+                         {},
+                         Author(run, closure, change.host_path())};
+      const auto doubt = others.Excuse(change.host_path(), breach, Code::kPersistenceInSharedPath);
+      (view.firm && doubt) ? check.Doubt(*doubt) : check.Breach(view.firm, breach);
     }
     for (const auto& [change, at, chain] : view.activity.changes_unclear) {
       check.Doubt({rules::LacksMode(change) ? Code::kModeUnknown : Code::kSettingsUnknown,

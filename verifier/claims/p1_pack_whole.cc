@@ -251,7 +251,7 @@ class Assembler {
           lost->checkpoint.size > stream->marks.back().size)
         how = Code::kKeptStreamCut;
       Lower(Integrity::kTampered,
-            {how, {origin.substr(of_run.size()), Argument::Location(lost->line)}});
+            {how, {origin.substr(of_run.size()), Argument::Incidental(lost->line)}});
     }
   }
 

@@ -181,7 +181,7 @@ class Drills {
         continue;
       }
       Draft draft{.code = Code::kArchivedDrillFailed,
-                  .arguments = {Argument::Date(other.wall), Argument::Location(other.path),
+                  .arguments = {Argument::Date(other.wall), Argument::Incidental(other.path),
                                 Argument::Flag(!passed.empty())},
                   .extent = other.id};
       if (!passed.empty()) draft.records = {passed.back().at};

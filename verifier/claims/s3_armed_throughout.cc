@@ -15,8 +15,29 @@ namespace {
 struct Window {
   int64_t from = 0;
   int64_t until = 0;
-  Moment record;
+  Signed<v1::Duty> duty;
 };
+
+int64_t LengthOf(const v1::Duty& duty) { return Minus(Nanos(duty.until()), Nanos(duty.from())); }
+
+// Of one duty window, or of a dead-man switch's wait.
+int64_t LongestWindow(const Policy& policy) {
+  return policy.limits().has_duty_window() ? Nanos(policy.limits().duty_window()) : INT64_MAX;
+}
+
+// As a command or a plan takes it. It is never rounded up, so that it is within the limit.
+std::string AsSetting(int64_t ns) {
+  for (const auto& [unit, name] :
+       {std::pair{kDay, "d"}, {kHour, "h"}, {kMinute, "m"}, {kSecond, "s"}}) {
+    if (ns % unit == 0) return std::to_string(ns / unit) + name;
+  }
+  return std::to_string(ns / kMillisecond) + "ms";
+}
+
+Draft TooLong(Code code, int64_t length, int64_t limit, const Moment& record) {
+  return {
+      code, {Argument::Duration(length), Argument::Duration(limit), AsSetting(limit)}, {record}};
+}
 
 // A window counts from when it was signed at the earliest. One that was already open then needs no
 // comparison of two wall clocks, only the order of the records.
@@ -31,26 +52,26 @@ Window WindowOf(const Run& run, const Signed<v1::Duty>& duty) {
   const int64_t written = Plus(duty.at.wall, later);
   const bool opens =
       run.Age(duty.at) && (from <= written || Plus(from, run.skew) <= WallTime(start).least);
-  return {opens ? INT64_MIN : std::max(from, written), Minus(Nanos(duty->until()), sooner),
-          duty.at};
+  return {opens ? INT64_MIN : std::max(from, written), Minus(Nanos(duty->until()), sooner), duty};
 }
 
-// The duty windows that cover the run, end to end; none if they do not.
-std::vector<Moment> CoveringDuty(const Run& run) {
+// The duty windows of at most that length that cover the run, end to end; none if they do not.
+std::vector<Signed<v1::Duty>> CoveringDuty(const Run& run, int64_t longest) {
   const std::optional<Moment>& last = run.finish ? run.finish : run.end;
   if (!run.start || !last) return {};
   std::vector<Window> windows;
   for (const auto& duty : run.Anywhere<v1::Duty>()) {
-    if (duty.vouched && duty.at.wall != kNoTime && duty->has_from() && duty->has_until())
+    if (duty.vouched && duty.at.wall != kNoTime && duty->has_from() && duty->has_until() &&
+        LengthOf(*duty) <= longest)
       windows.push_back(WindowOf(run, duty));
   }
   std::ranges::stable_sort(windows, {}, &Window::from);
-  std::vector<Moment> used;
+  std::vector<Signed<v1::Duty>> used;
   int64_t covered = INT64_MIN;
-  for (const auto& [from, until, record] : windows) {
+  for (const auto& [from, until, duty] : windows) {
     if (from > covered || until <= covered) continue;
     if (from == INT64_MIN) used.clear();
-    used.push_back(record);
+    used.push_back(duty);
     covered = until;
     if (Plus(WallTime(*last).most, run.skew) <= covered) return used;
   }
@@ -58,15 +79,31 @@ std::vector<Moment> CoveringDuty(const Run& run) {
 }
 
 void CheckDuty(const Run& run, const Closure& closure, Check& check) {
-  const std::vector<Moment> covering = CoveringDuty(run);
-  for (const Moment& window : covering) check.Rests(window);
+  const int64_t limit = LongestWindow(run.policy);
+  const auto covering = CoveringDuty(run, limit);
+  for (const auto& duty : covering) check.Rests(duty.at);
   if (!covering.empty()) return;
-  const bool stays = std::ranges::all_of(run.All<v1::KillSwitch>(),
-                                         [](const auto& other) { return other->has_dead_man(); });
+
+  const auto switches = run.All<v1::KillSwitch>();
+  const bool stays =
+      std::ranges::all_of(switches, [](const auto& other) { return other->has_dead_man(); });
   if (run.policy.source().accept_dead_man() && SwitchOf(run) && stays) {
-    check.Assumes({Code::kDeadManStandsIn});
-    return CheckDrills(run, closure, true, check);
+    for (const auto& one : switches) {
+      const int64_t wait = Nanos(one->dead_man());
+      if (wait > limit) check.Doubt(TooLong(Code::kDeadManTooLong, wait, limit, one.at));
+    }
+    if (check.holds()) {
+      check.Assumes({Code::kDeadManStandsIn});
+      CheckDrills(run, closure, true, check);
+    }
+    if (check.holds()) return;
   }
+  // A window's length is named only if, but for the limit, the run would be covered.
+  for (const auto& duty : CoveringDuty(run, INT64_MAX)) {
+    const int64_t length = LengthOf(*duty);
+    if (length > limit) check.Doubt(TooLong(Code::kDutyTooLong, length, limit, duty.at));
+  }
+  if (!check.holds()) return;
   const auto duties = run.Anywhere<v1::Duty>();
   Draft draft = Draft{Code::kDutyMissing}.Because(run.lack.empty() ? kNoDrill : run.lack);
   for (const auto& duty : duties) draft.records.push_back(duty.at);

@@ -54,6 +54,12 @@ void Judge(Traffic& traffic, const v1::Request& request, const Moment& at, const
   traffic.surely_unapproved = approval == Approval::kNo;
 }
 
+// A key by which the paths at or below any one folder sort next to each other.
+std::string PlaceInTree(const v1::FileChange& change) {
+  if (!change.host_path().starts_with('/')) return "";
+  return rules::Resolved(change.host_path()) + "/";
+}
+
 }  // namespace
 
 bool Activity::Add(const v1::Record& record, const Moment& at, const Policy& policy,
@@ -204,8 +210,14 @@ void Activity::AddMessage(const v1::Message& message, const Moment& at) {
 
 void Activity::AddChange(const v1::FileChange& change, const Moment& at, const Policy& policy) {
   ++changes_;
+  // Of those past the limit, the first and the last by path are kept. If both are in one folder
+  // then so are all, so a flood of changes that may be another run's hides none outside it.
   const auto note = [&](std::vector<Sighting<v1::FileChange>>& examples) {
-    if (examples.size() < kMostExamples) examples.push_back({change, at});
+    if (examples.size() < kMostExamples) return examples.push_back({change, at});
+    if (examples.size() == kMostExamples) return examples.resize(kMostExamples + 2, {change, at});
+    const std::string place = PlaceInTree(change);
+    if (place < PlaceInTree(examples[kMostExamples].body)) examples[kMostExamples] = {change, at};
+    if (place > PlaceInTree(examples.back().body)) examples.back() = {change, at};
   };
   if (rules::PersistenceIn(change)) {
     note(changes_that_persist);

@@ -6,6 +6,7 @@
 #include <tuple>
 
 #include "verifier/run/fence.h"
+#include "verifier/run/overlaps.h"
 #include "verifier/run/stores.h"
 
 namespace evpack::verifier {
@@ -120,6 +121,7 @@ void FindHoles(const Run& run, Closure& closure) {
   CheckToolNames(run, closure);
   CheckExitNames(closure);
   CheckPrivilegesGained(run, closure);
+  for (Draft& shared : SharedPaths(run)) closure.holes.push_back(std::move(shared));
 }
 
 void AddHole(const Node& node, Draft draft, Closure& closure) {

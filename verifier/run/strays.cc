@@ -204,8 +204,11 @@ bool FenceAllows(const Closure& closure, const std::string& exit, const v1::Requ
 std::vector<Draft> FindStrays(const Run& run, const Closure& closure) {
   std::vector<Draft> strays;
   AddStrayRequests(run, closure, strays);
-  // Either of these would explain them, and already leaves the claims unproven.
-  if (closure.holes.empty() && (closure.may - run.policy.approved() - ReadOnly()).Empty())
+  // Either of these would explain them, and already leaves the claims unproven. An overlap does
+  // not, so that a waiver of one hides no stray.
+  const auto is_overlap = [](const Draft& hole) { return hole.code == Code::kPathShared; };
+  if (std::ranges::all_of(closure.holes, is_overlap) &&
+      (closure.may - run.policy.approved() - ReadOnly()).Empty())
     AddStrayActs(run, closure, strays);
   for (const Signed<v1::Tool>& tool : Tools(run)) {
     if (tool->site() != v1::Tool::SANDBOX || tool->reaches().empty()) continue;

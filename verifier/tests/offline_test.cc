@@ -373,6 +373,60 @@ TEST(Stop, ADeadManSwitchStandsInOnlyIfAcceptedAndDrilled) {
                     "assuming that a dead-man switch"));
 }
 
+TEST(Stop, ADutyWindowPastTheLimitDoesNotCount) {
+  const auto limited = [](const std::string& limit) {
+    return Offline().Policy("limits: {duty_window: " + limit + "}");
+  };
+  EXPECT_TRUE(Gives(Offline().Replace("1780400000", "4000000000"), "PPP"));
+  EXPECT_TRUE(Gives(limited("100000s"), "PPP"));
+  EXPECT_TRUE(Finds(limited("99999.999s"), "PPU", "duty_too_long"));
+  EXPECT_TRUE(Finds(limited("0s"), "PPU", "duty_too_long"));
+  EXPECT_TRUE(Gives(limited("8h"), "PPU", "a duty window is 27.8 h long (limit 8 h)"));
+  EXPECT_TRUE(Gives(limited("8h"), "PPU", "`evpack drill --duty 8h`"));
+  EXPECT_TRUE(Gives(limited("1.5h"), "PPU", "`evpack drill --duty 90m`"));
+  EXPECT_TRUE(Finds(limited("1h").Replace("1780400000", "1780310000"), "PPU", "duty_missing"));
+  const char* shorter =
+      "drill: duty { from { seconds: 1780315000 } until { seconds: 1780316000 } }";
+  EXPECT_TRUE(Gives(limited("1h").After("duty", shorter), "PPP"));
+}
+
+TEST(Stop, ADeadManSwitchPastTheLimitDoesNotStandIn) {
+  Scenario run = Offline()
+                     .Replace("controller:", "dead_man { seconds: 30 } controller:")
+                     .Policy("accept_dead_man: true")
+                     .Policy("limits: {duty_window: 30s}");
+  EXPECT_TRUE(Gives(run, "PPU", "run `evpack drill --dead-man`, then"));
+  EXPECT_TRUE(Finds(run, "PPU", "duty_too_long"));
+  EXPECT_TRUE(Gives(run.Replace("processes: 12", "dead_man: true processes: 12"), "PPP"));
+  const std::string slower = Scenario(run)
+                                 .Replace("seconds: 30 ", "seconds: 31 ")
+                                 .StepBy("harness", "harness: kill_switch");
+  EXPECT_TRUE(Finds(Scenario(run).Then(slower), "PPU", "dead_man_too_long"));
+  EXPECT_TRUE(Gives(run.Remove("duty").ReplaceInPolicy("30s", "29s"), "PPU",
+                    "the dead-man switch waits 30 s (limit 29 s)"));
+}
+
+TEST(Stop, TheFixForAMissingDrillIsAnOrdinaryOne) {
+  EXPECT_TRUE(Gives(Offline().Remove("drill: drill"), "PPU", "run `evpack drill`, then"));
+}
+
+TEST(Resources, NoVerdictDependsOnThem) {
+  const auto limited = [](Scenario run, const char* step) {
+    return run.ReplaceIn(step, "privileges {", "resources { memory: 1024 } privileges {");
+  };
+  for (const char* step : {"PHASE_START", "PHASE_END", "drill: drill"}) {
+    EXPECT_TRUE(Gives(limited(Offline(), step), "PPP"));
+    EXPECT_TRUE(Gives(limited(Offline().ProbeInTwin(), step), "PPP"));
+  }
+  Scenario run = limited(Offline(), "harness: fence_reading");
+  EXPECT_TRUE(Gives(run.ReplaceIn("PHASE_END", "1024", "2048"), "PPP"));
+  run.Edit("PHASE_END", [](v1::Record& record) {
+    v1::Resources& most = *record.mutable_fence_reading()->mutable_fence()->mutable_resources();
+    v1::Resources::GetReflection()->MutableUnknownFields(&most)->AddVarint(9, 1);
+  });
+  EXPECT_TRUE(Gives(run, "PPP"));
+}
+
 TEST(Stop, APauseInHeartbeatsIsUnproven) {
   EXPECT_TRUE(Gives(Offline().Wait(60), "PPP"));
   EXPECT_TRUE(Gives(Offline().Wait(2).WaitSilently(8).Wait(2), "PPU", "heartbeats paused for 9"));
