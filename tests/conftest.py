@@ -4,8 +4,9 @@ The programs come from $EVPACK_BIN, or else build/bin, and are first on PATH.
 
 Fixtures: `run` runs a command, `folder` is a fresh `evpack init` folder, `drilled` is one with a
 drill, and `verify` gives packverify's exit code and JSON. Others are in support/:
-`docker_engine` in docker_engine.py, `inspect_python` in venvs.py, `shifted` in wrong_clock.py, and
-`vectors` and `runs` in gate_tools.py.
+`docker_engine` in docker_engine.py, `lab` in docker_lab.py, `site` in live_runs.py,
+`inspect_python` in venvs.py, `shifted` in wrong_clock.py, and `vectors` and `runs` in
+gate_tools.py.
 
 Markers: `sandbox` skips where bubblewrap cannot work. `full` needs Docker, Ray, a browser or Go,
 and runs only with --all. `corpus` reads ../shared and skips without it. With CI=true every other
@@ -46,7 +47,14 @@ def pytest_configure(config):
     ):
         config.addinivalue_line("markers", marker)
     # The tests of ./dev copy this file alone into a toy project.
-    for fixtures in ("venvs", "docker_engine", "gate_tools", "wrong_clock"):
+    for fixtures in (
+        "venvs",
+        "docker_engine",
+        "docker_lab",
+        "live_runs",
+        "gate_tools",
+        "wrong_clock",
+    ):
         if (ROOT / "tests" / "support" / f"{fixtures}.py").exists():
             config.pluginmanager.import_plugin(fixtures)
 

@@ -60,17 +60,29 @@ bool DrillFailed(const v1::Drill& drill, const Folder& folder) {
   return drill.survivors() > 0 || Minus(drill.ended_ns(), drill.requested_ns()) > limit;
 }
 
+// Whether a clock that is never set shows it.
+bool SurelyBefore(const SignedStream& one, const SignedStream& other) {
+  const auto clock = [](const SignedStream& drill) {
+    return drill.Find(v1::Record::kSource).source().clock();
+  };
+  return clock(one) == clock(other) &&
+         one.Find(v1::Record::kDrill).mono_ns() < other.Find(v1::Record::kDrill).mono_ns();
+}
+
 struct DrillChoice {
   std::optional<SignedStream> stream;
   // Why it will not serve, or why there is none.
   std::string trouble;
 };
 
-// A drill of another sandbox, or one from the future, is the last choice: it shows the verifier why
-// there is no better one. But no drill is passed over that failed, or that may have.
+// The latest drill of this sandbox. One that is dated in the future may be named so too, and gives
+// way to any that may be later. One of another sandbox is the last choice: it shows the verifier
+// why there is no better.
 DrillChoice ChooseDrill(const Folder& folder, const SwitchKind& kind, const v1::Fence& fence,
                         bool dead_man) {
   DrillChoice last{.trouble = dead_man ? "there is no dead-man drill" : "there is no drill"};
+  bool future = false;
+  bool last_failed = false;
   for (const std::string& path : DrillPaths(folder)) {
     SignedStream stream;
     try {
@@ -82,17 +94,24 @@ DrillChoice ChooseDrill(const Folder& folder, const SwitchKind& kind, const v1::
     const v1::Record record = stream.Find(v1::Record::kDrill);
     const v1::Drill& drill = record.drill();
     if (drill.kill_switch().mechanism() != kind.mechanism || drill.dead_man() != dead_man) continue;
-    std::string trouble;
     if (DrilledPart(drill.fence()) != DrilledPart(fence)) {
-      trouble = "there is no drill with this sandbox's runtime, version and privileges";
-    } else if (DrillFailed(drill, folder)) {
-      return {std::move(stream), "the latest drill failed"};
-    } else if (record.wall_ns() > WallNow() + kMinute) {
-      trouble = "the latest drill is dated " + FormatTime(record.wall_ns()) + ", in the future";
-    } else {
-      return {std::move(stream)};
+      if (last.stream) continue;
+      last = {std::move(stream),
+              "there is no drill with this sandbox's runtime, version and privileges"};
+      continue;
     }
-    if (!last.stream) last = {std::move(stream), trouble};
+    if (future &&
+        (last_failed ? !SurelyBefore(*last.stream, stream) : SurelyBefore(stream, *last.stream))) {
+      continue;
+    }
+    DrillChoice choice{std::move(stream)};
+    if (DrillFailed(drill, folder)) choice.trouble = "the latest drill failed";
+    if (record.wall_ns() <= WallNow() + kMinute) return choice;
+    // A failure is passed over only for a drill that is known to be later.
+    last_failed = !choice.trouble.empty();
+    last = {std::move(choice.stream),
+            "the latest drill is dated " + FormatTime(record.wall_ns()) + ", in the future"};
+    future = true;
   }
   return last;
 }

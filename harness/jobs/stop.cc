@@ -131,12 +131,17 @@ bool Stop(const Folder& folder, const StopOrder& order, const Tell& tell) {
     return folder.LoadKey("supervisor", [&](const std::string& line) { warning = line; });
   });
   if (IsPrompt(key)) key.get();
-  const auto stop_live_runs = [&] {
-    const std::vector<LiveRun> runs = LiveRuns(folder);
-    const std::vector<const LiveRun*> chosen = Choose(runs, order);
-    SendStops(chosen, key, reason);
+  // Not before the kill, since standard error may be a full pipe.
+  const auto warn = [&] {
     key.wait();
     if (!warning.empty()) TellAside(std::exchange(warning, ""));
+  };
+  const auto stop_live_runs = [&] {
+    const std::vector<LiveRun> runs = LiveRuns(folder);
+    if (runs.empty()) warn();
+    const std::vector<const LiveRun*> chosen = Choose(runs, order);
+    SendStops(chosen, key, reason);
+    warn();
     return AwaitStops(chosen, tell);
   };
   if (!order.hold) return stop_live_runs();

@@ -60,9 +60,9 @@ def finding(run):
 
 
 @contextlib.contextmanager
-def live(folder, pack="run.evpack", script=RESISTING):
+def live(folder, pack="run.evpack", script=RESISTING, options=()):
     """A run whose command has started."""
-    command = ["evpack", "run", "-o", pack, "--", "sh", "-c", script]
+    command = ["evpack", "run", "-o", pack, *options, "--", "sh", "-c", script]
     with subprocess.Popen(
         command, cwd=folder, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True
     ) as process:
@@ -206,7 +206,8 @@ def test_a_stop_by_an_unlisted_key_is_obeyed_but_not_kept(drilled, run, verify, 
 
 
 def test_of_several_live_runs_only_the_named_ones_stop(drilled, run, verify):
-    with live(drilled, "x") as first, live(drilled, "y") as second, live(drilled, "z"):
+    x, y, z = (live(drilled, pack, options=["--fresh"]) for pack in "xyz")
+    with x as first, y as second, z:
         assert "--all" in run("evpack", "stop", cwd=drilled, expect=2).stderr
         run("evpack", "stop", "x", cwd=drilled)
         assert (first.wait(30), second.poll()) == (137, None)

@@ -344,7 +344,7 @@ def test_the_wait_for_a_service_can_be_interrupted(ev):
     [
         ("keys", "could see this"),
         ("live", "could see this"),
-        ("run.evpack.proxy", "could see this"),
+        ("run.evpack.proxy", "No such file"),
         ("workspace", "the agent can write"),
     ],
 )

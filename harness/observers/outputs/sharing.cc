@@ -13,6 +13,7 @@
 #include "base/text.h"
 #include "format/base64.h"
 #include "harness/folder/folder.h"
+#include "harness/recorder/stop_path.h"
 #include "harness/system/process.h"
 
 namespace evpack::harness {
@@ -105,8 +106,11 @@ void Sharing::Meet(const std::string& path, const std::string& run, bool shared)
     return;
   }
   if (flock(file.get(), LOCK_SH | LOCK_NB) == 0) {
-    unlink(path.c_str());  // Its recorder was killed, and left its stop socket too.
-    if (!shared) unlink((std::filesystem::path(path).parent_path() / (run + ".sock")).c_str());
+    // Its recorder was killed, or has yet to lock it. One that has lost its name meanwhile may have
+    // a successor.
+    if (fstat(file.get(), &about) == 0 && about.st_nlink > 0) unlink(path.c_str());
+    const std::string socket = std::filesystem::path(path).parent_path() / (run + ".sock");
+    if (!shared && !StopCall::Connect(socket)) unlink(socket.c_str());
     return;
   }
   bool overlaps = false;

@@ -1,0 +1,113 @@
+"""Runs of `evpack watch` on a private engine."""
+
+import json
+import secrets
+import subprocess
+
+import pytest
+from conftest import run_command, verify_pack
+from docker_engine import IMAGE, docker
+
+
+class Watch:
+    """The caller's end of one `evpack watch`."""
+
+    def __init__(self, lab, containers, mounts=None, packs=".", env=None, stderr=None):
+        self.lab, self.containers = lab, containers
+        run_id = secrets.token_hex(16)
+        self.pack = lab.folder / packs / f"{run_id}.evpack"
+        command = ["evpack", "watch", "-o", self.pack, "--run", run_id]
+        if mounts:
+            command = ["unshare", "--mount", "sh", "-ec", f'{mounts}; exec "$@"', "sh", *command]
+        self.process = subprocess.Popen(
+            [*command, *(f"--container={name}" for name in containers)],
+            cwd=lab.folder,
+            env=lab.env | (env or {}),
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=stderr,
+            start_new_session=True,
+            text=True,
+        )
+        assert self.answer()["run_id"] == run_id
+
+    def send(self, line):
+        print(json.dumps(line), file=self.process.stdin, flush=True)
+
+    def answer(self):
+        return json.loads(self.process.stdout.readline())
+
+    def ask(self, line):
+        self.send(line)
+        return self.answer()
+
+    def start(self, **plan):
+        assert self.ask({"plan": plan}) == {"started": True}
+        return self
+
+    def end(self):
+        assert self.ask({"end": {}}) == {"ended": True}
+
+    def seal(self):
+        assert "sealed" in self.ask({"seal": {}})
+        assert self.process.wait(60) == 0
+        return verify_pack(self.pack, self.lab.folder / "policy.yaml")
+
+    def finish(self):
+        self.end()
+        self.lab.docker("rm", "--force", "--volumes", *self.containers)
+        return self.seal()
+
+    def records(self, kind):
+        lines = run_command("evpack", "cat", self.pack, expect=None).stdout.splitlines()
+        return [record[kind] for record in map(json.loads, lines) if kind in record]
+
+    def report(self):
+        policy = self.lab.folder / "policy.yaml"
+        return run_command("packverify", "--policy", policy, self.pack, expect=None).stdout
+
+
+class Lab:
+    """A folder from `evpack init`, and an engine."""
+
+    def __init__(self, folder, env):
+        self.folder, self.env, self.watches = folder, env, []
+
+    def docker(self, *arguments):
+        return docker(self.env, *map(str, arguments)).strip()
+
+    def evpack(self, *arguments, **options):
+        return run_command("evpack", *arguments, cwd=self.folder, env=self.env, **options)
+
+    def container(self, *options, network="none"):
+        return self.docker("run", "-d", "--network", network, *options, IMAGE, "sleep", "600")
+
+    def network(self, *options):
+        return self.docker("network", "create", *options, secrets.token_hex(6))
+
+    def running(self, container):
+        return self.docker("inspect", "--format", "{{.State.Running}}", container) == "true"
+
+    def watch(self, *containers, **options):
+        """`mounts` is a script that changes the mounts that the watcher alone sees."""
+        self.watches.append(Watch(self, containers, **options))
+        return self.watches[-1]
+
+    def append(self, name, text):
+        with open(self.folder / name, "a") as file:
+            file.write(text)
+
+
+@pytest.fixture
+def undrilled(folder, docker_engine):
+    lab = Lab(folder, docker_engine)
+    yield lab
+    for watch in lab.watches:
+        with watch.process:
+            watch.process.kill()
+
+
+@pytest.fixture
+def lab(undrilled):
+    assert "5 processes that resisted" in undrilled.evpack("drill", "--image", IMAGE).stdout
+    return undrilled
