@@ -6,6 +6,7 @@
 #include <sched.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -15,6 +16,7 @@
 #include <array>
 #include <charconv>
 #include <csignal>
+#include <cstring>
 #include <filesystem>
 
 #include "base/error.h"
@@ -33,6 +35,40 @@ Integer Leading(std::string_view text, int base = 10) {
 }
 
 int CallInChild(void* body) { return (*static_cast<std::function<bool()>*>(body))() ? 0 : errno; }
+
+// Tells the watchdog what to kill: a process group, or else the process whose pidfd is attached.
+struct WatchOrder {
+  WatchOrder() = default;
+  WatchOrder(const WatchOrder&) = delete;
+  WatchOrder& operator=(const WatchOrder&) = delete;
+
+  pid_t group = 0;
+  iovec data{&group, sizeof group};
+  alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(int))> control{};
+  msghdr message{.msg_iov = &data,
+                 .msg_iovlen = 1,
+                 .msg_control = control.data(),
+                 .msg_controllen = control.size()};
+};
+
+// Takes orders until every other end of `lifeline` is closed, and carries out the last.
+void KeepWatch(int lifeline) {
+  pid_t group = 0;
+  int pidfd = -1;
+  while (true) {
+    WatchOrder order;
+    const ssize_t got = recvmsg(lifeline, &order.message, 0);
+    // A reset says that our greeting went unread, and comes ahead of orders that still wait.
+    if (got < 0 && (errno == EINTR || errno == ECONNRESET)) continue;
+    if (got <= 0) break;
+    group = order.group;
+    if (const cmsghdr* const header = CMSG_FIRSTHDR(&order.message)) {
+      std::memcpy(&pidfd, CMSG_DATA(header), sizeof pidfd);
+    }
+  }
+  if (group > 1) kill(-group, SIGKILL);
+  if (pidfd >= 0) SendSignal(pidfd, SIGKILL);
+}
 
 }  // namespace
 
@@ -140,27 +176,54 @@ bool RunInNamespace(const Fd& name_space, std::function<bool()> action) {
   return number == 0;
 }
 
-Watchdog::Watchdog(const Fd& pidfd) {
-  Pipe lifeline;
+Watchdog::Watchdog(const std::function<void()>& afterwards) {
+  std::array<int, 2> ends{};
+  if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) != 0) {
+    FailErrno("cannot start the watchdog");
+  }
+  lifeline_.Reset(ends[0]);
+  const Fd theirs(ends[1]);
   child_ = fork();
   if (child_ < 0) FailErrno("cannot start the watchdog");
-  if (child_ == 0) {
-    // In a session of its own, it outlives a signal to our whole process group.
-    setsid();
-    dup2(lifeline.read.get(), 0);
-    dup2(pidfd.get(), 1);
-    CloseFrom(2);
-    char byte = 0;
-    while (read(0, &byte, 1) < 0 && errno == EINTR) continue;
-    SendSignal(1, SIGKILL);
-    _exit(0);
-  }
-  lifeline_ = std::move(lifeline.write);
+  if (child_ > 0) return;
+
+  // In a session of its own, it outlives a signal to our whole process group.
+  setsid();
+  dup2(theirs.get(), 0);
+  if (!CloseFrom(1)) _exit(1);
+  send(0, "", 1, MSG_NOSIGNAL);
+  KeepWatch(0);
+  if (afterwards) afterwards();
+  _exit(0);
 }
 
-Watchdog::~Watchdog() {
-  lifeline_.Reset();
-  Reap(child_);
+// The child's copy of the lifeline keeps the watchdog waiting for this, even if we are dead by now.
+bool Watchdog::Enrol() const {
+  // The child stays in our process group until the watchdog says that it has left it.
+  char greeting = 0;
+  ssize_t got = 0;
+  while ((got = read(lifeline_.get(), &greeting, 1)) < 0 && errno == EINTR) continue;
+  if (got != 1) return false;
+  const pid_t group = setsid();
+  return group > 0 && send(lifeline_.get(), &group, sizeof group, MSG_NOSIGNAL) > 0;
+}
+
+void Watchdog::Follow(const Fd& pidfd) const {
+  WatchOrder order;
+  const int number = pidfd.get();
+  cmsghdr* const header = CMSG_FIRSTHDR(&order.message);
+  header->cmsg_len = CMSG_LEN(sizeof number);
+  header->cmsg_level = SOL_SOCKET;
+  header->cmsg_type = SCM_RIGHTS;
+  std::memcpy(CMSG_DATA(header), &number, sizeof number);
+  if (sendmsg(lifeline_.get(), &order.message, MSG_NOSIGNAL) < 0) {
+    FailErrno("cannot reach the watchdog");
+  }
+}
+
+void Watchdog::Finish() {
+  Trigger();
+  if (child_ > 0) Reap(std::exchange(child_, -1));
 }
 
 Fd OpenProcess(pid_t pid) {

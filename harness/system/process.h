@@ -58,14 +58,28 @@ std::vector<LiveProcess> ProcessesIn(const Fd& pid_namespace);
 // false, with errno set, if joining failed or `action` returned false.
 bool RunInNamespace(const Fd& name_space, std::function<bool()> action);
 
-// Kills a process when this object is destroyed or our own process dies, however it dies. A
-// parent-death signal is not enough, because the process that asked for it can cancel it.
+// Kills a child of ours, with what it has started, when this object is destroyed or our own process
+// dies, however and whenever it dies. A parent-death signal is not enough: it is asked for too
+// late, is not inherited, and can be cancelled.
 class Watchdog {
  public:
-  explicit Watchdog(const Fd& pidfd);
+  // Make it before the child. The watchdog's process runs `afterwards`, if given, once it has
+  // killed. That must be async-signal-safe, and sees memory as it is now and no descriptor.
+  explicit Watchdog(const std::function<void()>& afterwards = nullptr);
   Watchdog(const Watchdog&) = delete;
   Watchdog& operator=(const Watchdog&) = delete;
-  ~Watchdog();
+  ~Watchdog() { Finish(); }
+
+  // Call it in the forked child, before that closes any descriptor. It starts a session, whose
+  // process group is the one to kill. It is async-signal-safe, and false if the watchdog is gone.
+  [[nodiscard]] bool Enrol() const;
+  // From now on it kills this process instead of the group. Throws Error.
+  void Follow(const Fd& pidfd) const;
+  // Lets it act now.
+  void Trigger() { lifeline_.Reset(); }
+  // The same, and waits until it has. Until Follow, call it before reaping the child, whose number
+  // could otherwise pass to another group.
+  void Finish();
 
  private:
   Fd lifeline_;

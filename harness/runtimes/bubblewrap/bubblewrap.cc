@@ -66,8 +66,9 @@ std::vector<char*> Pointers(Strings& strings) {
   _exit(126);
 }
 
-// The program gets only the invocation's descriptors. `tracer` may be null.
-pid_t Spawn(Invocation invocation, Strings environment, const Tracer* tracer) {
+// The program gets only the invocation's descriptors. `tracer` and `watchdog` may be null.
+pid_t Spawn(Invocation invocation, Strings environment, const Tracer* tracer,
+            const Watchdog* watchdog) {
   const std::vector<char*> argv = Pointers(invocation.arguments);
   const std::vector<char*> envp = Pointers(environment);
   const pid_t child = fork();
@@ -75,12 +76,13 @@ pid_t Spawn(Invocation invocation, Strings environment, const Tracer* tracer) {
   if (child > 0) return child;
 
   // Ctrl-C must reach the recorder alone, which then stops the sandbox on the record.
-  setsid();
+  const bool apart = watchdog != nullptr ? watchdog->Enrol() : setsid() > 0;
   const bool filtered = tracer == nullptr || tracer->Install();
   int number = 0;
   for (const Fd& fd : invocation.descriptors) dup2(fd.get(), number++);
   if (!filtered) FailInChild("the kernel refused a seccomp filter with user notification");
   if (!CloseFrom(number)) FailInChild("the kernel has no close_range");
+  if (!apart) FailInChild("the watchdog has died");
   sigset_t none;
   sigemptyset(&none);
   sigprocmask(SIG_SETMASK, &none, nullptr);
@@ -103,7 +105,7 @@ std::string VersionOf(const std::string& program) {
   const Fd output = MemoryFile();
   Invocation invocation{{program, "--version"}};
   for (int i = 0; i < 3; ++i) invocation.Pass(Own(dup(output.get()), "copy a descriptor"));
-  Reap(Spawn(std::move(invocation), {}, nullptr));
+  Reap(Spawn(std::move(invocation), {}, nullptr, nullptr));
   const std::string text(Trim(Reread(output, program)));
   constexpr std::string_view kName = "bubblewrap ";
   std::string version = text.starts_with(kName) ? Printable(text.substr(kName.size())) : "";
@@ -149,6 +151,7 @@ bool SettingIs(const std::string& name, std::string_view value) {
 std::string FixFor(std::string_view complaint) {
   const auto says = [&](std::string_view words) { return complaint.find(words) != complaint.npos; };
   if (says("the kernel")) return "use Linux 5.9 or later, and do not start evpack inside evpack";
+  if (says("the watchdog")) return "run it again";
   if (SettingIs("user/max_user_namespaces", "0")) {
     return "user namespaces are off; run `sudo sysctl user.max_user_namespaces=15000`";
   }
@@ -168,9 +171,11 @@ std::string FixFor(std::string_view complaint) {
 
 }  // namespace
 
-Bubblewrap::Bubblewrap(const Spec& spec, const Tracer& tracer, std::array<Fd, 3> streams) {
-  Invocation bwrap{{FindProgram()}};
-  version_ = VersionOf(bwrap.arguments[0]);
+Bubblewrap::Bubblewrap(const Spec& spec, const Tracer& tracer, std::array<Fd, 3> streams,
+                       const std::function<void()>& afterwards)
+    : watchdog_(afterwards), tidies_(afterwards != nullptr) {
+  const std::string program = FindProgram();
+  Invocation bwrap{{program}};
 
   std::array<int, 2> ends{};
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
@@ -198,9 +203,14 @@ Bubblewrap::Bubblewrap(const Spec& spec, const Tracer& tracer, std::array<Fd, 3>
   bwrap.Add(spec.command);
 
   // Values go by the environment, since anyone on the machine can read arguments.
-  monitor_ = Spawn(std::move(bwrap), spec.environment, &tracer);
+  monitor_ = Spawn(std::move(bwrap), spec.environment, &tracer, &watchdog_);
   try {
+    // Asked while the sandbox is being built. An old bwrap has refused our options meanwhile.
+    version_ = VersionOf(program);
     AwaitGate(info.read);
+    // Init has left bwrap's process group by now, but exits at the gate if we die before this.
+    pidfd_ = OpenProcess(init_);
+    watchdog_.Follow(pidfd_);
   } catch (...) {
     Abandon();
     throw;
@@ -228,12 +238,19 @@ void Bubblewrap::Release() {
   send(gate_.get(), "\n", 1, MSG_NOSIGNAL);
 }
 
-int Bubblewrap::Wait() { return Reap(std::exchange(monitor_, -1)); }
+int Bubblewrap::Wait() {
+  // With nothing left to do, it can exit while we go on.
+  if (!tidies_) watchdog_.Trigger();
+  return Reap(std::exchange(monitor_, -1));
+}
 
 void Bubblewrap::Abandon() {
   gate_.Reset();
   if (monitor_ < 0) return;
+  // Killed alone, bwrap can leave a child that waits for ever to be told to go on.
   kill(monitor_, SIGKILL);
+  kill(-monitor_, SIGKILL);
+  watchdog_.Finish();
   Wait();
 }
 

@@ -75,7 +75,7 @@ const Spec& Checked(const Spec& spec) {
 Sandbox::Sandbox(const Spec& spec, Tracer::Sink activity)
     : streams_(spec.connected),
       tracer_(std::move(activity), spec.reading),
-      bubblewrap_(Checked(spec), tracer_, streams_.Take()) {
+      bubblewrap_(Checked(spec), tracer_, streams_.Take(), nullptr) {
   ProtectDevices();
   interface_socket_ = Socket(AF_INET, SOCK_DGRAM);
   privileges_ = PrivilegesIn(Reread(OpenOfInit("status"), "status"));
@@ -182,10 +182,10 @@ void Sandbox::Release() {
   bubblewrap_.Release();
 }
 
-bool Sandbox::CanKill() const { return SendSignal(init_.get(), 0); }
+bool Sandbox::CanKill() const { return SendSignal(bubblewrap_.pidfd().get(), 0); }
 
 // When a pid namespace's init dies, the kernel kills every other process in it.
-void Sandbox::Kill() const { SendSignal(init_.get(), SIGKILL); }
+void Sandbox::Kill() const { SendSignal(bubblewrap_.pidfd().get(), SIGKILL); }
 
 Sandbox::Ending Sandbox::Confirm() {
   Kill();

@@ -49,7 +49,7 @@ class Sandbox final : public NetworkHost {
 
   void Release();
   // Becomes readable when the command, and with it every other process, has ended.
-  int ended() const { return init_.get(); }
+  int ended() const { return bubblewrap_.pidfd().get(); }
   std::vector<LiveProcess> Processes() const { return ProcessesIn(pid_); }
   pid_t init() const { return bubblewrap_.init(); }
   Tracer& tracer() { return tracer_; }
@@ -71,8 +71,6 @@ class Sandbox final : public NetworkHost {
   StandardStreams streams_;
   Tracer tracer_;
   Bubblewrap bubblewrap_;
-  const Fd init_ = OpenProcess(init());
-  const Watchdog watchdog_{init_};
   // Held open, so that they can be read when the processes are gone.
   const Fd pid_ = OpenOfInit("ns/pid");
   const Fd network_ = OpenOfInit("ns/net");
