@@ -1,5 +1,6 @@
 #include <gtest/gtest.h>
 
+#include "base/size.h"
 #include "base/text.h"
 #include "base/time.h"
 #include "base/utf8.h"
@@ -41,6 +42,19 @@ TEST(ParseDuration, NeedsANumberAndAUnit) {
   EXPECT_EQ(ParseDuration("1.5 H"), 90 * kMinute);
   for (const char* bad : {"", "10", "s", "-1s", "1.s", "1w", "1h30m", "999999999d"}) {
     EXPECT_FALSE(ParseDuration(bad)) << bad;
+  }
+}
+
+TEST(ParseSize, NeedsANumberAndAUnit) {
+  EXPECT_EQ(ParseSize("512MiB"), 512U << 20);
+  EXPECT_EQ(ParseSize("2gb"), 2'000'000'000U);
+  EXPECT_EQ(ParseSize(" 1.5 G "), 3U << 29);
+  EXPECT_EQ(ParseSize("0.001kB"), 1U);
+  EXPECT_EQ(ParseSize("1.99999999999999999999999K"), 2047U);
+  EXPECT_EQ(ParseSize("7B"), 7U);
+  for (const char* bad : {"", "10", "M", "-1M", "+1M", "1.M", ".5G", "1e3M", "1Mi", "1iB", "1MBs",
+                          "1G1M", "8388608T", "99999999999999999999B"}) {
+    EXPECT_FALSE(ParseSize(bad)) << bad;
   }
 }
 

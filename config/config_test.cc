@@ -249,6 +249,31 @@ TEST(Plan, RefusesWhatBreaksAConstraint) {
                   {"supervisors: nonsense", 2, "key"}});
 }
 
+TEST(Plan, ReadsLimitsAndTheDeadManAtTheirBounds) {
+  for (const char* line :
+       {"limits: {memory: 16mib, processes: 16, scratch: 1M}", "limits: {}",
+        "limits: {memory: 1.5 TB, processes: 4194304}", "dead_man: 2s", "dead_man: 10m"}) {
+    EXPECT_EQ(ErrorOf(ParsePlan, fmt::format("version: 1\nsandbox:\n  workspace: w\n  {}", line)),
+              "no error");
+  }
+}
+
+TEST(Plan, RefusesLimitsAndADeadManOutOfBounds) {
+  ExpectRefusals(ParsePlan, "version: 1\nsandbox:\n  workspace: w\n",
+                 {{"  limits:\n    scratch: 1G\n    memory: 512", 6, "a number and a unit"},
+                  {"  limits: {memory: lots}", 4, "not a size"},
+                  {"  limits: {memory: ''}", 4, "`memory`"},
+                  {"  limits: {memory: 16MB}", 4, "at least `16MiB`"},
+                  {"  limits: {scratch: 0B}", 4, "at least `1MiB`"},
+                  {"  limits: {scratch: -1G}", 4, "not a size"},
+                  {"  limits: {processes: 0}", 4, "from 16 to 4194304"},
+                  {"  limits: {processes: 15}", 4, "from 16 to 4194304"},
+                  {"  limits: {processes: 4194305}", 4, "from 16 to 4194304"},
+                  {"  dead_man: 0s", 4, "from `2s` to `10m`"},
+                  {"  dead_man: 1999ms", 4, "from `2s` to `10m`"},
+                  {"  dead_man: 601s", 4, "from `2s` to `10m`"}});
+}
+
 TEST(Yaml, KeepsDocumentsTagsLinesAndMergedKeys) {
   const auto documents = ParseYaml(
       "a: &a {x: 1, y: 2}\nb:\n  <<: [*a, {x: 5, z: 6}]\n  y: '3'\n---\n- !reset []\n- |\n  t\n",

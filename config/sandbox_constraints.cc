@@ -5,7 +5,9 @@
 #include <charconv>
 
 #include "base/error.h"
+#include "base/size.h"
 #include "base/text.h"
+#include "base/time.h"
 #include "config/checks.h"
 #include "config/constraints.h"
 #include "config/source_text.h"
@@ -137,6 +139,42 @@ void Apply(v1::Sandbox::Token& token, const Place& place) {
     place["life"].Refuse("`life` cannot be 0; give a period, as in `1h`");
 }
 
+void CheckSizeLimit(const std::string& size, const char* key, uint64_t least_mib,
+                    const Place& place) {
+  if (size.empty() && place.Find(key) == nullptr) return;
+  const std::optional<uint64_t> bytes = ParseSize(size);
+  if (!bytes) {
+    place[key].Refuse(fmt::format(
+        "`{}` is {}, which is not a size; give a number and a unit, as in `512MiB` or `2GB`", key,
+        Quote(size)));
+  }
+  if (*bytes >= least_mib << 20) return;
+  place[key].Refuse(
+      fmt::format("`{}` is {}, too little to run a command; give at least `{}MiB`, or leave it out "
+                  "for no limit",
+                  key, Quote(size), least_mib));
+}
+
+void Apply(v1::Sandbox::Limits& limits, const Place& place) {
+  CheckSizeLimit(limits.memory(), "memory", 16, place);
+  CheckSizeLimit(limits.scratch(), "scratch", 1, place);
+  // A drill must fit, and Linux has no more process ids than this.
+  constexpr uint32_t kFewest = 16;
+  constexpr uint32_t kMost = 4 << 20;
+  if (limits.has_processes() && (limits.processes() < kFewest || limits.processes() > kMost)) {
+    place["processes"].Refuse(fmt::format(
+        "`processes` is out of range; give a number from {} to {}, or leave it out for no limit",
+        kFewest, kMost));
+  }
+}
+
+void CheckDeadMan(const v1::Sandbox& sandbox, const Place& place) {
+  if (!sandbox.has_dead_man()) return;
+  const int64_t ns = Nanos(sandbox.dead_man());
+  if (ns >= 2 * kSecond && ns <= 10 * kMinute) return;
+  place["dead_man"].Refuse("`dead_man` is out of range; give a period from `2s` to `10m`");
+}
+
 // Returns their names.
 std::vector<std::string> CheckServices(const v1::Sandbox& sandbox, const Place& place) {
   if (!sandbox.services().empty() && !sandbox.has_proxy()) {
@@ -166,6 +204,7 @@ std::vector<std::string> CheckServices(const v1::Sandbox& sandbox, const Place& 
 void Apply(v1::Sandbox& sandbox, const Place& place) {
   Require(place, "`sandbox` section", {"workspace"});
   CheckVariables(sandbox.environment(), place);
+  CheckDeadMan(sandbox, place);
   const std::vector<std::string> services = CheckServices(sandbox, place);
   Unique variables("token's variable");
   for (int i = 0; i < sandbox.tokens_size(); ++i) {
@@ -196,7 +235,7 @@ void Apply(v1::Sandbox& sandbox, const Place& place) {
 
 void ApplySandboxConstraints(google::protobuf::Message& message, const Place& place) {
   ApplyToAnyOf<v1::Sandbox::Bind, v1::Sandbox::Proxy::Route, v1::Sandbox::Proxy,
-               v1::Sandbox::Service, v1::Sandbox::Token, v1::Sandbox>(
+               v1::Sandbox::Service, v1::Sandbox::Token, v1::Sandbox::Limits, v1::Sandbox>(
       message, [&](auto& typed) { Apply(typed, place); });
 }
 
