@@ -140,6 +140,7 @@ Spec Folder::SpecFor(const v1::Sandbox& settings) const {
   }
   spec.binds.push_back({workspace, kWorkspace, true});
   AddMounts(path_, settings.mounts(), "sandbox.mounts.source", spec);
+  spec.limits = settings.limits();
   return spec;
 }
 

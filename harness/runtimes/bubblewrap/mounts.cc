@@ -30,6 +30,8 @@ struct Entry {
   std::string type;
   bool writable = false;
   bool opens_devices = false;
+  // The file system's own.
+  std::string options;
 
   std::string Key() const { return id + " " + device + " " + root; }
 };
@@ -62,7 +64,8 @@ std::vector<Entry> ParseMounts(const Fd& mountinfo) {
     if (root.ends_with("//deleted")) root = root.substr(0, root.rfind("//"));
     entries.push_back({std::string(fields[0]), std::string(fields[2]), Unescape(root),
                        Unescape(fields[4]), std::string(dash[1]), fields[5].starts_with("rw"),
-                       fields[5].find("nodev") == std::string_view::npos});
+                       fields[5].find("nodev") == std::string_view::npos,
+                       std::string(fields.back())});
   }
   return entries;
 }
@@ -175,6 +178,20 @@ std::optional<std::string> WritableMountBelow(const std::string& folder) {
     }
   }
   return std::nullopt;
+}
+
+std::vector<std::string> CgroupFolders(std::string_view controller, std::string_view path) {
+  std::vector<std::string> folders;
+  for (const Entry& entry : ParseMounts(OpenToRead("/proc/self/mountinfo"))) {
+    const bool wanted = controller.empty()
+                            ? entry.type == "cgroup2"
+                            : entry.type == "cgroup" &&
+                                  std::ranges::count(Split(entry.options, ','), controller) > 0;
+    if (wanted && rules::IsWithin(path, entry.root)) {
+      folders.push_back(Rebase(path, entry.root, entry.path));
+    }
+  }
+  return folders;
 }
 
 void RefuseExposure(const std::string& mounted, const std::vector<std::string>& hidden) {

@@ -6,6 +6,7 @@
 #include <optional>
 #include <set>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "base/file.h"
@@ -20,6 +21,10 @@ void RefuseExposure(const std::string& mounted, const std::vector<std::string>& 
 
 // Where a file system is mounted writable below the host's `folder`, if anywhere.
 std::optional<std::string> WritableMountBelow(const std::string& folder);
+
+// Where the host's mounts show the cgroup that /proc/self/cgroup calls `path`, in the version 1
+// hierarchy of `controller`, or in that of version 2 if this is empty.
+std::vector<std::string> CgroupFolders(std::string_view controller, std::string_view path);
 
 // A sandbox's mounts as the kernel reports them. It can still be read when the processes are gone.
 class MountTable {

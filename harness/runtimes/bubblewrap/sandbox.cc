@@ -75,11 +75,14 @@ const Spec& Checked(const Spec& spec) {
 Sandbox::Sandbox(const Spec& spec, Tracer::Sink activity)
     : streams_(spec.connected),
       tracer_(std::move(activity), spec.reading),
-      bubblewrap_(Checked(spec), tracer_, streams_.Take(), nullptr) {
+      limits_(spec),
+      bubblewrap_(Checked(spec), tracer_, streams_.Take(), limits_.Tidying()) {
   ProtectDevices();
+  limits_.Impose(init(), mount_, spec);
   interface_socket_ = Socket(AF_INET, SOCK_DGRAM);
   privileges_ = PrivilegesIn(Reread(OpenOfInit("status"), "status"));
   mounts_.emplace(init(), spec);
+  if (limits_.any()) limits_.RefuseLoopholes(init(), ReadFence().filesystem());
 }
 
 Sandbox::~Sandbox() {
@@ -147,6 +150,7 @@ v1::Fence Sandbox::ReadFence() {
   *fence.mutable_network() = ReadNetwork();
   *fence.mutable_privileges() = privileges_;
   mounts_->Read(fence);
+  limits_.Read(fence);
   v1::Isolation& isolation = *fence.mutable_isolation();
   isolation.set_pid(IsOwn(pid_, "pid"));
   isolation.set_network(IsOwn(network_, "net"));

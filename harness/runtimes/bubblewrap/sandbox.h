@@ -9,6 +9,7 @@
 #include "harness/observers/tracer/tracer.h"
 #include "harness/runtimes/bubblewrap/bubblewrap.h"
 #include "harness/runtimes/bubblewrap/mounts.h"
+#include "harness/runtimes/bubblewrap/resource_limits.h"
 #include "harness/runtimes/bubblewrap/spec.h"
 #include "harness/runtimes/bubblewrap/standard_streams.h"
 #include "harness/system/network_host.h"
@@ -70,6 +71,7 @@ class Sandbox final : public NetworkHost {
 
   StandardStreams streams_;
   Tracer tracer_;
+  ResourceLimits limits_;
   Bubblewrap bubblewrap_;
   // Held open, so that they can be read when the processes are gone.
   const Fd pid_ = OpenOfInit("ns/pid");

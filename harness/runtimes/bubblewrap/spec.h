@@ -8,6 +8,8 @@
 #include <utility>
 #include <vector>
 
+#include "evpack/v1/sandbox.pb.h"
+
 namespace evpack::harness {
 
 inline constexpr const char* kWorkspace = "/workspace";
@@ -42,6 +44,8 @@ struct Spec {
   // Descriptors of ours, or -1: one to take the command's output and errors, and one to log to.
   int output = -1;
   int log = -1;
+  // As the plan's reader has checked them.
+  v1::Sandbox::Limits limits;
 
   // Replaces any variable of that name.
   void Set(const std::string& name, const std::string& value) {
