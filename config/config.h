@@ -21,7 +21,7 @@ PlanFile ReadPlan(const std::string& path);
 PlanFile ParsePlan(std::string_view text, const std::string& name);
 
 // In the result every key and pattern parses, required fields are set, `relays_to` names listed
-// systems, and every field of `limits` and every key's vantage has its value or its default.
+// systems, and each key's vantage and each of `limits` but `duty_window` has a value.
 v1::Policy ReadPolicy(const std::string& path);
 v1::Policy ParsePolicy(std::string_view text, const std::string& name);
 

@@ -158,6 +158,7 @@ Spec Folder::SpecFor(const v1::Sandbox& settings) const {
   Spec spec{.environment = WithoutKeys(AllowedEnvironment(settings)), .hidden = KeyPaths()};
   spec.binds.push_back({Workspace(settings), kWorkspace, true});
   AddMounts(Beside(plan_), settings.mounts(), "sandbox.mounts.source", spec);
+  spec.limits = settings.limits();
   return spec;
 }
 

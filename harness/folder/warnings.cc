@@ -44,6 +44,11 @@ void WarnAboutFence(const Folder& folder, const v1::Fence& fence, const Tell& te
                       path));
     }
   }
+  if (fence.resources().has_process_memory()) {
+    tell(
+        "warning: no cgroup could be made, so the limit on memory binds each process alone; see "
+        "docs/limits.md");
+  }
   for (const v1::Unmodelled& doubt : fence.unmodelled()) {
     tell("warning: there may be a way out: " + Printable(doubt.what()));
   }
