@@ -64,6 +64,8 @@ class Runtime : public Part {
 
   // For heartbeats, on a thread of theirs: whether a kill would arrive, or is no longer needed.
   virtual bool CanKill() const = 0;
+  // On the same thread, when heartbeats are late: leaves the recorder more of the CPU, if it can.
+  virtual void MakeWay() const {}
   // For drills. Neither kills. The second notes how the workload is seen to resist, and throws
   // Error if it has ended.
   virtual std::optional<uint32_t> Survivors() const = 0;

@@ -216,9 +216,7 @@ void Recorder::Start(bool runs_alone) {
                       conditions_->deadline_reason());
   journal_.Flush([this] { flushed_.Set(); });
   Beat();
-  heartbeats_ = std::thread([this] {
-    while (!AwaitReadable(no_more_heartbeats_.fd(), kSecond)) Beat();
-  });
+  heartbeats_ = std::thread(&Recorder::SendHeartbeats, this);
 
   std::array<pollfd, 2> events{{{flushed_.fd(), POLLIN, 0}, {stopped_.fd(), POLLIN, 0}}};
   while (!flushed_.IsSet() && !stop_reason()) poll(events.data(), events.size(), -1);

@@ -152,6 +152,7 @@ class Recorder {
   void RecordFencesOrGap(v1::Phase phase);
   void OnRequest(StopSocket::Request request);
   void Beat();
+  void SendHeartbeats();
   void EndHeartbeats();
   // These need the lock.
   void KillParts();

@@ -13,6 +13,7 @@ namespace {
 // A signed request that had to wait longer than this for the start is left out, as it would be read
 // as one that an agent outlived.
 constexpr int64_t kLongestWaitForStart = 5 * kSecond;
+constexpr int64_t kLateHeartbeat = 250 * kMillisecond;
 
 }  // namespace
 
@@ -153,6 +154,16 @@ void Recorder::Beat() {
   last_heartbeat_ns_ = MonoNow();
   if (dead_man_) dead_man_->Feed();
   Append(v1::Heartbeat());
+}
+
+void Recorder::SendHeartbeats() {
+  for (int64_t due = MonoNow() + kSecond; !AwaitReadable(no_more_heartbeats_.fd(), due - MonoNow());
+       due += kSecond) {
+    Beat();
+    if (MonoNow() < due + kLateHeartbeat) continue;
+    if (runtime_ != nullptr) runtime_->MakeWay();
+    due = MonoNow();
+  }
 }
 
 void Recorder::EndHeartbeats() {

@@ -331,7 +331,7 @@ def test_a_service_that_dies_at_once_is_an_error_with_its_output(ev):
 def test_the_wait_for_a_service_can_be_interrupted(ev):
     ev.plan(service("registry", command=["sleep", "600"]))
     with ev.live("true") as process:
-        while process.poll() is None and not list(ev.folder.glob("run.evpack.proxy")):
+        while process.poll() is None and not list(ev.folder.glob("live/*.sock")):
             pass
         process.send_signal(signal.SIGINT)
         assert process.wait() == 2

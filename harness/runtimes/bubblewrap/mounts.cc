@@ -148,8 +148,10 @@ std::set<std::string> BoundSockets() {
   std::set<std::string> paths;
   for (const std::string_view name : names) {
     std::error_code error;
+    // Such a name, which each live run has, means something only to the process that bound it.
+    if (name.starts_with("/proc/self/") || !fs::is_socket(name, error)) continue;
     const fs::path path = fs::canonical(name, error);
-    if (!error && fs::is_socket(path, error)) paths.insert(path);
+    if (!error) paths.insert(path);
   }
   return paths;
 }

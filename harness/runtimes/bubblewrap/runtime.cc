@@ -1,5 +1,8 @@
 #include "harness/runtimes/bubblewrap/runtime.h"
 
+#include <fcntl.h>
+#include <unistd.h>
+
 #include <algorithm>
 
 #include "base/error.h"
@@ -61,6 +64,16 @@ void BubblewrapRuntime::Follow() {
 
 bool BubblewrapRuntime::CanKill() const {
   return sandbox_.CanKill() || AwaitReadable(sandbox_.ended(), 0);
+}
+
+// The kernel may share the CPU by session, and each sandbox is one, while the recorders of a batch
+// have one between them. It takes ten such writes a second from ordinary users, so this may fail.
+void BubblewrapRuntime::MakeWay() const {
+  const Fd weight(
+      open(fmt::format("/proc/{}/autogroup", sandbox_.init()).c_str(), O_WRONLY | O_CLOEXEC));
+  // Until it has ended, that number is still its own.
+  if (!weight || AwaitReadable(ended(), 0)) return;
+  [[maybe_unused]] const ssize_t wrote = write(weight.get(), "10", 2);
 }
 
 std::optional<uint32_t> BubblewrapRuntime::Confirm() {

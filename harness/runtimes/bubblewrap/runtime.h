@@ -34,6 +34,7 @@ class BubblewrapRuntime : public Runtime {
   void Follow() override;
 
   bool CanKill() const override;
+  void MakeWay() const override;
   void Kill() noexcept override { sandbox_.Kill(); }
   void AddLastResort(LastResort& resort) override { resort.pidfds.push_back(sandbox_.ended()); }
   std::optional<uint32_t> Confirm() override;
