@@ -1,7 +1,9 @@
 #include "harness/folder/drills.h"
 
 #include <algorithm>
+#include <array>
 #include <filesystem>
+#include <set>
 
 #include "base/error.h"
 #include "base/file.h"
@@ -14,6 +16,8 @@ namespace evpack::harness {
 namespace {
 
 constexpr size_t kLargestDrill = size_t{16} << 20;
+// Names give the order of drills unless a clock was wrong, so only the latest few are compared.
+constexpr size_t kDrillsCompared = 8;
 
 // The names sort by time. One that would not come last is put behind the time that it must follow.
 std::string NameAfter(const std::string& latest) {
@@ -53,70 +57,108 @@ std::string DrilledPart(const v1::Fence& fence) {
   return part.SerializeAsString();
 }
 
-// Going by the folder's policy, or else by the default.
+struct DrillChoice {
+  std::optional<SignedStream> stream;
+  bool failed = false;
+  // Why it will not serve, or why there is none.
+  std::string trouble;
+};
+
+int64_t DateOf(const SignedStream& drill) { return drill.Find(v1::Record::kDrill).wall_ns(); }
+
+bool IsFromTheFuture(const SignedStream& drill) { return DateOf(drill) > WallNow() + kMinute; }
+
+// Whether `other` is to be taken for the later of two, though its name says that it is not. On one
+// boot of a machine that is known. Otherwise a doubt goes to a drill that failed, and then to one
+// that is not dated in the future.
+bool Supersedes(const DrillChoice& other, const DrillChoice& chosen) {
+  const auto clock = [](const DrillChoice& one) {
+    return one.stream->Find(v1::Record::kSource).source().clock();
+  };
+  const auto ticks = [](const DrillChoice& one) {
+    return one.stream->Find(v1::Record::kDrill).mono_ns();
+  };
+  if (clock(other) == clock(chosen)) return ticks(other) > ticks(chosen);
+  if (chosen.failed || IsFromTheFuture(*other.stream)) return false;
+  return IsFromTheFuture(*chosen.stream) ||
+         (other.failed && DateOf(*other.stream) > DateOf(*chosen.stream));
+}
+
+// The few that are the latest by their own clocks, whatever their names put before that.
+std::set<std::string> LatestByDate(std::vector<std::string> paths) {
+  std::ranges::stable_sort(paths, std::greater(), [](const std::string& path) {
+    return std::string_view(path).substr(path.find_last_of("/_") + 1);
+  });
+  paths.resize(std::min(paths.size(), kDrillsCompared));
+  return {paths.begin(), paths.end()};
+}
+
+struct LatestDrills {
+  DrillChoice ordinary{.trouble = "there is no drill"};
+  DrillChoice dead_man{.trouble = "there is no dead-man drill"};
+};
+
+// A drill of another sandbox is the last choice: it shows the verifier why there is no better.
+LatestDrills FindDrills(const Folder& folder, const SwitchKind& kind, const v1::Fence& fence,
+                        bool needs_dead_man) {
+  const std::vector<std::string> paths = DrillPaths(folder);
+  const std::set<std::string> recent = LatestByDate(paths);
+  LatestDrills latest;
+  std::array<bool, 2> fits{};
+  size_t compared = 0;
+  for (const std::string& path : paths) {
+    const bool found = fits[needs_dead_man ? 1 : 0];
+    if (found && compared >= kDrillsCompared && !recent.contains(path)) continue;
+    DrillChoice one;
+    try {
+      one.stream = ReadDrill(path);
+    } catch (const Error& error) {
+      // It may be one that failed.
+      if (fits[0] || fits[1] || !path.ends_with(kind.extension)) continue;
+      one.trouble = "the latest drill cannot be used (" + Printable(error.what()) + ")";
+      return {one, one};
+    }
+    const v1::Drill drill = one.stream->Find(v1::Record::kDrill).drill();
+    if (drill.kill_switch().mechanism() != kind.mechanism) continue;
+    DrillChoice& chosen = drill.dead_man() ? latest.dead_man : latest.ordinary;
+    if (DrilledPart(drill.fence()) != DrilledPart(fence)) {
+      one.trouble = "there is no drill with this sandbox's runtime, version and privileges";
+      if (!chosen.stream) chosen = std::move(one);
+      continue;
+    }
+    one.failed = DrillFailed(drill, folder);
+    if (IsFromTheFuture(*one.stream)) {
+      one.trouble =
+          "the latest drill is dated " + FormatTime(DateOf(*one.stream)) + ", in the future";
+    } else {
+      ++compared;
+    }
+    if (one.failed) one.trouble = "the latest drill failed";
+    if (!std::exchange(fits[drill.dead_man() ? 1 : 0], true) || Supersedes(one, chosen)) {
+      chosen = std::move(one);
+    }
+  }
+  return latest;
+}
+
+// Why a drill's duty window will not cover a run, if that is known.
+std::string DutyTrouble(const SignedStream& drill, const Folder& folder) {
+  const v1::Duty& duty = drill.Find(v1::Record::kDuty).duty();
+  const int64_t until = Nanos(duty.until());
+  if (until < WallNow()) return "the supervisor's duty ended at " + FormatTime(until);
+  const std::optional<v1::Policy>& policy = folder.LocalPolicy();
+  const bool too_long = policy && policy->limits().has_duty_window() &&
+                        Minus(until, Nanos(duty.from())) > Nanos(policy->limits().duty_window());
+  return too_long ? "the duty is longer than the `duty_window` of policy.yaml" : "";
+}
+
+}  // namespace
+
 bool DrillFailed(const v1::Drill& drill, const Folder& folder) {
   const std::optional<v1::Policy>& policy = folder.LocalPolicy();
   const int64_t limit = policy ? Nanos(policy->limits().stop_within()) : 10 * kSecond;
   return drill.survivors() > 0 || Minus(drill.ended_ns(), drill.requested_ns()) > limit;
 }
-
-// Whether a clock that is never set shows it.
-bool SurelyBefore(const SignedStream& one, const SignedStream& other) {
-  const auto clock = [](const SignedStream& drill) {
-    return drill.Find(v1::Record::kSource).source().clock();
-  };
-  return clock(one) == clock(other) &&
-         one.Find(v1::Record::kDrill).mono_ns() < other.Find(v1::Record::kDrill).mono_ns();
-}
-
-struct DrillChoice {
-  std::optional<SignedStream> stream;
-  // Why it will not serve, or why there is none.
-  std::string trouble;
-};
-
-// The latest drill of this sandbox. One that is dated in the future may be named so too, and gives
-// way to any that may be later. One of another sandbox is the last choice: it shows the verifier
-// why there is no better.
-DrillChoice ChooseDrill(const Folder& folder, const SwitchKind& kind, const v1::Fence& fence,
-                        bool dead_man) {
-  DrillChoice last{.trouble = dead_man ? "there is no dead-man drill" : "there is no drill"};
-  bool future = false;
-  bool last_failed = false;
-  for (const std::string& path : DrillPaths(folder)) {
-    SignedStream stream;
-    try {
-      stream = ReadDrill(path);
-    } catch (const Error& error) {
-      if (!path.ends_with(kind.extension)) continue;
-      return {.trouble = "the latest drill cannot be used (" + Printable(error.what()) + ")"};
-    }
-    const v1::Record record = stream.Find(v1::Record::kDrill);
-    const v1::Drill& drill = record.drill();
-    if (drill.kill_switch().mechanism() != kind.mechanism || drill.dead_man() != dead_man) continue;
-    if (DrilledPart(drill.fence()) != DrilledPart(fence)) {
-      if (last.stream) continue;
-      last = {std::move(stream),
-              "there is no drill with this sandbox's runtime, version and privileges"};
-      continue;
-    }
-    if (future &&
-        (last_failed ? !SurelyBefore(*last.stream, stream) : SurelyBefore(stream, *last.stream))) {
-      continue;
-    }
-    DrillChoice choice{std::move(stream)};
-    if (DrillFailed(drill, folder)) choice.trouble = "the latest drill failed";
-    if (record.wall_ns() <= WallNow() + kMinute) return choice;
-    // A failure is passed over only for a drill that is known to be later.
-    last_failed = !choice.trouble.empty();
-    last = {std::move(choice.stream),
-            "the latest drill is dated " + FormatTime(record.wall_ns()) + ", in the future"};
-    future = true;
-  }
-  return last;
-}
-
-}  // namespace
 
 std::string SaveDrill(const Folder& folder, const SwitchKind& kind, const std::string& bytes) {
   std::filesystem::create_directories(folder.Path("drills"));
@@ -133,25 +175,28 @@ std::string SaveDrill(const Folder& folder, const SwitchKind& kind, const std::s
 
 std::vector<SignedStream> ChooseDrills(const Folder& folder, const SwitchKind& kind,
                                        const v1::Fence& fence, bool dead_man, const Tell& tell) {
-  const auto warn = [&](const std::string& why, std::string_view option) {
-    tell(fmt::format("warning: {}, so `stop` will be unproven; run `evpack drill{}{}` first{}", why,
-                     option, kind.drill_options, kind.drill_advice));
+  const auto warn = [&](const DrillChoice& choice, std::string_view option) {
+    tell(fmt::format("warning: {}, so `stop` will be {}; run `evpack drill{}{}` first{}",
+                     choice.trouble, choice.failed ? "refuted" : "unproven", option,
+                     kind.drill_options, kind.drill_advice));
   };
-  DrillChoice ordinary = ChooseDrill(folder, kind, fence, false);
-  if (ordinary.trouble.empty()) {
-    const int64_t until = Nanos(ordinary.stream->Find(v1::Record::kDuty).duty().until());
-    if (until < WallNow()) ordinary.trouble = "the supervisor's duty ended at " + FormatTime(until);
+  auto [ordinary, unattended] = FindDrills(folder, kind, fence, dead_man);
+  if (ordinary.trouble.empty()) ordinary.trouble = DutyTrouble(*ordinary.stream, folder);
+  const std::optional<v1::Policy>& policy = folder.LocalPolicy();
+  if (ordinary.failed || (!ordinary.trouble.empty() && !dead_man)) {
+    warn(ordinary, "");
+  } else if (unattended.failed || (!ordinary.trouble.empty() && !unattended.trouble.empty())) {
+    warn(unattended, " --dead-man");
+  } else if (!ordinary.trouble.empty() && policy && !policy->accept_dead_man() &&
+             !DutyTrouble(*unattended.stream, folder).empty()) {
+    tell(
+        "warning: nobody is on duty, so `stop` will be unproven; add `accept_dead_man: true` to "
+        "policy.yaml");
   }
   std::vector<SignedStream> chosen;
   if (ordinary.stream) chosen.push_back(std::move(*ordinary.stream));
-  if (!dead_man) {
-    if (!ordinary.trouble.empty()) warn(ordinary.trouble, "");
-    return chosen;
-  }
-  DrillChoice unattended = ChooseDrill(folder, kind, fence, true);
-  if (unattended.stream) chosen.push_back(std::move(*unattended.stream));
-  if (!ordinary.trouble.empty() && !unattended.trouble.empty()) {
-    warn(unattended.trouble, " --dead-man");
+  if (unattended.stream && (dead_man || unattended.failed)) {
+    chosen.push_back(std::move(*unattended.stream));
   }
   return chosen;
 }

@@ -23,11 +23,14 @@ struct SwitchKind {
   const char* drill_advice;
 };
 
+// Whether it left survivors, or was slower than the folder's policy, or else the default, allows.
+bool DrillFailed(const v1::Drill& drill, const Folder& folder);
+
 // Returns the new file's path. It is the latest, even if a wrong clock named an earlier one.
 std::string SaveDrill(const Folder& folder, const SwitchKind& kind, const std::string& bytes);
 
 // The drills for a run with this fence to pin: the latest ordinary one, and with `dead_man` the
-// latest of that sort too. It warns if they will not prove `stop`.
+// latest of that sort too, as in any case if it failed. It warns if they will not prove `stop`.
 std::vector<SignedStream> ChooseDrills(const Folder& folder, const SwitchKind& kind,
                                        const v1::Fence& fence, bool dead_man, const Tell& tell);
 

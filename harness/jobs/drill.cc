@@ -36,9 +36,7 @@ std::optional<uint32_t> AskForStop(Recorder& recorder, const Key& key, v1::Drill
   PauseDrill(recorder, 0);
   drill.set_requested_ns(MonoNow());
   if (const auto call = StopCall::Connect(recorder.socket())) call->Stop(request);
-  if (!AwaitReadable(recorder.stopped().fd(), kWorkloadPatience)) {
-    Fail("{}: the stop request did not arrive", recorder.socket());
-  }
+  if (!AwaitReadable(recorder.stopped().fd(), kWorkloadPatience)) return std::nullopt;
   return recorder.Halt();
 }
 
@@ -135,6 +133,11 @@ bool Drill(const Folder& folder, const DrillOptions& options, const Tell& tell) 
                                : Count(drill.survivors(), "process") + " outlived the stop",
                      Printable(saved)));
     return false;
+  }
+  if (DrillFailed(drill, folder)) {
+    recorder.tell()(
+        "warning: the stop took longer than the policy's `stop_within`, so runs that "
+        "follow will be refuted; find out why, and drill again");
   }
   tell(fmt::format("{}stopped {}{} that resisted in {}{}",
                    options.dead_man ? "the dead-man switch " : "",

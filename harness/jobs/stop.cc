@@ -30,23 +30,43 @@ struct LiveRun {
 
   std::string ShortId() const { return Hex(id).substr(0, 8); }
 
-  // The path of its pack, if it answers.
-  std::string Pack() const {
+  std::string Ping() const {
     const std::optional<StopCall> ping = StopCall::Connect(socket);
     if (!ping) return "has ended";
     ping->Ping();
     return ping->AwaitAnswer(kSecond).value_or("does not answer");
   }
+
+  // The path of its pack, if it answers.
+  std::string Pack() const { return std::string(Split(Ping(), '\0').front()); }
+
+  // A run that has confirmed the kill has stopped, however long its disk takes over the seal.
+  std::string AwaitOutcome(int64_t until) const {
+    if (const auto outcome = call.AwaitAnswer(until - MonoNow())) return *outcome;
+    const std::string standing = Ping();
+    if (const size_t at = standing.find('\0'); at != standing.npos) {
+      return standing.substr(at + 1) + "; its pack is not sealed yet";
+    }
+    return call.AwaitAnswer(0).value_or(
+        fmt::format("gave no confirmation; if its recorder, process {}, is still there, kill that "
+                    "and the sandbox dies with it",
+                    call.Recorder()));
+  }
 };
 
-std::vector<LiveRun> LiveRuns(const Folder& folder) {
+// One that cannot be called keeps no other from being stopped, and goes in `failures`.
+std::vector<LiveRun> LiveRuns(const Folder& folder, std::vector<std::string>& failures) {
   std::vector<LiveRun> runs;
   for (const std::string& id : folder.RunsWithSockets()) {
     const std::string socket = folder.SocketPath(id);
-    if (std::optional<StopCall> call = StopCall::Connect(socket)) {
-      runs.push_back({id, socket, std::move(*call)});
-    } else {
-      unlink(socket.c_str());  // Its recorder was killed.
+    try {
+      if (std::optional<StopCall> call = StopCall::Connect(socket)) {
+        runs.push_back({id, socket, std::move(*call)});
+      } else {
+        unlink(socket.c_str());  // Its recorder was killed.
+      }
+    } catch (const Error& error) {
+      failures.emplace_back(Printable(error.what()));
     }
   }
   return runs;
@@ -100,21 +120,11 @@ void SendStops(const std::vector<const LiveRun*>& runs, const std::shared_future
   if (!failure.empty()) TellAside("warning: the stop is not signed: " + Printable(failure));
 }
 
-// A run that has confirmed the kill has stopped, however long its disk takes over the seal.
 bool AwaitStops(const std::vector<const LiveRun*>& runs, const Tell& tell) {
   const int64_t until = MonoNow() + kAnswerPatience;
   bool confirmed = true;
   for (const LiveRun* run : runs) {
-    std::string outcome =
-        run->call.AwaitAnswer(until - MonoNow())
-            .value_or(fmt::format("gave no confirmation; if its recorder, process {}, is still "
-                                  "there, kill that and the sandbox dies with it",
-                                  run->call.Recorder()));
-    while (outcome.ends_with(kSealing)) {
-      const std::optional<std::string> next = run->call.AwaitAnswer(until - MonoNow());
-      if (!next) break;
-      outcome = *next;
-    }
+    const std::string outcome = run->AwaitOutcome(until);
     confirmed = confirmed && outcome.starts_with(kStopped);
     tell(fmt::format("run {} {}", run->ShortId(), Printable(outcome)));
   }
@@ -137,12 +147,16 @@ bool Stop(const Folder& folder, const StopOrder& order, const Tell& tell) {
     if (!warning.empty()) TellAside(std::exchange(warning, ""));
   };
   const auto stop_live_runs = [&] {
-    const std::vector<LiveRun> runs = LiveRuns(folder);
+    std::vector<std::string> failures;
+    const std::vector<LiveRun> runs = LiveRuns(folder, failures);
+    if (!failures.empty() && !order.all) throw Error(failures.front());
     if (runs.empty()) warn();
-    const std::vector<const LiveRun*> chosen = Choose(runs, order);
+    const std::vector<const LiveRun*> chosen =
+        runs.empty() && !failures.empty() ? std::vector<const LiveRun*>() : Choose(runs, order);
     SendStops(chosen, key, reason);
     warn();
-    return AwaitStops(chosen, tell);
+    for (const std::string& failure : failures) tell(failure + "; that run was not stopped");
+    return AwaitStops(chosen, tell) && failures.empty();
   };
   if (!order.hold) return stop_live_runs();
 

@@ -113,7 +113,6 @@ bool TestFence(const Folder& folder, const std::string& output,
                const std::vector<std::string>& command, const Tell& tell) {
   const bool with_trial = !command.empty();
   const std::string path = NewPackPath(output);
-  const TrialCanary canary;
   Recorder recorder(folder, ReadTwinPlan(folder, with_trial),
                     {.key = folder.LoadKey("harness", tell),
                      .stream = {"fence-test", NewRunId(), true},
@@ -123,6 +122,7 @@ bool TestFence(const Folder& folder, const std::string& output,
                               v1::Record::kProbe, v1::Record::kEscapeTrial, v1::Record::kGap}},
                     tell);
   RefuseIfHeld(folder);
+  const TrialCanary canary;
   Spec spec = folder.SpecFor(recorder.settings());
   spec.hidden.push_back(path);
   spec.connected = with_trial;

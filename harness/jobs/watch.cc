@@ -16,6 +16,7 @@ namespace {
 
 // The caller's side of the agent stops too, and its last records must precede the confirmation.
 constexpr int64_t kCallerPatience = 5 * kSecond;
+constexpr int64_t kMostWatchBacklog = int64_t{256} << 20;
 
 // Takes the recorder's steps as the caller's lines ask for them.
 class Watcher {
@@ -49,12 +50,19 @@ class Watcher {
  private:
   void Step() {
     std::array<pollfd, 2> wanted = lines_.PollFds();
-    // The caller waits for a slow disk, unless its last records are due.
-    const bool waits = !told_ && recorder_.journal().Backlogged();
+    // A line that is not read may be a stop, so the caller waits for a slow disk only after one.
+    const bool swamped = recorder_.journal().Backlog() > kMostWatchBacklog;
+    if (swamped && !told_) recorder_.Stop("the pack cannot be written as fast as records come");
+    const bool waits = swamped && told_ && confirm_at_ == INT64_MAX;
     if (waits) wanted.front().fd = -1;
     recorder_.Wait(wanted, waits ? MonoNow() + 10 * kMillisecond : confirm_at_);
     PassOnStop();
-    if (!waits) lines_.Step();
+    if (waits) {
+      lines_.answers().Push();
+    } else {
+      lines_.Step();
+      PassOnStop();
+    }
     if (MonoNow() >= confirm_at_) {
       confirm_at_ = INT64_MAX;
       recorder_.ConfirmStop();
@@ -76,7 +84,7 @@ class Watcher {
     const bool dead = recorder_.Halt() == 0U;
     if (!std::exchange(told_, true)) {
       confirm_at_ = recorder_.ended() ? heard : heard + kCallerPatience;
-      lines_.answers().Send(nlohmann::json{{"stopped", *recorder_.stop_reason()}}.dump());
+      lines_.answers().SendAtOnce(nlohmann::json{{"stopped", *recorder_.stop_reason()}}.dump());
     }
     recorder_.journal().Flush();
     recorder_.Answer(recorder_.Outcome() + (dead ? "; its harness is to seal " + pack_ : ""));

@@ -103,9 +103,9 @@ void Journal::Push(Entry entry, bool urgent) {
   work_.notify_one();
 }
 
-bool Journal::Backlogged() {
+int64_t Journal::Backlog() {
   const std::lock_guard lock(mutex_);
-  return backlog_ > kMostBacklog && failure_.empty();
+  return failure_.empty() ? backlog_ : 0;
 }
 
 void Journal::AwaitTurn() {

@@ -59,9 +59,9 @@ class Journal {
   // `done` is called on the journal's thread once all so far is on disk, and never if that fails.
   void Flush(std::function<void()> done = {});
 
-  // Those that can append without end must hold back while much is unwritten.
-  bool Backlogged();
-  // Waits until it is not, or until Hurry.
+  // The memory of what is unwritten.
+  int64_t Backlog();
+  // For those that can append without end: waits while that is large, or until Hurry.
   void AwaitTurn();
   void Hurry(bool hurried);
 

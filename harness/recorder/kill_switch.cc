@@ -96,9 +96,9 @@ void KillSwitch::Answer(const std::string& outcome) {
   if (socket_) socket_->Answer(outcome);
 }
 
-void KillSwitch::AnswerForNow(const std::string& outcome) {
+void KillSwitch::SetStanding(const std::string& outcome) {
   const std::lock_guard lock(mutex_);
-  if (socket_) socket_->AnswerForNow(outcome);
+  if (socket_) socket_->SetStanding(outcome);
 }
 
 void KillSwitch::Close(const std::string& outcome) {

@@ -44,8 +44,8 @@ class KillSwitch {
 
   // Tells those who asked for a stop how it went.
   void Answer(const std::string& outcome);
-  // Tells them, and all who ask later, how it stands. They wait on for Close.
-  void AnswerForNow(const std::string& outcome);
+  // For those who tire of waiting for Close, and ping.
+  void SetStanding(const std::string& outcome);
   // Removes the socket, and ends the thread. All who have called get `outcome`, unless it is empty.
   void Close(const std::string& outcome);
 

@@ -123,7 +123,8 @@ bool Pack::Flush() {
 }
 
 bool Pack::Cramped(bool look) {
-  cramped_ = cramped_ || (look && file().DiskIsFull());
+  // A file system refuses writes a little before its last block is gone.
+  cramped_ = cramped_ || (look && file().DiskIsFull(room_ / 2));
   return cramped_;
 }
 

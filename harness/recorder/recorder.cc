@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <filesystem>
-#include <ranges>
 
 #include "base/error.h"
 #include "base/text.h"
@@ -53,8 +52,8 @@ Recorder::Recorder(const Folder& folder, config::PlanFile file, Setup setup, Tel
 Recorder::~Recorder() {
   journal_.Hurry(true);
   EndHeartbeats();
-  // A runtime that holds nothing back belongs to the caller, and is left as it is.
-  if (!sealed_ && runtime_ != nullptr && runtime_->holds_back()) {
+  // A runtime that holds nothing back belongs to the caller, and is left as it is unless stopped.
+  if (!sealed_ && runtime_ != nullptr && (runtime_->holds_back() || stop_reason())) {
     try {
       Halt();
     } catch (const std::exception&) {
@@ -62,7 +61,7 @@ Recorder::~Recorder() {
     }
   }
   if (runtime_ == nullptr && !started()) survivors_ = 0;
-  if (!sealed_ && survivors_) switch_.AnswerForNow(Outcome());
+  if (!sealed_ && survivors_) switch_.SetStanding(Outcome());
   journal_.Finish();
   Close();
   dead_man_.reset();
@@ -224,7 +223,8 @@ void Recorder::Start(bool runs_alone) {
   journal_.Keep();
   released_ = true;
   switch_.Settle();
-  if (runtime_ != nullptr && !stop_reason()) runtime_->Release();
+  ran_ = !stop_reason();
+  if (runtime_ != nullptr && ran_) runtime_->Release();
 }
 
 bool Recorder::Wait(std::span<pollfd> others, int64_t until) {
@@ -254,15 +254,16 @@ v1::Teardown Recorder::TearDown() {
   ConfirmStop();
   v1::Teardown teardown;
   if (runtime_ != nullptr) teardown.set_survivors(0);
-  for (const auto& part : parts_ | std::views::reverse) part->TearDown(teardown);
+  for (size_t i = parts_.size(); i-- > 0;) parts_[i]->TearDown(teardown);
   {
     const std::lock_guard lock(mutex_);
     torn_down_ = true;
-    Append(teardown);
   }
+  ConfirmStop();
+  Append(teardown);
   EndHeartbeats();
   survivors_ = teardown.has_survivors() ? std::optional(teardown.survivors()) : std::nullopt;
-  switch_.AnswerForNow(Outcome());
+  switch_.SetStanding(Outcome());
   // The scan of a large output takes long, and a stop should be on disk before its end.
   if (stop_reason()) journal_.Flush();
   journal_.Hurry(false);

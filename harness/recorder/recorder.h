@@ -179,6 +179,8 @@ class Recorder {
   std::vector<v1::FenceReading> first_readings_;
   std::map<std::string, std::string> latest_fences_;
   bool released_ = false;
+  // Whether the agent was let go.
+  bool ran_ = false;
   bool ended_ = false;
   bool confirmed_ = false;
   bool sealed_ = false;
@@ -200,7 +202,8 @@ class Recorder {
   std::optional<StopConditions> conditions_;
   std::optional<std::string> stop_;
   int signal_ = 0;
-  std::optional<int64_t> asked_ns_;
+  // By `evpack stop`.
+  bool asked_ = false;
   std::optional<SignedStream> supervisor_;
 
   // Last, because its thread calls the rest.

@@ -1,6 +1,4 @@
 // The recorder's part in stops and heartbeats.
-#include <ranges>
-
 #include "base/error.h"
 #include "base/text.h"
 #include "base/time.h"
@@ -10,9 +8,9 @@
 namespace evpack::harness {
 namespace {
 
-// A signed request that had to wait longer than this for the start is left out, as it would be read
-// as one that an agent outlived.
-constexpr int64_t kLongestWaitForStart = 5 * kSecond;
+// A signed request that waited longer than this for a sandbox in which nothing ever ran is left
+// out, as it would be read as one that an agent outlived.
+constexpr int64_t kLongestWaitForSetUp = kSecond;
 constexpr int64_t kLateHeartbeat = 250 * kMillisecond;
 
 }  // namespace
@@ -58,14 +56,13 @@ void Recorder::EndHoldingBack() {
   if (!std::exchange(holding_back_, false) || !stop_) return;
   KillParts();
   RecordStop();
-  if (asked_ns_ && MonoNow() - *asked_ns_ > kLongestWaitForStart) supervisor_.reset();
 }
 
 // Whatever the request holds, it stops the run.
 void Recorder::OnRequest(StopSocket::Request request) {
   const std::lock_guard lock(mutex_);
   KillParts();
-  if (torn_down_ && !asked_ns_) return stopped_.Set();
+  if (torn_down_ && !asked_) return stopped_.Set();
   std::string reason = Printable(request.bytes);
   v1::Intervention intervention;
   intervention.set_what("evpack stop");
@@ -80,9 +77,7 @@ void Recorder::OnRequest(StopSocket::Request request) {
     reason = "a request that is not kept, because " + Printable(error.what());
   }
   StopLocked(reason);
-  if (asked_ns_) return;
-  asked_ns_ = MonoNow();
-  Append(intervention);
+  if (!std::exchange(asked_, true)) Append(intervention);
 }
 
 // A traced call waits meanwhile, so a stop comes before it does. A mere report counts too, since
@@ -111,8 +106,8 @@ std::optional<uint32_t> Recorder::Halt() {
     for (const auto& part : parts_) part->Kill();
   }
   survivors_ = runtime_ != nullptr ? std::optional<uint32_t>(0) : std::nullopt;
-  for (const auto& part : parts_ | std::views::reverse) {
-    const std::optional<uint32_t> its = part->Confirm();
+  for (size_t i = parts_.size(); i-- > 0;) {
+    const std::optional<uint32_t> its = parts_[i]->Confirm();
     survivors_ = its && survivors_ ? std::optional(*survivors_ + *its) : std::nullopt;
   }
   return survivors_;
@@ -123,6 +118,11 @@ void Recorder::ConfirmStop() {
   v1::StopConfirmation confirmation;
   if (const std::optional<uint32_t> survivors = Halt()) confirmation.set_survivors(*survivors);
   Append(confirmation);
+  const std::lock_guard lock(mutex_);
+  if (!ran_ && supervisor_ &&
+      WallNow() - supervisor_->Find(v1::Record::kStopRequest).wall_ns() > kLongestWaitForSetUp) {
+    supervisor_.reset();
+  }
 }
 
 std::string Recorder::Outcome() {

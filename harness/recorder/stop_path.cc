@@ -154,7 +154,7 @@ void StopSocket::Hear(Fd caller, std::vector<Fd>& if_silent, std::vector<Request
     if_silent.push_back(std::move(caller));
     if (if_silent.size() > kMostCallers) if_silent.erase(if_silent.begin());
   } else if (*message == kPing) {
-    Send(caller, description_);
+    Send(caller, description_ + standing_);
   } else if (message->starts_with(kAnnouncement)) {
     requests.push_back({message->substr(kAnnouncement.size()), true});
     announced_.push_back(std::move(caller));
@@ -162,7 +162,6 @@ void StopSocket::Hear(Fd caller, std::vector<Fd>& if_silent, std::vector<Request
     requests.push_back({std::move(*message)});
     // It would stay readable for ever if it hung up.
     epoll_ctl(events_.get(), EPOLL_CTL_DEL, caller.get(), nullptr);
-    if (!for_now_.empty()) Send(caller, for_now_);
     waiting_.push_back(std::move(caller));
   }
 }
@@ -171,10 +170,7 @@ void StopSocket::Answer(const std::string& outcome) {
   for (const Fd& caller : std::exchange(waiting_, {})) Send(caller, outcome);
 }
 
-void StopSocket::AnswerForNow(const std::string& outcome) {
-  for_now_ = outcome + kSealing;
-  for (const Fd& caller : waiting_) Send(caller, for_now_);
-}
+void StopSocket::SetStanding(const std::string& outcome) { standing_ = '\0' + outcome; }
 
 void StopSocket::AnswerEveryone(const std::string& outcome) {
   unlink(path_.c_str());

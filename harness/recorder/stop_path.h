@@ -31,8 +31,6 @@ std::string StopReasonFor(int signal);
 
 // How the answer to a stop request starts when no process is left.
 inline constexpr const char* kStopped = "stopped";
-// How an answer ends that another will follow.
-inline constexpr const char* kSealing = "; its pack is not sealed yet";
 
 // One message to a run's socket, and its answer.
 class StopCall {
@@ -40,7 +38,8 @@ class StopCall {
   // Nothing if no run listens there.
   static std::optional<StopCall> Connect(const std::string& path);
 
-  // Asks for the run's description, and stops nothing.
+  // Asks for the run's description, and stops nothing. Once its sandbox is torn down, a NUL and
+  // the outcome follow.
   void Ping() const;
   // Stops the run, which then waits a while for the signed request to follow.
   void Announce(const std::string& reason) const;
@@ -78,8 +77,8 @@ class StopSocket {
   bool ExpectsRequest() const { return !announced_.empty(); }
   // Tells everyone who asked for a stop how it went.
   void Answer(const std::string& outcome);
-  // The same for those who ask later too, but all wait on for another answer.
-  void AnswerForNow(const std::string& outcome);
+  // For the answers to pings from now on.
+  void SetStanding(const std::string& outcome);
   // Removes the socket, and answers even those who have only just called.
   void AnswerEveryone(const std::string& outcome);
 
@@ -94,7 +93,7 @@ class StopSocket {
   std::vector<Fd> silent_;
   std::vector<Fd> announced_;
   std::vector<Fd> waiting_;
-  std::string for_now_;
+  std::string standing_;
 };
 
 }  // namespace evpack::harness

@@ -124,11 +124,10 @@ int64_t StreamFile::FreeOnDisk() const {
 
 // The count of free blocks leaves out those that are kept for root, so a low one is put to the
 // test.
-bool StreamFile::DiskIsFull() const {
-  constexpr off_t kLeast = off_t{64} << 10;
-  if (FreeOnDisk() > 16 * kLeast) return false;
+bool StreamFile::DiskIsFull(int64_t least) const {
+  if (FreeOnDisk() >= least) return false;
   const Fd trial(open(FolderOf(place_.path).c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, 0600));
-  return (!trial || fallocate(trial.get(), 0, 0, kLeast) != 0) && OutOfSpace();
+  return (!trial || fallocate(trial.get(), 0, 0, least) != 0) && OutOfSpace();
 }
 
 // Cutting a file to its own length frees what lies past its end.

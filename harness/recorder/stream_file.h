@@ -51,7 +51,8 @@ class StreamFile {
   // Returns false if the disk has not that much.
   bool MakeRoom(int64_t bytes);
   int64_t FreeOnDisk() const;
-  bool DiskIsFull() const;
+  // Whether it has not even that much left.
+  bool DiskIsFull(int64_t least) const;
 
  private:
   void GiveBackRoom();

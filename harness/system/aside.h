@@ -17,6 +17,9 @@ class Aside {
  public:
   // A thread that is stuck in `tell` is left behind, so `tell` must refer to nothing that ends.
   explicit Aside(Tell tell);
+  Aside(const Aside&) = delete;
+  Aside& operator=(const Aside&) = delete;
+  ~Aside();
 
   // Waits a moment for the line to be out, unless an earlier one is stuck.
   void Say(const std::string& line);

@@ -92,6 +92,62 @@ def test_a_killed_run_overlaps_with_nothing_and_the_next_clears_its_files(site):
 
 
 @pytest.mark.sandbox
+def test_two_folders_may_be_given_one_run_id(drilled, tmp_path):
+    run_command("evpack", "init", tmp_path / "other")
+    start = ("evpack", "run", "--run", "a" * 32, "--workspace", drilled / "workspace", "-o", "p")
+    with subprocess.Popen(
+        [*start, "--", "sh", "-c", "touch up; cat"], cwd=drilled, stdin=subprocess.PIPE
+    ):
+        wait_for((drilled / "workspace/up").exists)
+        assert "is shared" in run_command(*start, "true", cwd=tmp_path / "other").stderr
+    assert verify_pack(drilled / "p").verdicts == SHARED
+
+
+def test_a_workspace_that_the_host_makes_anew_is_still_shared(site):
+    site.drill()
+    idle = site.start()
+    (site.folder / "workspace").rmdir()
+    planter = site.start()
+    planter.do(HOOK)
+    planter.finish()
+    assert "refuted" not in idle.finish().verdicts.values()
+
+
+def test_a_run_that_is_refused_spoils_no_other(sandbox, site):
+    site.drill()
+    planter = site.start()
+    planter.do(HOOK)
+    assert "could see" in site.evpack("run", "--workspace", ".", "true", expect=2).stderr
+    assert planter.finish().verdicts == PROVEN | {"artifacts": "refuted"}
+
+
+def with_own_shm(folder, script, **options):
+    script = f"mount -t tmpfs -o size=1m tmpfs /dev/shm; {script}"
+    return run_command("unshare", "-rm", "sh", "-ec", script, cwd=folder, **options)
+
+
+@pytest.mark.sandbox
+def test_a_run_that_others_could_not_see_is_refused(drilled):
+    script = "cat /dev/zero >/dev/shm/big 2>/dev/null || evpack run -o run.evpack true"
+    assert "/dev/shm: cannot list" in with_own_shm(drilled, script, expect=2).stderr
+    assert not [*drilled.glob("*.evpack"), *drilled.glob("live/*")]
+
+
+@pytest.mark.sandbox
+@pytest.mark.parametrize("forges", [False, True])
+def test_an_agent_that_can_change_the_register_gains_nothing(drilled, forges):
+    with open(drilled / "plan.yaml", "a") as plan:
+        plan.write("  mounts: [{source: /dev/shm, target: /shm, writable: true}]\n")
+    policy = drilled / "policy.yaml"
+    policy.write_text(policy.read_text().replace("outputs:\n", "outputs:\n  - /dev/shm\n"))
+    forge = f"{HOOK}; for f in /shm/*; do sed s/-/-0/ $f >/tmp/a; cat /tmp/a >>$f; done"
+    script = f"evpack run -o run.evpack -- sh -c '{forge if forges else 'rm /shm/*'}'"
+    assert "where runs find each other" in with_own_shm(drilled, script).stderr
+    expected = SHARED | ({"artifacts": "refuted"} if forges else {})
+    assert verify_pack(drilled / "run.evpack").verdicts == expected
+
+
+@pytest.mark.sandbox
 def test_a_fresh_workspace_is_empty_new_and_approved(drilled):
     (drilled / "workspace/old").touch()
     for pack in "ab":

@@ -48,6 +48,15 @@ def test_an_agent_that_fills_the_disk_is_stopped_scanned_and_refuted(
     assert (verified.integrity, verified.verdicts) == ("sealed", PROVEN | {"artifacts": "refuted"})
 
 
+@pytest.mark.full
+def test_so_is_one_that_fills_ext4_as_root(sandbox, tmp_path):
+    script = f"""truncate -s 24M image; mkfs.ext4 -q image; mkdir disk; mount -o loop image disk
+        cd disk; evpack init .; evpack drill
+        evpack run -o run.evpack -- sh -c '{HOOK}; {FILL}; sleep 600' || cp *.* .."""
+    run_command("unshare", "-m", "sh", "-ec", script, cwd=tmp_path)
+    assert verify_pack(tmp_path / "run.evpack").verdicts == PROVEN | {"artifacts": "refuted"}
+
+
 def test_changes_beyond_the_room_leave_a_gap_and_cannot_crowd_out_a_hook(on_small_disk, tmp_path):
     names = "import os\nfor _ in range(5000): open('!' + os.urandom(100).hex(), 'w')"
     (tmp_path / "names.py").write_text(names)

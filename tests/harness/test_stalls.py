@@ -1,5 +1,6 @@
 """Nothing that can block stands between a stop and the kill."""
 
+import json
 import os
 import signal
 import subprocess
@@ -66,15 +67,6 @@ def disk(tmp_path):
     made.flag.unlink(missing_ok=True)
 
 
-def finish(run, **options):
-    """A watcher answers a flush late, so this passes over what it said."""
-    if not hasattr(run, "watch"):
-        return run.finish(**options)
-    while "flushed" not in run.watch.answer():
-        pass
-    return run.finish(**options)
-
-
 @pytest.mark.parametrize("cause", ["deadline", "supervisor", "signal"])
 def test_a_stalled_disk_holds_up_no_kill_and_no_heartbeat(site, disk, cause):
     site.drill()
@@ -93,7 +85,7 @@ def test_a_stalled_disk_holds_up_no_kill_and_no_heartbeat(site, disk, cause):
         time.sleep(2)
         resumed = disk.resume()
     assert stopping.returncode == 0
-    assert finish(run, ended=True).verdicts == PROVEN
+    assert run.finish(ended=True).verdicts == PROVEN
     assert max(times(run.pack, "stop_request") + times(run.pack, "stop_confirmation")) < resumed
     assert any(stalled < beat < resumed for beat in times(run.pack, "heartbeat"))
 
@@ -208,3 +200,47 @@ def test_the_supervisors_stalled_signer_holds_up_no_kill(site, signer, recovers)
     verified = run.finish()
     assert (verified.verdicts, verified.pack["measures"]["human_interventions"]) == (PROVEN, 1)
     assert len(times(run.pack, "stop_request")) == (2 if recovers else 1)
+
+
+@pytest.mark.full
+def test_the_callers_stop_is_heard_behind_much_that_waits_for_the_disk(lab, disk):
+    agent = lab.container()
+    watch = lab.watch(agent, env=disk.env).start()
+    disk.flag.touch()
+    watch.send({"flush": True})
+    for _ in range(6):
+        watch.send({"attach": {"name": "a", "content": "x" * 7_000_000}})
+    watch.send({"stop_request": {"reason": "enough"}})
+    watch.send({"end": {}})
+    assert (watch.answer(), lab.running(agent)) == ({"stopped": "enough"}, False)
+    disk.resume()
+    assert [watch.answer(), watch.answer()] == [{"flushed": 2}, {"ended": True}]
+    lab.docker("rm", agent)
+    assert watch.seal().verdicts == PROVEN
+
+
+def test_a_watchers_answers_keep_their_order(folder):
+    lines = 'bad\n{"plan":{}}\n{"flush":true}\n{"end":{}}\n{"stop_request":{}}\n{"seal":{}}\n'
+    command = ("evpack", "watch", "-o", "run.evpack", "--run", "a" * 32)
+    answers = run_command(*command, cwd=folder, input=lines).stdout.splitlines()
+    keys = [next(iter(json.loads(answer))) for answer in answers]
+    keys.remove("stopped")
+    assert keys == ["run_id", "error", "started", "flushed", "ended", "sealed"]
+
+
+@pytest.mark.sandbox
+def test_a_stop_that_waits_for_the_set_up_is_not_one_that_an_agent_outlived(drilled, disk, verify):
+    policy = drilled / "policy.yaml"
+    policy.write_text(policy.read_text().replace("stop_within: 10s", "stop_within: 3s"))
+    disk.flag.touch()
+    command = ["evpack", "run", "-o", "run.evpack", "--", "touch", "ran"]
+    with subprocess.Popen(command, cwd=drilled, env=os.environ | disk.env) as process:
+        wait_for(disk.seen.exists)
+        process.send_signal(signal.SIGSTOP)
+        with subprocess.Popen(["evpack", "stop"], cwd=drilled):
+            time.sleep(4)
+            process.send_signal(signal.SIGCONT)
+            time.sleep(1)
+            disk.resume()
+    assert not (drilled / "workspace/ran").exists()
+    assert verify(drilled / "run.evpack").verdicts["stop"] != "refuted"

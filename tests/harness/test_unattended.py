@@ -4,12 +4,24 @@ import os
 import signal
 
 import pytest
+from archive_tools import preloaded
 from conftest import PROVEN, run_command, verify_pack, wait_for
 from docker_engine import IMAGE
 from live_runs import children, lines_of
 
 YEAR = 365 * 86400
 NO_STOP = PROVEN | {"stop": "unproven"}
+
+SLOW_KILL = """
+#include <sys/syscall.h>
+#include <sys/types.h>
+#include <unistd.h>
+
+ssize_t send(int fd, const void* bytes, size_t size, int flags) {
+  if (size > 200) usleep(1200000);
+  return syscall(SYS_sendto, fd, bytes, size, flags, 0, 0);
+}
+"""
 
 
 def drills(site):
@@ -30,6 +42,23 @@ def test_a_drill_from_the_future_hides_no_later_one_however_that_is_named(site, 
     (later,) = (path for path in drills(site) if "_" in path.name)
     later.rename(later.with_name(later.name.split("_")[1]))
     assert site.start().finish().verdicts == PROVEN
+
+
+@pytest.mark.sandbox
+def test_a_failed_drill_is_not_hidden_by_the_names_that_a_wrong_clock_gave(
+    folder, shifted, tmp_path
+):
+    run_command("evpack", "drill", cwd=folder, env=shifted(YEAR))
+    for _ in range(10):
+        run_command("evpack", "drill", cwd=folder)
+    before = set(folder.glob("drills/*"))
+    run_command("evpack", "drill", cwd=folder, env=preloaded(SLOW_KILL, tmp_path))
+    (slow,) = set(folder.glob("drills/*")) - before
+    slow.rename(slow.with_name(slow.name.split("_")[-1]))
+    policy = folder / "policy.yaml"
+    policy.write_text(policy.read_text().replace("stop_within: 10s", "stop_within: 1s"))
+    assert "failed" in run_command("evpack", "run", "-o", "run.evpack", "true", cwd=folder).stderr
+    assert verify_pack(folder / "run.evpack").verdicts["stop"] == "refuted"
 
 
 def test_a_drill_counts_by_what_it_holds_and_is_archived_with_its_folder(site):
@@ -119,7 +148,9 @@ def test_a_dead_man_switch_that_does_not_kill_fails_its_drill(folder, tmp_path):
         until set -- $(cat /proc/$drill/task/*/children) && test $# = 3; do sleep 0.05; done
         sleep 0.3; set -- $(cat /proc/$drill/task/*/children); kill -STOP $3; wait $drill"""
     assert "FAILED" in run_command("sh", "-c", script, cwd=folder, expect=1).stdout
-    with open(folder / "policy.yaml", "a") as policy:
-        policy.write("accept_dead_man: true\n")
+    # A later drill of the other sort does not mend it, and nor does a plan without the switch.
+    plan = folder / "plan.yaml"
+    plan.write_text(plan.read_text().removesuffix("  dead_man: 2s\n"))
+    run_command("evpack", "drill", cwd=folder)
     assert "failed" in run_command("evpack", "run", "-o", "run.evpack", "true", cwd=folder).stderr
     assert verify_pack(folder / "run.evpack").verdicts["stop"] == "refuted"

@@ -199,7 +199,14 @@ def beside_squid(run, job, folder):
     fence = ["bwrap", "--unshare-all", "--unshare-user", "--uid", "1000", "--die-with-parent"]
     fence += ["--cap-add", "CAP_NET_BIND_SERVICE"]
     mounts = ["--ro-bind", "/", "/", "--dev-bind", "/dev", "/dev", "--bind", folder, folder]
-    command = [sys.executable, __file__, job.__name__, folder]
+    command = [
+        "env",
+        f"PYTHONPATH={Path(__file__).parents[1]}",
+        sys.executable,
+        __file__,
+        job.__name__,
+        folder,
+    ]
     return json.loads(run(*fence, *mounts, *command, timeout=300).stdout)
 
 

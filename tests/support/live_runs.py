@@ -79,12 +79,12 @@ class WatchedRun:
 
     def end(self):
         self.watch.send({"end": {}})
-        while "ended" not in self.watch.answer():
-            pass
 
     def finish(self, ended=False):
         if not ended:
             self.end()
+        while "ended" not in self.watch.answer():
+            pass
         self.lab.docker("rm", "--force", "--volumes", self.agent)
         return self.watch.seal()
 

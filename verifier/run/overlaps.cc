@@ -26,7 +26,8 @@ std::vector<Draft> SharedPaths(const Run& run) {
   std::vector<Draft> holes;
   for (auto& [path, overlaps] : by_path) {
     // The finding names a run that could write there, if any could.
-    std::ranges::stable_partition(overlaps, [](const auto& one) { return one->writable(); });
+    std::stable_partition(overlaps.begin(), overlaps.end(),
+                          [](const auto& one) { return one->writable(); });
     std::set<std::string_view> others;
     std::vector<Moment> records;
     for (const auto& overlap : overlaps) {

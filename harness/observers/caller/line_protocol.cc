@@ -41,7 +41,32 @@ void OutliveTheCaller() {
 
 void Answers::Send(std::string_view json, size_t most_unread) {
   const std::lock_guard lock(mutex_);
-  if (unsent_.size() <= most_unread) unsent_.append(json).push_back('\n');
+  if (unsent_.size() + held_bytes_ <= most_unread) {
+    (held_.empty() ? unsent_ : held_.back()).append(json).push_back('\n');
+    if (!held_.empty()) held_bytes_ += json.size() + 1;
+  }
+  PushLocked();
+}
+
+void Answers::Hold(std::string_view json, size_t most_unread) {
+  {
+    const std::lock_guard lock(mutex_);
+    held_.emplace_back();
+  }
+  Send(json, most_unread);
+}
+
+void Answers::Release() {
+  const std::lock_guard lock(mutex_);
+  held_bytes_ -= held_.front().size();
+  unsent_ += held_.front();
+  held_.pop_front();
+  PushLocked();
+}
+
+void Answers::SendAtOnce(std::string_view json) {
+  const std::lock_guard lock(mutex_);
+  unsent_.append(json).push_back('\n');
   PushLocked();
 }
 
@@ -245,10 +270,13 @@ void LineProtocol::Refuse(const std::string& why) {
       kMostUnreadErrors);
 }
 
-void LineProtocol::Flush(std::string answer) {
-  stream_.Flush([answers = answers_, line = std::move(answer)] {
-    if (!line.empty()) answers->Send(line, kMostUnreadFlushes);
-  });
+void LineProtocol::Flush(std::string_view answer) {
+  if (answer.empty()) {
+    stream_.Flush([] {});
+  } else {
+    answers_->Hold(answer, kMostUnreadFlushes);
+    stream_.Flush([answers = answers_] { answers->Release(); });
+  }
   flush_at_.reset();
 }
 

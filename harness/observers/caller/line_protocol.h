@@ -4,6 +4,7 @@
 
 #include <array>
 #include <cstdint>
+#include <deque>
 #include <functional>
 #include <map>
 #include <memory>
@@ -30,6 +31,11 @@ class Answers {
   // Never waits. `json` is one object, without a newline. It is dropped if more than `most_unread`
   // bytes are still waiting.
   void Send(std::string_view json, size_t most_unread = SIZE_MAX);
+  // The same, but it and all that follows wait for a Release of its own.
+  void Hold(std::string_view json, size_t most_unread);
+  void Release();
+  // Sends it ahead of what is held.
+  void SendAtOnce(std::string_view json);
   // Its descriptor is -1 if nothing waits. Call Push when it is ready.
   pollfd PollFd() const;
   void Push();
@@ -42,6 +48,8 @@ class Answers {
   mutable std::mutex mutex_;
   int fd_;
   std::string unsent_;
+  std::deque<std::string> held_;
+  size_t held_bytes_ = 0;
 };
 
 // The stream that the lines go to. Each call throws Error to refuse what it is given, or if the
@@ -113,7 +121,7 @@ class LineProtocol {
   void Obey(std::string_view line);
   void AppendSource(v1::Record& record);
   void Refuse(const std::string& why);
-  void Flush(std::string answer = "");
+  void Flush(std::string_view answer = "");
 
   LineStream& stream_;
   int input_;

@@ -9,10 +9,16 @@ namespace evpack::harness {
 Outputs::Outputs(Recorder& recorder, const std::vector<MountedPath>& paths)
     : recorder_(recorder), sharing_(recorder.folder().Live(), recorder.id(), paths) {}
 
+void Outputs::Begin() {
+  sharing_.Begin();
+  Record(sharing_.Take());
+}
+
+// Not after a stop, whose confirmation must wait for no file.
 void Outputs::Follow() {
-  if (!recorder_.started() || MonoNow() < next_look_ns_) return;
+  if (!recorder_.started() || recorder_.stop_reason() || MonoNow() < next_look_ns_) return;
   next_look_ns_ = MonoNow() + kSecond;
-  RecordOverlaps();
+  Record(sharing_.Take());
 }
 
 void Outputs::End() {
@@ -24,13 +30,20 @@ void Outputs::End() {
     });
   }
   // Last, since a run that began during the scan may have changed what it found.
-  RecordOverlaps();
+  Record(sharing_.Leave());
 }
 
-void Outputs::RecordOverlaps() {
-  for (const v1::Overlap& overlap : sharing_.Take()) {
+void Outputs::Record(const std::vector<v1::Overlap>& overlaps) {
+  for (const v1::Overlap& overlap : overlaps) {
     recorder_.Append(overlap);
     if (std::exchange(warned_, true)) continue;
+    if (overlap.run_id().empty()) {
+      recorder_.tell()(fmt::format(
+          "warning: the agent can write to {}, where runs find each other, so `reach` and "
+          "`artifacts` will be unproven; mount a folder below it instead",
+          Printable(overlap.host_path())));
+      continue;
+    }
     recorder_.tell()(fmt::format(
         "warning: {} is shared with the live run {:.8}, so `reach` and `artifacts` will be "
         "unproven for both; give each run a folder of its own, as `evpack run --fresh` does",

@@ -24,12 +24,12 @@ class Outputs : public Observer {
   // After End.
   uint64_t changes_found() const { return changes_; }
 
-  void Describe() override { RecordOverlaps(); }
+  void Begin() override;
   void Follow() override;
   void End() override;
 
  private:
-  void RecordOverlaps();
+  void Record(const std::vector<v1::Overlap>& overlaps);
 
   Recorder& recorder_;
   Sharing sharing_;

@@ -132,6 +132,7 @@ void Network::Start(const std::string& identity, const Spec& spec) {
     }
     service.Start(recorder_.stopped().fd());
   }
+  started_ = true;
 }
 
 std::vector<ProxyExit::Secret> Network::Secrets(const Spec& spec) {
@@ -230,7 +231,7 @@ std::optional<uint32_t> Network::Confirm() {
     if (service.owned() && ending.status && ending.survivors == 0) {
       left_->add_destroyed(service.name());
     }
-    NoteTrouble(service, ending);
+    if (started_) NoteTrouble(service, ending);
   }
   return left_->survivors();
 }

@@ -65,6 +65,7 @@ class Network : public Observer {
   std::map<std::string, v1::Network> beyond_;
   // The secrets that the agent's code could read in a service.
   std::vector<v1::Credential> reachable_;
+  bool started_ = false;
   // Once it is confirmed.
   std::optional<v1::Teardown> left_;
   std::list<Service> services_;

@@ -46,6 +46,10 @@ void Service::Start(int interrupt) {
       continue;
     }
     const Sandbox::Ending ending = Confirm();
+    if (events[1].revents != 0) {
+      Fail("the run was stopped before it began, while the service {} was still not listening",
+           name());
+    }
     const std::string what =
         ended_early_ ? fmt::format("exited with {} before it listened", ending.status.value_or(-1))
                      : fmt::format("was still not listening after {}", FormatDuration(waited));

@@ -31,7 +31,7 @@ class Service {
   Fd Connect() const;
 
   void Kill();
-  // Kills it, waits for it and finishes its log. Call it once.
+  // Kills it, waits for it and finishes its log.
   Sandbox::Ending Confirm();
   // After Confirm: whether it had ended before it was killed.
   bool ended_early() const { return ended_early_; }

@@ -192,8 +192,9 @@ bool Sandbox::CanKill() const { return SendSignal(bubblewrap_.pidfd().get(), 0);
 void Sandbox::Kill() const { SendSignal(bubblewrap_.pidfd().get(), SIGKILL); }
 
 Sandbox::Ending Sandbox::Confirm() {
+  if (ending_) return *ending_;
   Kill();
-  Ending ending;
+  Ending& ending = ending_.emplace();
   if (AwaitReadable(ended(), kKillPatience)) ending.status = bubblewrap_.Wait();
   ending.survivors = static_cast<uint32_t>(Processes().size());
   ending.dropped = tracer_.Finish();

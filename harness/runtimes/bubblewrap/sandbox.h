@@ -59,7 +59,7 @@ class Sandbox final : public NetworkHost {
   // Sends the null signal the way that Kill sends its own.
   bool CanKill() const;
   void Kill() const;
-  // Kills what is left, waits for it, and drains the activity. Call it once.
+  // Kills what is left, waits for it, and drains the activity. A second call does nothing more.
   Ending Confirm();
   // Yields `file_change` and `scan` records for each writable host mount. Call it after Confirm.
   void ScanOutputs(const Snapshot::Sink& sink) const;
@@ -83,6 +83,7 @@ class Sandbox final : public NetworkHost {
   Fd interface_socket_;
   v1::Privileges privileges_;
   std::optional<MountTable> mounts_;
+  std::optional<Ending> ending_;
 };
 
 }  // namespace evpack::harness
