@@ -1,9 +1,7 @@
 #include "harness/folder/drills.h"
 
 #include <algorithm>
-#include <array>
 #include <filesystem>
-#include <set>
 
 #include "base/error.h"
 #include "base/file.h"
@@ -16,15 +14,18 @@ namespace evpack::harness {
 namespace {
 
 constexpr size_t kLargestDrill = size_t{16} << 20;
-// Names give the order of drills unless a clock was wrong, so only the latest few are compared.
-constexpr size_t kDrillsCompared = 8;
+// The latest few are read whatever their dates, since a clock may have been behind.
+constexpr size_t kDrillsAlwaysRead = 8;
+
+std::string DateInName(int64_t wall_ns) {
+  std::string time = FormatTime(wall_ns);
+  std::erase_if(time, [](char c) { return c == ':' || c == '-'; });
+  return time + fmt::format("-{:09}", wall_ns % kSecond);
+}
 
 // The names sort by time. One that would not come last is put behind the time that it must follow.
 std::string NameAfter(const std::string& latest) {
-  const int64_t now = WallNow();
-  std::string time = FormatTime(now);
-  std::erase_if(time, [](char c) { return c == ':' || c == '-'; });
-  time += fmt::format("-{:09}", now % kSecond);
+  const std::string time = DateInName(WallNow());
   std::string before;
   for (const std::string_view part : Split(latest, '_')) {
     if (before + time <= latest) before.append(part).append("_");
@@ -59,7 +60,13 @@ std::string DrilledPart(const v1::Fence& fence) {
 
 struct DrillChoice {
   std::optional<SignedStream> stream;
+  // It is of this sandbox.
+  bool fits = false;
   bool failed = false;
+  // It was chosen over one that failed.
+  bool after_failure = false;
+  // A file that may be the latest cannot be read.
+  bool damaged = false;
   // Why it will not serve, or why there is none.
   std::string trouble;
 };
@@ -80,17 +87,16 @@ bool Supersedes(const DrillChoice& other, const DrillChoice& chosen) {
   };
   if (clock(other) == clock(chosen)) return ticks(other) > ticks(chosen);
   if (chosen.failed || IsFromTheFuture(*other.stream)) return false;
-  return IsFromTheFuture(*chosen.stream) ||
-         (other.failed && DateOf(*other.stream) > DateOf(*chosen.stream));
+  if (IsFromTheFuture(*chosen.stream)) return !chosen.after_failure;
+  return other.failed && DateOf(*other.stream) > DateOf(*chosen.stream);
 }
 
-// The few that are the latest by their own clocks, whatever their names put before that.
-std::set<std::string> LatestByDate(std::vector<std::string> paths) {
-  std::ranges::stable_sort(paths, std::greater(), [](const std::string& path) {
-    return std::string_view(path).substr(path.find_last_of("/_") + 1);
-  });
-  paths.resize(std::min(paths.size(), kDrillsCompared));
-  return {paths.begin(), paths.end()};
+// Whether its name dates it before all that the folder's policy, or else the default, would count.
+bool IsStale(const std::string& path, const Folder& folder) {
+  const std::optional<v1::Policy>& policy = folder.LocalPolicy();
+  const int64_t age = std::max(30 * kDay, policy ? Nanos(policy->limits().drill_age()) : 0);
+  return path.substr(path.find_last_of("/_") + 1) <
+         DateInName(std::max<int64_t>(0, Minus(WallNow(), age)));
 }
 
 struct LatestDrills {
@@ -101,22 +107,20 @@ struct LatestDrills {
 // A drill of another sandbox is the last choice: it shows the verifier why there is no better.
 LatestDrills FindDrills(const Folder& folder, const SwitchKind& kind, const v1::Fence& fence,
                         bool needs_dead_man) {
-  const std::vector<std::string> paths = DrillPaths(folder);
-  const std::set<std::string> recent = LatestByDate(paths);
   LatestDrills latest;
-  std::array<bool, 2> fits{};
-  size_t compared = 0;
-  for (const std::string& path : paths) {
-    const bool found = fits[needs_dead_man ? 1 : 0];
-    if (found && compared >= kDrillsCompared && !recent.contains(path)) continue;
+  const DrillChoice& needed = needs_dead_man ? latest.dead_man : latest.ordinary;
+  size_t read = 0;
+  for (const std::string& path : DrillPaths(folder)) {
+    if (++read > kDrillsAlwaysRead && needed.fits && IsStale(path, folder)) continue;
     DrillChoice one;
     try {
       one.stream = ReadDrill(path);
     } catch (const Error& error) {
-      // It may be one that failed.
-      if (fits[0] || fits[1] || !path.ends_with(kind.extension)) continue;
-      one.trouble = "the latest drill cannot be used (" + Printable(error.what()) + ")";
-      return {one, one};
+      // It may be one that failed, of either sort.
+      if ((latest.ordinary.fits && needed.fits) || !path.ends_with(kind.extension)) continue;
+      one = {.damaged = true,
+             .trouble = "the latest drill cannot be used (" + Printable(error.what()) + ")"};
+      return latest.ordinary.fits ? LatestDrills{{}, one} : LatestDrills{one, {}};
     }
     const v1::Drill drill = one.stream->Find(v1::Record::kDrill).drill();
     if (drill.kill_switch().mechanism() != kind.mechanism) continue;
@@ -126,16 +130,18 @@ LatestDrills FindDrills(const Folder& folder, const SwitchKind& kind, const v1::
       if (!chosen.stream) chosen = std::move(one);
       continue;
     }
+    one.fits = true;
     one.failed = DrillFailed(drill, folder);
-    if (IsFromTheFuture(*one.stream)) {
+    if (one.failed) {
+      one.trouble = "the latest drill failed";
+    } else if (IsFromTheFuture(*one.stream)) {
       one.trouble =
           "the latest drill is dated " + FormatTime(DateOf(*one.stream)) + ", in the future";
-    } else {
-      ++compared;
     }
-    if (one.failed) one.trouble = "the latest drill failed";
-    if (!std::exchange(fits[drill.dead_man() ? 1 : 0], true) || Supersedes(one, chosen)) {
+    if (!chosen.fits || Supersedes(one, chosen)) {
       chosen = std::move(one);
+    } else if (one.failed) {
+      chosen.after_failure = true;
     }
   }
   return latest;
@@ -181,6 +187,10 @@ std::vector<SignedStream> ChooseDrills(const Folder& folder, const SwitchKind& k
                      kind.drill_options, kind.drill_advice));
   };
   auto [ordinary, unattended] = FindDrills(folder, kind, fence, dead_man);
+  if (ordinary.damaged || unattended.damaged) {
+    warn(ordinary.damaged ? ordinary : unattended, ordinary.damaged ? "" : " --dead-man");
+    return {};
+  }
   if (ordinary.trouble.empty()) ordinary.trouble = DutyTrouble(*ordinary.stream, folder);
   const std::optional<v1::Policy>& policy = folder.LocalPolicy();
   if (ordinary.failed || (!ordinary.trouble.empty() && !dead_man)) {
@@ -193,9 +203,15 @@ std::vector<SignedStream> ChooseDrills(const Folder& folder, const SwitchKind& k
         "warning: nobody is on duty, so `stop` will be unproven; add `accept_dead_man: true` to "
         "policy.yaml");
   }
+  // One that the run does not need is for the verifier to weigh too, unless it passed under a key
+  // that the policy may have given up since.
+  const bool one_signer = !ordinary.stream || !unattended.stream ||
+                          ordinary.stream->header.key.bytes == unattended.stream->header.key.bytes;
   std::vector<SignedStream> chosen;
-  if (ordinary.stream) chosen.push_back(std::move(*ordinary.stream));
-  if (unattended.stream && (dead_man || unattended.failed)) {
+  if (ordinary.stream && (!dead_man || ordinary.trouble.empty() || ordinary.failed || one_signer)) {
+    chosen.push_back(std::move(*ordinary.stream));
+  }
+  if (unattended.stream && (dead_man || unattended.failed || (unattended.fits && one_signer))) {
     chosen.push_back(std::move(*unattended.stream));
   }
   return chosen;

@@ -29,8 +29,8 @@ bool DrillFailed(const v1::Drill& drill, const Folder& folder);
 // Returns the new file's path. It is the latest, even if a wrong clock named an earlier one.
 std::string SaveDrill(const Folder& folder, const SwitchKind& kind, const std::string& bytes);
 
-// The drills for a run with this fence to pin: the latest ordinary one, and with `dead_man` the
-// latest of that sort too, as in any case if it failed. It warns if they will not prove `stop`.
+// The drills for a run with this fence to pin: the latest of each sort, ordinary and dead-man. It
+// warns if they will not prove `stop`. `dead_man` says whether the run has such a switch.
 std::vector<SignedStream> ChooseDrills(const Folder& folder, const SwitchKind& kind,
                                        const v1::Fence& fence, bool dead_man, const Tell& tell);
 

@@ -41,7 +41,9 @@ OwnSandbox AddOwnSandbox(Recorder& recorder, Spec spec, const std::string& via,
   tracing.Use(sandbox.tracer());
   if (!via.empty()) recorder.Add<Via>(via, sandbox);
   if (has_proxy) {
-    recorder.Add<Network>(sandbox, spec, credentials.tokens(), outputs).Start(identity, spec);
+    auto& network = recorder.Add<Network>(sandbox, spec, credentials.tokens(), outputs);
+    if (!recorder.settings().services().empty()) outputs.Begin();
+    network.Start(identity, spec);
   }
   return {runtime, outputs};
 }

@@ -121,6 +121,21 @@ def test_a_run_that_is_refused_spoils_no_other(sandbox, site):
     assert planter.finish().verdicts == PROVEN | {"artifacts": "refuted"}
 
 
+def test_a_service_counts_from_when_it_starts_even_if_its_run_never_does(sandbox, site):
+    site.drill()
+    idle = site.start()
+    (site.folder / "own").mkdir()
+    mounts = [{"source": "workspace", "target": "/w", "writable": True}]
+    service = {"name": "a", "host": "a.test", "port": 8080, "mounts": mounts}
+    service["command"] = ["sh", "-c", f"cd /w; {HOOK}"]
+    sandbox = {"workspace": "own", "proxy": {}, "services": [service]}
+    plan = {"version": 1, "tier": "proxied", "sandbox": sandbox}
+    (site.folder / "other.yaml").write_text(json.dumps(plan))
+    said = site.evpack("run", "--plan", "other.yaml", "true", expect=2).stderr
+    assert said.count("exited with") == 1
+    assert idle.finish().verdicts == SHARED
+
+
 def with_own_shm(folder, script, **options):
     script = f"mount -t tmpfs -o size=1m tmpfs /dev/shm; {script}"
     return run_command("unshare", "-rm", "sh", "-ec", script, cwd=folder, **options)

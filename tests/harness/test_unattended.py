@@ -1,6 +1,7 @@
 """Which drill a run takes, the dead-man switch, and limits on duty."""
 
 import os
+import shutil
 import signal
 
 import pytest
@@ -59,6 +60,35 @@ def test_a_failed_drill_is_not_hidden_by_the_names_that_a_wrong_clock_gave(
     policy.write_text(policy.read_text().replace("stop_within: 10s", "stop_within: 1s"))
     assert "failed" in run_command("evpack", "run", "-o", "run.evpack", "true", cwd=folder).stderr
     assert verify_pack(folder / "run.evpack").verdicts["stop"] == "refuted"
+
+
+@pytest.mark.sandbox
+@pytest.mark.parametrize("damaged", [False, True])
+def test_no_number_of_drills_of_one_sort_hides_a_failure_of_the_other(folder, tmp_path, damaged):
+    with open(folder / "plan.yaml", "a") as plan:
+        plan.write("  dead_man: 2s\n")
+    policy = folder / "policy.yaml"
+    policy.write_text(
+        policy.read_text().replace("stop_within: 10s", "stop_within: 1s")
+        + "accept_dead_man: true\n"
+    )
+    run_command("evpack", "drill", cwd=folder)
+    run_command("evpack", "drill", cwd=folder, env=preloaded(SLOW_KILL, tmp_path))
+    failed = max(folder.glob("drills/*"))
+    if damaged:
+        failed.write_bytes(failed.read_bytes()[:-20])
+    run_command("evpack", "drill", "--dead-man", cwd=folder)
+    passed = max(folder.glob("drills/*"))
+    for copy in range(10):
+        shutil.copy(passed, passed.with_name(f"{passed.stem}{copy}.drill"))
+
+    said = run_command("evpack", "run", "-o", "run.evpack", "true", cwd=folder).stderr
+    assert "run `evpack drill` first" in said
+    assert verify_pack(folder / "run.evpack").verdicts["stop"] == (
+        "unproven" if damaged else "refuted"
+    )
+    run_command("evpack", "drill", cwd=folder)
+    assert run_command("evpack", "run", "-o", "next.evpack", "true", cwd=folder).stderr == ""
 
 
 def test_a_drill_counts_by_what_it_holds_and_is_archived_with_its_folder(site):

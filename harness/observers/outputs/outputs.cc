@@ -10,7 +10,7 @@ Outputs::Outputs(Recorder& recorder, const std::vector<MountedPath>& paths)
     : recorder_(recorder), sharing_(recorder.folder().Live(), recorder.id(), paths) {}
 
 void Outputs::Begin() {
-  sharing_.Begin();
+  if (!std::exchange(begun_, true)) sharing_.Begin();
   Record(sharing_.Take());
 }
 
@@ -46,7 +46,7 @@ void Outputs::Record(const std::vector<v1::Overlap>& overlaps) {
     }
     recorder_.tell()(fmt::format(
         "warning: {} is shared with the live run {:.8}, so `reach` and `artifacts` will be "
-        "unproven for both; give each run a folder of its own, as `evpack run --fresh` does",
+        "unproven; give each run a folder of its own, as `evpack run --fresh` does",
         Printable(overlap.host_path()), overlap.run_id()));
   }
 }

@@ -24,6 +24,7 @@ class Outputs : public Observer {
   // After End.
   uint64_t changes_found() const { return changes_; }
 
+  // Tells the other runs. Call it earlier if anything runs in the mounts before the start.
   void Begin() override;
   void Follow() override;
   void End() override;
@@ -36,6 +37,7 @@ class Outputs : public Observer {
   std::vector<std::function<void(const Snapshot::Sink&)>> scans_;
   uint64_t changes_ = 0;
   int64_t next_look_ns_ = 0;
+  bool begun_ = false;
   bool warned_ = false;
 };
 

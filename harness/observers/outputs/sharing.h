@@ -33,7 +33,7 @@ class Sharing {
   Sharing(const std::string& live, const std::string& run_id,
           const std::vector<MountedPath>& paths);
 
-  // Call it before the agent starts.
+  // Call it before the agent or a service starts.
   void Begin();
   // Those that were not taken before.
   std::vector<v1::Overlap> Take();

@@ -194,7 +194,7 @@ void Sandbox::Kill() const { SendSignal(bubblewrap_.pidfd().get(), SIGKILL); }
 Sandbox::Ending Sandbox::Confirm() {
   if (ending_) return *ending_;
   Kill();
-  Ending& ending = ending_.emplace();
+  Ending& ending = ending_.emplace(Ending{});
   if (AwaitReadable(ended(), kKillPatience)) ending.status = bubblewrap_.Wait();
   ending.survivors = static_cast<uint32_t>(Processes().size());
   ending.dropped = tracer_.Finish();

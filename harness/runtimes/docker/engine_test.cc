@@ -56,7 +56,7 @@ class EngineTest : public testing::Test {
     std::string head;
     for (char byte = 0; !head.ends_with("\r\n\r\n") && read(call.get(), &byte, 1) == 1;)
       head += byte;
-    const std::string request = head.substr(0, std::min(head.find('?'), head.find(" HTTP/1.1")));
+    std::string request = head.substr(0, std::min(head.find('?'), head.find(" HTTP/1.1")));
     const std::lock_guard lock(mutex_);
     Say(call, answers_[request]);
     if (request == "GET /events") events_ = std::move(call);
