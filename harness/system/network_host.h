@@ -1,5 +1,7 @@
 #pragma once
 
+#include <vector>
+
 #include "base/file.h"
 
 namespace evpack::harness {
@@ -8,9 +10,16 @@ namespace evpack::harness {
 // probe needs of a runtime.
 class NetworkHost {
  public:
-  // A socket of ours in the sandbox's network namespace, as socket(2) takes them. Any thread may
-  // call it. Throws Error.
-  virtual Fd Socket(int family, int type) const = 0;
+  // As socket(2) takes them.
+  struct SocketKind {
+    int family;
+    int type;
+  };
+
+  // Sockets of ours in the sandbox's network namespace. Several cost no more than one. Any thread
+  // may call it. Throws Error.
+  virtual std::vector<Fd> Sockets(const std::vector<SocketKind>& kinds) const = 0;
+  Fd Socket(int family, int type) const { return std::move(Sockets({{family, type}}).front()); }
 
  protected:
   ~NetworkHost() = default;

@@ -196,22 +196,31 @@ std::vector<std::string> CgroupFolders(std::string_view controller, std::string_
   return folders;
 }
 
-void RefuseExposure(const std::string& mounted, const std::vector<std::string>& hidden) {
-  for (const std::string& secret : hidden) {
+HiddenPaths::HiddenPaths(const std::vector<std::string>& paths) {
+  for (const std::string& secret : paths) {
     for (fs::path above = secret;; above = above.parent_path()) {
-      if (SameFile(above, mounted)) {
-        Fail(
-            "{}: the sandbox could see this, because it mounts {}; keep keys and packs outside "
-            "the workspace, /usr and every mount in plan.yaml",
-            Printable(secret), Printable(mounted));
-      }
+      struct stat about {};
+      if (stat(above.c_str(), &about) == 0)
+        shown_.emplace(FileId(about.st_dev, about.st_ino), secret);
       if (!above.has_relative_path()) break;
     }
   }
 }
 
+void HiddenPaths::RefuseExposure(const std::string& mounted) const {
+  struct stat about {};
+  if (stat(mounted.c_str(), &about) != 0) return;
+  const auto secret = shown_.find({about.st_dev, about.st_ino});
+  if (secret == shown_.end()) return;
+  Fail(
+      "{}: the sandbox could see this, because it mounts {}; keep keys and packs outside the "
+      "workspace, /usr and every mount in plan.yaml",
+      Printable(secret->second), Printable(mounted));
+}
+
 MountTable::MountTable(pid_t init, const Spec& spec)
     : mountinfo_(OpenToRead(fmt::format("/proc/{}/mountinfo", init))) {
+  const HiddenPaths hidden(spec.hidden);
   const std::vector<Entry> host = ParseMounts(OpenToRead("/proc/self/mountinfo"));
   for (const Entry& entry : ParseMounts(mountinfo_)) {
     const std::string view = fmt::format("/proc/{}/root{}", init, entry.path);
@@ -224,7 +233,7 @@ MountTable::MountTable(pid_t init, const Spec& spec)
       known.mount.set_host_path(HostPath(entry, view, host, spec));
       if (known.mount.host_path().empty()) continue;
       known.device = entry.opens_devices;
-      RefuseExposure(known.mount.host_path(), spec.hidden);
+      hidden.RefuseExposure(known.mount.host_path());
     }
     if (known.mount.backing() == v1::Mount::HOST) Survey(known.mount, spec);
     known_.emplace(entry.Key(), std::move(known));

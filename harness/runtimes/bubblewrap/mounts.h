@@ -16,8 +16,18 @@
 
 namespace evpack::harness {
 
-// Throws Error if one of `hidden` is, or lies below, the host's `mounted`, under whatever name.
-void RefuseExposure(const std::string& mounted, const std::vector<std::string>& hidden);
+// Host paths that a sandbox must not see.
+class HiddenPaths {
+ public:
+  explicit HiddenPaths(const std::vector<std::string>& paths);
+
+  // Throws Error if one is, or lies below, the host's `mounted`, under whatever name.
+  void RefuseExposure(const std::string& mounted) const;
+
+ private:
+  // Each of them and each folder above one, with the first that it would show.
+  std::map<FileId, std::string> shown_;
+};
 
 // Where a file system is mounted writable below the host's `folder`, if anywhere.
 std::optional<std::string> WritableMountBelow(const std::string& folder);

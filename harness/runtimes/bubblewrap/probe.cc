@@ -16,8 +16,7 @@ class Canary : public LoopbackCanary {
 
   // The fenced try goes first. Both would take the same path, so once the control has arrived there
   // is no need to wait for the other.
-  void Try(const NetworkHost& sandbox, std::vector<v1::Probe>& probes) const {
-    const Fd fenced = sandbox.Socket(family_, type_ | SOCK_NONBLOCK);
+  void Try(const Fd& fenced, std::vector<v1::Probe>& probes) const {
     const Fd control = NewSocket();
     Send(fenced);
     Send(control);
@@ -45,17 +44,22 @@ class Canary : public LoopbackCanary {
 }  // namespace
 
 std::vector<v1::Probe> ProbeDirectly(const NetworkHost& sandbox) {
-  std::vector<v1::Probe> probes;
+  std::vector<Canary> canaries;
+  std::vector<NetworkHost::SocketKind> kinds;
   for (const int family : {AF_INET, AF_INET6}) {
     for (const int type : {SOCK_STREAM, SOCK_DGRAM}) {
-      const Canary canary(family, type);
+      Canary canary(family, type);
       if (canary.listening()) {
-        canary.Try(sandbox, probes);
+        canaries.push_back(std::move(canary));
+        kinds.push_back({family, type | SOCK_NONBLOCK});
       } else if (family == AF_INET) {
         FailErrno("cannot start a canary on 127.0.0.1");
       }
     }
   }
+  const std::vector<Fd> fenced = sandbox.Sockets(kinds);
+  std::vector<v1::Probe> probes;
+  for (size_t i = 0; i < canaries.size(); ++i) canaries[i].Try(fenced[i], probes);
   return probes;
 }
 

@@ -66,7 +66,8 @@ void AddEnforcer(v1::Fence& fence, const std::string& name, const std::string& v
 }
 
 const Spec& Checked(const Spec& spec) {
-  for (const Bind& bind : spec.binds) RefuseExposure(bind.source, spec.hidden);
+  const HiddenPaths hidden(spec.hidden);
+  for (const Bind& bind : spec.binds) hidden.RefuseExposure(bind.source);
   return spec;
 }
 
@@ -116,15 +117,19 @@ void Sandbox::ProtectDevices() const {
   if (!done) FailErrno("cannot confine the command: cannot make its devices read-only");
 }
 
-Fd Sandbox::Socket(int family, int type) const {
-  // The child puts the new socket in this one's place.
-  Fd place = MemoryFile();
+std::vector<Fd> Sandbox::Sockets(const std::vector<SocketKind>& kinds) const {
+  // The child puts the new sockets in these ones' places.
+  std::vector<Fd> places(kinds.size());
+  for (Fd& place : places) place = MemoryFile();
   const bool done = RunInNamespace(network_, [&] {
-    const Fd made(socket(family, type | SOCK_CLOEXEC, 0));
-    return made && dup3(made.get(), place.get(), O_CLOEXEC) >= 0;
+    for (size_t i = 0; i < kinds.size(); ++i) {
+      const Fd made(socket(kinds[i].family, kinds[i].type | SOCK_CLOEXEC, 0));
+      if (!made || dup3(made.get(), places[i].get(), O_CLOEXEC) < 0) return false;
+    }
+    return true;
   });
   if (!done) FailErrno("cannot make a socket in the sandbox's network namespace");
-  return place;
+  return places;
 }
 
 v1::Network Sandbox::ReadNetwork() const {

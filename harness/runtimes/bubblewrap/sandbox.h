@@ -46,7 +46,7 @@ class Sandbox final : public NetworkHost {
   v1::FenceReading Reading(const std::string& subject);
   // As NAME=value. Call it before Release.
   std::vector<std::string> ReadEnvironment() const;
-  Fd Socket(int family, int type) const override;
+  std::vector<Fd> Sockets(const std::vector<SocketKind>& kinds) const override;
 
   void Release();
   // Becomes readable when the command, and with it every other process, has ended.
