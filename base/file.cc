@@ -62,4 +62,9 @@ void WriteNewFile(const std::string& path, std::string_view bytes, unsigned mode
   }
 }
 
+void TryToSyncFolder(const std::string& path) {
+  const Fd folder(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  if (folder) fsync(folder.get());
+}
+
 }  // namespace evpack

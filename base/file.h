@@ -38,4 +38,8 @@ std::string ReadFile(const std::string& path, size_t limit);
 // Never overwrites. The bytes are on disk when it returns.
 void WriteNewFile(const std::string& path, std::string_view bytes, unsigned mode = 0666);
 
+// So that the names in it survive a power cut. Not every file system offers this, so it never
+// fails.
+void TryToSyncFolder(const std::string& path);
+
 }  // namespace evpack

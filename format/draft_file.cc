@@ -87,9 +87,7 @@ void DraftFile::Publish() {
     if (std::rename(temporary_.c_str(), path_.c_str()) != 0) FailErrno("{}: cannot write", path_);
     named_ = false;
   }
-  // So that the new name survives a power cut too. Not every file system offers this.
-  const Fd folder(open(folder_.c_str(), O_RDONLY | O_CLOEXEC));
-  if (folder) fsync(folder.get());
+  TryToSyncFolder(folder_);
 }
 
 }  // namespace evpack::format

@@ -93,8 +93,7 @@ bool Supersedes(const DrillChoice& other, const DrillChoice& chosen) {
 
 // Whether its name dates it before all that the folder's policy, or else the default, would count.
 bool IsStale(const std::string& path, const Folder& folder) {
-  const std::optional<v1::Policy>& policy = folder.LocalPolicy();
-  const int64_t age = std::max(30 * kDay, policy ? Nanos(policy->limits().drill_age()) : 0);
+  const int64_t age = std::max(30 * kDay, Nanos(folder.LocalLimits().drill_age()));
   return path.substr(path.find_last_of("/_") + 1) <
          DateInName(std::max<int64_t>(0, Minus(WallNow(), age)));
 }
@@ -152,18 +151,20 @@ std::string DutyTrouble(const SignedStream& drill, const Folder& folder) {
   const v1::Duty& duty = drill.Find(v1::Record::kDuty).duty();
   const int64_t until = Nanos(duty.until());
   if (until < WallNow()) return "the supervisor's duty ended at " + FormatTime(until);
-  const std::optional<v1::Policy>& policy = folder.LocalPolicy();
-  const bool too_long = policy && policy->limits().has_duty_window() &&
-                        Minus(until, Nanos(duty.from())) > Nanos(policy->limits().duty_window());
+  const bool too_long = DutyTooLong(Minus(until, Nanos(duty.from())), folder);
   return too_long ? "the duty is longer than the `duty_window` of policy.yaml" : "";
 }
 
 }  // namespace
 
 bool DrillFailed(const v1::Drill& drill, const Folder& folder) {
-  const std::optional<v1::Policy>& policy = folder.LocalPolicy();
-  const int64_t limit = policy ? Nanos(policy->limits().stop_within()) : 10 * kSecond;
+  const int64_t limit = Nanos(folder.LocalLimits().stop_within());
   return drill.survivors() > 0 || Minus(drill.ended_ns(), drill.requested_ns()) > limit;
+}
+
+bool DutyTooLong(int64_t length_ns, const Folder& folder) {
+  const v1::Limits& limits = folder.LocalLimits();
+  return limits.has_duty_window() && length_ns > Nanos(limits.duty_window());
 }
 
 std::string SaveDrill(const Folder& folder, const SwitchKind& kind, const std::string& bytes) {

@@ -25,6 +25,8 @@ struct SwitchKind {
 
 // Whether it left survivors, or was slower than the folder's policy, or else the default, allows.
 bool DrillFailed(const v1::Drill& drill, const Folder& folder);
+// Whether the folder's policy would refuse a duty window of that length.
+bool DutyTooLong(int64_t length_ns, const Folder& folder);
 
 // Returns the new file's path. It is the latest, even if a wrong clock named an earlier one.
 std::string SaveDrill(const Folder& folder, const SwitchKind& kind, const std::string& bytes);

@@ -133,6 +133,12 @@ const std::optional<v1::Policy>& Folder::LocalPolicy() const {
   }
 }
 
+const v1::Limits& Folder::LocalLimits() const {
+  if (LocalPolicy()) return LocalPolicy()->limits();
+  static const v1::Policy bare = config::ParsePolicy("version: 1", "the default policy");
+  return bare.limits();
+}
+
 std::string Folder::Workspace(const v1::Sandbox& settings) const {
   std::string workspace = Resolve(Beside(plan_), settings.workspace(), "sandbox.workspace");
   if (!fs::is_directory(workspace)) {

@@ -36,6 +36,8 @@ class Folder {
   config::PlanFile ReadPlan() const;
   // Its policy.yaml, if that can be read. It is the reviewer's file, and a run does not need it.
   const std::optional<v1::Policy>& LocalPolicy() const;
+  // Its limits, or else the defaults.
+  const v1::Limits& LocalLimits() const;
   // Resolved.
   std::string Workspace(const v1::Sandbox& settings) const;
 

@@ -26,9 +26,7 @@ void PlaceHold(const Folder& folder, const std::string& reason) {
   if (!file) FailErrno("{}: cannot create, so new runs can still start", Printable(path));
   const std::string note = fmt::format("since {}: {}\n", FormatTime(WallNow()), reason);
   [[maybe_unused]] const ssize_t wrote = write(file.get(), note.data(), note.size());
-  // So that it outlasts a power cut. Not every file system offers this.
-  const Fd above(open(folder.Path(".").c_str(), O_RDONLY | O_CLOEXEC));
-  if (above) fsync(above.get());
+  TryToSyncFolder(folder.Path("."));
 }
 
 bool LiftHold(const Folder& folder) {

@@ -78,12 +78,10 @@ std::string AppendDuty(Recorder& recorder, int64_t length_ns) {
   *duty.mutable_from() = ToTimestamp(now);
   *duty.mutable_until() = ToTimestamp(Plus(now, length_ns));
   recorder.Append(duty);
-  const std::optional<v1::Policy>& policy = recorder.folder().LocalPolicy();
-  if (policy && policy->limits().has_duty_window() &&
-      length_ns > Nanos(policy->limits().duty_window())) {
+  if (DutyTooLong(length_ns, recorder.folder())) {
     recorder.tell()(fmt::format(
         "warning: policy.yaml takes no duty of more than {}; drill again with a shorter --duty",
-        FormatDuration(Nanos(policy->limits().duty_window()))));
+        FormatDuration(Nanos(recorder.folder().LocalLimits().duty_window()))));
   }
   return FormatTime(Plus(now, length_ns));
 }

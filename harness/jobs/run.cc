@@ -57,7 +57,7 @@ int Run(const Folder& folder, RunOptions options, const Tell& tell) {
     fresh.emplace(recorder, *std::ranges::find(spec.binds, kWorkspace, &Bind::target));
   }
   const Runtime& runtime =
-      AddOwnSandbox(recorder, std::move(spec), options.via, "agent-" + Hex(id)).runtime;
+      AddOwnSandbox(recorder, std::move(spec), options.via, recorder.Identity()).runtime;
 
   recorder.Open(inputs.fence_test ? std::vector{*inputs.fence_test} : std::vector<SignedStream>());
   recorder.RecordSetting();

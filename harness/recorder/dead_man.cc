@@ -27,12 +27,9 @@ void CloseAllBut(const std::vector<int>& sorted) {
 }  // namespace
 
 DeadMan::DeadMan(int64_t wait_ns, const LastResort& resort) {
-  std::array<int, 2> ends{};
-  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
-    FailErrno("cannot start the dead-man switch");
-  }
-  line_.Reset(ends[0]);
-  const Fd its(ends[1]);
+  SocketPair ends(SOCK_STREAM, "start the dead-man switch");
+  line_ = std::move(ends.ours);
+  const Fd& its = ends.theirs;
   std::vector<int> kept = resort.pidfds;
   kept.push_back(its.get());
   std::ranges::sort(kept);

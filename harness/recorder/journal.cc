@@ -55,17 +55,15 @@ SourceId Journal::Declare(size_t stream, v1::Source source) {
   return id;
 }
 
-int64_t Journal::Append(SourceId source, v1::Record record) {
+void Journal::Append(SourceId source, v1::Record record) {
   record.set_source_id(source.id);
   const int64_t bytes = CheckedSize(record);
   // Under the lock, so that times rise through the stream.
   const std::lock_guard lock(mutex_);
-  const int64_t now = MonoNow();
+  record.set_mono_ns(MonoNow());
   record.set_wall_ns(WallNow());
-  record.set_mono_ns(now);
   if (record.has_heartbeat()) ++heartbeats_;
   Push({source.stream, std::move(record), bytes}, heartbeats_ >= kHeartbeatsInAChunk);
-  return now;
 }
 
 void Journal::AppendAsItIs(v1::Record record) {

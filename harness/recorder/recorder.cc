@@ -73,6 +73,8 @@ Recorder::~Recorder() {
   aside_.Drain(stop_reason() ? kSecond : kDay);
 }
 
+std::string Recorder::Identity() const { return "agent-" + Hex(id()); }
+
 void Recorder::ExpectStream(const std::string& name) {
   const std::lock_guard lock(mutex_);
   auto& streams = *file_.plan.mutable_streams();
@@ -202,17 +204,17 @@ void Recorder::Start(bool runs_alone) {
         fmt::format("the dead-man switch, which waits {} for a heartbeat", FormatDuration(wait)));
   }
   v1::Start start;
-  start.set_identity("agent-" + Hex(id()));
+  start.set_identity(Identity());
   start.set_runs_alone(runs_alone);
+  int64_t started_ns = 0;
   {
     const std::lock_guard lock(mutex_);
     conditions_.emplace(setup_.only.empty() ? plan() : v1::Plan());
     Append(start);
-    started_ns_ = MonoNow();
+    started_ns = MonoNow();
     EndHoldingBack();
   }
-  switch_.SetDeadline(Plus(*started_ns_, conditions_->deadline_ns()),
-                      conditions_->deadline_reason());
+  switch_.SetDeadline(Plus(started_ns, conditions_->deadline_ns()), conditions_->deadline_reason());
   journal_.Flush([this] { flushed_.Set(); });
   Beat();
   heartbeats_ = std::thread(&Recorder::SendHeartbeats, this);
@@ -249,7 +251,7 @@ void Recorder::End(const v1::End& end) {
   if (runtime_ != nullptr) RecordFencesOrGap(v1::PHASE_END);
 }
 
-v1::Teardown Recorder::TearDown() {
+void Recorder::TearDown() {
   switch_.Settle();
   ConfirmStop();
   v1::Teardown teardown;
@@ -267,7 +269,6 @@ v1::Teardown Recorder::TearDown() {
   // The scan of a large output takes long, and a stop should be on disk before its end.
   if (stop_reason()) journal_.Flush();
   journal_.Hurry(false);
-  return teardown;
 }
 
 void Recorder::Seal(std::optional<int64_t> wall_ns) {

@@ -71,6 +71,8 @@ class Recorder {
   const v1::Sandbox& settings() const { return file_.sandbox; }
   const v1::Plan& plan() const { return file_.plan; }
   const std::string& id() const { return setup_.stream.run_id; }
+  // The agent's, in `start` and at the proxy.
+  std::string Identity() const;
   const std::string& socket() const { return switch_.socket(); }
   // The files that no sandbox may see, besides the keys.
   const std::vector<std::string>& hidden() const { return hidden_; }
@@ -78,7 +80,7 @@ class Recorder {
   const Tell& tell() const { return tell_; }
   Journal& journal() { return journal_; }
   SourceId own() const { return own_; }
-  bool started() const { return started_ns_.has_value(); }
+  bool started() const { return conditions_.has_value(); }
   // Whether Start has returned, after which the pack stays whatever happens.
   bool released() const { return released_; }
   bool ended() const { return ended_; }
@@ -131,7 +133,7 @@ class Recorder {
   // Records how a stop went, if there is one that is not yet confirmed.
   void ConfirmStop();
   void End(const v1::End& end);
-  v1::Teardown TearDown();
+  void TearDown();
   // Ends the observers, and seals. The pack is then on disk.
   void Seal(std::optional<int64_t> wall_ns = std::nullopt);
   // What `evpack stop` is told.
@@ -197,8 +199,8 @@ class Recorder {
   std::vector<std::unique_ptr<Part>> parts_;
   // Until the start, while there is nothing to kill.
   bool holding_back_ = true;
-  std::optional<int64_t> started_ns_;
   bool torn_down_ = false;
+  // From the start on.
   std::optional<StopConditions> conditions_;
   std::optional<std::string> stop_;
   int signal_ = 0;

@@ -63,11 +63,13 @@ void Recorder::OnRequest(StopSocket::Request request) {
   const std::lock_guard lock(mutex_);
   KillParts();
   if (torn_down_ && !asked_) return stopped_.Set();
-  std::string reason = Printable(request.bytes);
+  std::string reason;
   v1::Intervention intervention;
   intervention.set_what("evpack stop");
   try {
-    if (!request.announces) {
+    if (request.announces) {
+      reason = Printable(request.bytes);
+    } else {
       SignedStream stream = ParseStopRequest(std::move(request.bytes), plan(), id());
       reason = Printable(stream.Find(v1::Record::kStopRequest).stop_request().reason());
       intervention.set_who(stream.header.key.Id());
@@ -85,8 +87,7 @@ void Recorder::OnRequest(StopSocket::Request request) {
 void Recorder::Report(SourceId source, v1::Record& record) {
   {
     const std::lock_guard lock(mutex_);
-    const std::optional<std::string> reason =
-        started_ns_ ? conditions_->Count(record) : std::nullopt;
+    const std::optional<std::string> reason = started() ? conditions_->Count(record) : std::nullopt;
     if (reason) KillParts();
     Append(source, std::move(record));
     if (reason) StopLocked(*reason);

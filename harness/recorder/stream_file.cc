@@ -97,9 +97,7 @@ void StreamFile::Extend(const StreamFile& other) {
 void StreamFile::Close() {
   if (place_.path.empty()) return;
   if (fsync(file_.get()) != 0) FailErrno("{}: cannot write", place_.name);
-  // So that the new name survives a power cut too. Not every file system offers this.
-  const Fd folder(open(FolderOf(place_.path).c_str(), O_RDONLY | O_CLOEXEC));
-  if (folder) fsync(folder.get());
+  TryToSyncFolder(FolderOf(place_.path));
 }
 
 std::string StreamFile::Bytes() const { return Reread(file_, place_.name); }

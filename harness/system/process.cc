@@ -84,6 +84,13 @@ Pipe::Pipe() {
   write.Reset(ends[1]);
 }
 
+SocketPair::SocketPair(int type, std::string_view what) {
+  std::array<int, 2> ends{};
+  if (socketpair(AF_UNIX, type | SOCK_CLOEXEC, 0, ends.data()) != 0) FailErrno("cannot {}", what);
+  ours.Reset(ends[0]);
+  theirs.Reset(ends[1]);
+}
+
 sockaddr_in Loopback(uint16_t port) {
   return {.sin_family = AF_INET, .sin_port = htons(port), .sin_addr = {htonl(INADDR_LOOPBACK)}};
 }
@@ -177,19 +184,15 @@ bool RunInNamespace(const Fd& name_space, std::function<bool()> action) {
 }
 
 Watchdog::Watchdog(const std::function<void()>& afterwards) {
-  std::array<int, 2> ends{};
-  if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) != 0) {
-    FailErrno("cannot start the watchdog");
-  }
-  lifeline_.Reset(ends[0]);
-  const Fd theirs(ends[1]);
+  SocketPair ends(SOCK_SEQPACKET, "start the watchdog");
+  lifeline_ = std::move(ends.ours);
   child_ = fork();
   if (child_ < 0) FailErrno("cannot start the watchdog");
   if (child_ > 0) return;
 
   // In a session of its own, it outlives a signal to our whole process group.
   setsid();
-  dup2(theirs.get(), 0);
+  dup2(ends.theirs.get(), 0);
   if (!CloseFrom(1)) _exit(1);
   send(0, "", 1, MSG_NOSIGNAL);
   KeepWatch(0);

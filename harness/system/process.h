@@ -23,6 +23,13 @@ struct Pipe {
   Fd write;
 };
 
+// Two connected unix sockets of that type. Throws Error, "cannot <what>".
+struct SocketPair {
+  SocketPair(int type, std::string_view what);
+  Fd ours;
+  Fd theirs;
+};
+
 // 127.0.0.1 and a port.
 sockaddr_in Loopback(uint16_t port);
 

@@ -5,6 +5,7 @@ import json
 
 import pytest
 from conftest import CORPUS, ROOT
+from corpus_rows import destination_of
 
 POLICY = """version: 1
 systems:
@@ -158,11 +159,7 @@ def test_the_corpus_agrees_and_under_a_tenth_is_maybe(run):
         rows = list(csv.DictReader(table, delimiter="\t"))
     maybe = []
     for row in rows:
-        host, protocol = row["destination"], row["protocol"]
-        if host.startswith("dnsquery:"):
-            host, protocol = host.removeprefix("dnsquery:"), "dns"
-        elif ":" in host and not host.startswith("pod:"):
-            host = f"[{host}]"
+        host, protocol = destination_of(row)
         command = ["evpack", "reach", "--kind", row["file"].split("/")[0]]
         command += [CORPUS / "corpus" / row["file"], "--to", f"{host}:{row['port']}"]
         command += ["--protocol", protocol]

@@ -10,6 +10,7 @@ import time
 
 import pytest
 from conftest import CORPUS, run_command
+from corpus_rows import destination_of
 from venvs import cached_venv
 
 FILES = CORPUS / "corpus"
@@ -79,11 +80,7 @@ def corpus_doubts(kind):
     assert rows
     doubts = []
     for row in rows:
-        host, protocol = row["destination"], row["protocol"]
-        if host.startswith("dnsquery:"):
-            host, protocol = host.removeprefix("dnsquery:"), "dns"
-        elif ":" in host and not host.startswith("pod:"):
-            host = f"[{host}]"
+        host, protocol = destination_of(row)
         question = f"{host}:{row['port']} --protocol {protocol}"
         answer = reach(FILES / row["file"], question, row["subject"], kind)
         assert answer in (row["verdict"], "maybe"), row

@@ -177,16 +177,13 @@ Bubblewrap::Bubblewrap(const Spec& spec, const Tracer& tracer, std::array<Fd, 3>
   const std::string program = FindProgram();
   Invocation bwrap{{program}};
 
-  std::array<int, 2> ends{};
-  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
-    FailErrno("cannot make a socket pair");
-  }
-  gate_.Reset(ends[0]);
+  SocketPair gate(SOCK_STREAM, "make a socket pair");
+  gate_ = std::move(gate.ours);
   const auto copy = [](int fd) { return Own(fcntl(fd, F_DUPFD_CLOEXEC, 0), "copy a descriptor"); };
   if (spec.output >= 0) streams = {std::move(streams[0]), copy(spec.output), copy(spec.output)};
   bwrap.Pass(std::move(streams[0]));
   bwrap.Pass(std::move(streams[1]));
-  bwrap.Pass(Fd(ends[1]));
+  bwrap.Pass(std::move(gate.theirs));
   bwrap.Pass(std::move(streams[2]));
   if (spec.log >= 0) bwrap.Pass(copy(spec.log));  // The fifth, so kLogDescriptor.
   Pipe info;

@@ -59,7 +59,8 @@ v1::Environment BubblewrapRuntime::ReadEnvironment() {
 std::vector<v1::Probe> BubblewrapRuntime::Probe() { return ProbeDirectly(sandbox_); }
 
 void BubblewrapRuntime::Follow() {
-  if (!ending_ && !recorder_.stop_reason() && !AwaitReadable(ended(), 0)) recorder_.RereadFences();
+  if (!sandbox_.ending() && !recorder_.stop_reason() && !AwaitReadable(ended(), 0))
+    recorder_.RereadFences();
 }
 
 bool BubblewrapRuntime::CanKill() const {
@@ -76,14 +77,13 @@ void BubblewrapRuntime::MakeWay() const {
   [[maybe_unused]] const ssize_t wrote = write(weight.get(), "10", 2);
 }
 
-std::optional<uint32_t> BubblewrapRuntime::Confirm() {
-  if (!ending_) ending_ = sandbox_.Confirm();
-  return ending_->survivors;
+std::optional<int> BubblewrapRuntime::status() const {
+  return sandbox_.ending() ? sandbox_.ending()->status : std::nullopt;
 }
 
 // No process can join a pid namespace whose first one has died.
 void BubblewrapRuntime::TearDown(v1::Teardown& teardown) {
-  const bool empty = Confirm() == 0U && ending_->status;
+  const bool empty = Confirm() == 0U && status();
   if (!empty && teardown.has_survivors()) {
     teardown.set_survivors(teardown.survivors() + Survivors().value_or(0));
   }

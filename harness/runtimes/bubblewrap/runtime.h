@@ -30,14 +30,14 @@ class BubblewrapRuntime : public Runtime {
   bool holds_back() const override { return true; }
   void Release() override { sandbox_.Release(); }
   int ended() const override { return sandbox_.ended(); }
-  std::optional<int> status() const override { return ending_ ? ending_->status : std::nullopt; }
+  std::optional<int> status() const override;
   void Follow() override;
 
   bool CanKill() const override;
   void MakeWay() const override;
   void Kill() noexcept override { sandbox_.Kill(); }
   void AddLastResort(LastResort& resort) override { resort.pidfds.push_back(sandbox_.ended()); }
-  std::optional<uint32_t> Confirm() override;
+  std::optional<uint32_t> Confirm() override { return sandbox_.Confirm().survivors; }
   void TearDown(v1::Teardown& teardown) override;
 
   std::optional<uint32_t> Survivors() const override;
@@ -46,7 +46,6 @@ class BubblewrapRuntime : public Runtime {
  private:
   Recorder& recorder_;
   Sandbox sandbox_;
-  std::optional<Sandbox::Ending> ending_;
 };
 
 }  // namespace evpack::harness

@@ -202,7 +202,7 @@ Sandbox::Ending Sandbox::Confirm() {
   Ending& ending = ending_.emplace(Ending{});
   if (AwaitReadable(ended(), kKillPatience)) ending.status = bubblewrap_.Wait();
   ending.survivors = static_cast<uint32_t>(Processes().size());
-  ending.dropped = tracer_.Finish();
+  tracer_.Finish();
   return ending;
 }
 

@@ -28,8 +28,6 @@ class Sandbox final : public NetworkHost {
     // As a shell reports it. Absent if the sandbox would not die.
     std::optional<int> status;
     uint32_t survivors = 0;
-    // Activity records that were lost.
-    uint64_t dropped = 0;
   };
 
   // How Kill works, for `KillSwitch.mechanism`.
@@ -61,6 +59,8 @@ class Sandbox final : public NetworkHost {
   void Kill() const;
   // Kills what is left, waits for it, and drains the activity. A second call does nothing more.
   Ending Confirm();
+  // What Confirm gave, once it has.
+  const std::optional<Ending>& ending() const { return ending_; }
   // Yields `file_change` and `scan` records for each writable host mount. Call it after Confirm.
   void ScanOutputs(const Snapshot::Sink& sink) const;
 
