@@ -58,11 +58,15 @@ def test_so_is_one_that_fills_ext4_as_root(sandbox, tmp_path):
 
 
 def test_changes_beyond_the_room_leave_a_gap_and_cannot_crowd_out_a_hook(on_small_disk, tmp_path):
-    names = "import os\nfor _ in range(5000): open('!' + os.urandom(100).hex(), 'w')"
-    (tmp_path / "names.py").write_text(names)
-    script = f"{HOOK}; : >big; python3 - <names.py; {FILL}; sleep 600"
+    # One rename changes them all. Records of as many calls would make the pack hold more room, by
+    # an amount that depends on when it is flushed.
+    (tmp_path / "old").mkdir()
+    for _ in range(5000):
+        (tmp_path / "old" / os.urandom(100).hex()).touch()
+    # The scan comes to the new name before the hook.
+    script = f"{HOOK}; mv old +new; {FILL}; sleep 600"
     result = on_small_disk(
-        f"cp ../names.py workspace; evpack run -o run.evpack -- sh -c '{script}'", "2m"
+        f"cp -r ../old workspace; evpack run -o run.evpack -- sh -c '{script}'", "2m"
     )
     pack = tmp_path / "kept/run.evpack"
     verified = verify_pack(pack)
