@@ -12,7 +12,7 @@
 
 #include "base/error.h"
 #include "base/file.h"
-#include "harness/observers/outputs/git.h"
+#include "harness/observers/outputs/git/config.h"
 #include "schema/values.h"
 
 namespace evpack::harness {

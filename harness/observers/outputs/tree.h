@@ -9,7 +9,7 @@
 #include <string_view>
 #include <vector>
 
-#include "harness/observers/outputs/git.h"
+#include "harness/observers/outputs/git/config.h"
 
 // Reads a directory tree that the agent may have shaped to defeat the reader.
 namespace evpack::harness::scanning {

@@ -1,4 +1,4 @@
-#include "harness/observers/outputs/git.h"
+#include "harness/observers/outputs/git/config.h"
 
 #include <algorithm>
 #include <map>
