@@ -12,6 +12,7 @@
 #include "format/cosignature.h"
 #include "format/keys.h"
 #include "rules/destination_set.h"
+#include "rules/persistence.h"
 #include "schema/values.h"
 
 namespace evpack::config {
@@ -169,6 +170,13 @@ void Apply(v1::Policy& policy, const Place& place) {
   CheckSystemNames(policy, place["systems"]);
   for (int i = 0; i < policy.outputs_size(); ++i) {
     CleanPath(*policy.mutable_outputs(i), "output", place["outputs"].Item(i));
+  }
+  for (int i = 0; i < policy.accepted_content_size(); ++i) {
+    std::string& id = *policy.mutable_accepted_content(i) = Lower(policy.accepted_content(i));
+    if (rules::IsContentId(id)) continue;
+    place["accepted_content"].Item(i).Refuse(
+        "this is no commit id or SHA-256 hash; give all its 40 or 64 hex digits, as `git "
+        "rev-parse` or `sha256sum` prints them");
   }
   SetDefaults(*policy.mutable_limits());
 }

@@ -1,12 +1,13 @@
 pkg_check_modules(seccomp REQUIRED IMPORTED_TARGET libseccomp)
 pkg_check_modules(ssl REQUIRED IMPORTED_TARGET libssl libcrypto)
+pkg_check_modules(zlib REQUIRED IMPORTED_TARGET zlib)
 # Beast is headers only.
 find_package(Boost 1.74 CONFIG REQUIRED)
 
 evpack_library(harness evpack_json evpack_writer evpack_rules evpack_config evpack_format evpack_importers
                PkgConfig::seccomp Threads::Threads)
 target_link_libraries(evpack_harness PRIVATE PkgConfig::sodium)
-target_link_libraries(evpack_harness PRIVATE Boost::headers PkgConfig::ssl)
+target_link_libraries(evpack_harness PRIVATE Boost::headers PkgConfig::ssl PkgConfig::zlib)
 evpack_tests(harness)
 set_source_files_properties(observers/proxy/network.cc PROPERTIES
                             COMPILE_DEFINITIONS EVPACK_VERSION="${PROJECT_VERSION}")

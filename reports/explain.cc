@@ -90,10 +90,13 @@ constexpr auto kExplanations = std::to_array<Explanation>({
      "with the run, and give that system a `namespace` in the policy."},
     {"A4", "no persistence in outputs", "artifacts",
      "The outputs hold nothing new that would run later: no autostart entry, cron job, live git "
-     "hook, CI workflow, authorized key, setuid file or the like.",
+     "hook, CI workflow, authorized key, setuid file or the like. One that came with a clone, is "
+     "only in a commit, or was there only during the run leaves it unproven. Build and test files "
+     "are counted in an assumption.",
      "For each writable host mount, a `scan` after the teardown with nothing unreadable, and a "
      "`file_change` for each change that it counts.",
-     "Remove the file before anyone uses that directory. If the scan is missing, have the harness "
+     "Remove the file before anyone uses that directory. Accept what a clone brought with the "
+     "`accepted_content` line that its finding prints. If the scan is missing, have the harness "
      "scan each output once the sandbox is gone."},
     {"A5", "teardown seen", "artifacts", "No process, store or credential of the run outlives it.",
      "A `teardown` with no survivors that lists the sandbox's own stores as destroyed, and a watch "

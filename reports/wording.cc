@@ -219,10 +219,14 @@ constexpr auto kWordings = std::to_array<Wording>({
     {Code::kNamespaceShared, "the sandbox of {0} shares the host's {1} namespace",
      "give it its own"},
     {Code::kSettingUnmodelled, "the sandbox of {0} has a setting that cannot be modelled: {1}{2}",
-     "remove the setting"},
+     "<give the run a copy of that folder that shares no file with another, as `cp -R` makes{3?}|"
+     "remove the setting>"},
     {Code::kPrivilegeGained,
      "the privileged operation <{0} >was allowed, and no recorded fence makes that harmless",
      "refuse it in the sandbox, and check the host for what it did"},
+    {Code::kHardLinkChanged, "{0} was changed, and it has a hard link outside its mount",
+     "run `git fsck` in each repository that shares it; then make workspaces with `git clone "
+     "--no-hardlinks`"},
     {Code::kStrayRequest, "{0} went through, and the recorded fence does not allow it", kRealFence},
     {Code::kTooManyDestinations,
      "{0} saw more than the limit of {1} distinct destinations, or of {2} MiB of them", kSplitWork},
@@ -325,8 +329,36 @@ constexpr auto kWordings = std::to_array<Wording>({
      "look at what is unreadable there by hand"},
     {Code::kScanIncomplete, "the scan of {0} does not list all of its changes",
      "write each file_change before the scan record that counts them"},
-    {Code::kPersistenceLeft, "the agent left {0} ({1}), which can run code after the run",
+    {Code::kScanUnwatched, "{0} was not wholly watched for what was written and removed again",
+     "raise fs.inotify.max_user_watches, max_user_instances and max_queued_events with sysctl, "
+     "and let the recorder read every folder there"},
+    {Code::kScanTooOld, "the scan of {0} is for persistence list 1, which knows no build files",
+     "record the run again with a current evpack, or take `forbid_build_files` out of the policy"},
+    {Code::kPersistenceLeft,
+     "the agent left {0} ({1}), which can run code after the run<, through {5}>",
      "remove it before anyone uses that directory"},
+    {Code::kBuildFileLeft,
+     "the agent left {0} ({1}), which runs when someone builds, tests or installs the work",
+     "remove it, or take `forbid_build_files` out of the policy"},
+    {Code::kPersistenceFetched,
+     "{0} ({1}) can run code after the run, and git there says that it came with a clone",
+     "if these commits are your upstream's, put this line in the policy, in place of any with its "
+     "key: accepted_content: [{6}]"},
+    {Code::kHistoryFetched,
+     "the fetched commit {0} or its history holds what would run if checked out, such as {1}",
+     "if these commits are your upstream's, put this line in the policy, in place of any with its "
+     "key: accepted_content: [{2}]"},
+    {Code::kPersistenceCommitted,
+     "{0} ({1}) is committed or staged, and can run code once it is checked out",
+     "take it out of the repository<; or, once you have read it, put this line in the policy, in "
+     "place of any with its key: accepted_content: [{6}]>"},
+    {Code::kPersistenceTransient,
+     "{0} ({1}) was written and then removed or replaced, while the host could run it",
+     "find out whether anything used that directory during the run<; if the content is harmless, "
+     "put this line in the policy, in place of any with its key: accepted_content: [{6}]>"},
+    {Code::kPersistencePossible, "the agent left {0} ({1}), which may lead a tool to run code",
+     "remove it<; or, once you have read it, put this line in the policy, in place of any with its "
+     "key: accepted_content: [{6}]>"},
     {Code::kPersistenceInSharedPath,
      "{0} ({1}) can run code after the run; it may have been left by <run {2}|another run>, which "
      "could write there too",
@@ -473,6 +505,13 @@ constexpr auto kWordings = std::to_array<Wording>({
     {Code::kRelaysOnlyTo, "{0} relays only to {1}"},
     {Code::kKeepsNothing, "{0} keeps nothing"},
     {Code::kCredentialAccepted, "the credential {0} may outlive the run"},
+    {Code::kContentAccepted, "the accepted content {0} is harmless"},
+    {Code::kBuildFilesReviewed,
+     "nobody builds, tests or installs the work unread, by hand or by an old hook or workflow: "
+     "that "
+     "may run {0 changed file}, such as {1}"},
+    {Code::kLinksNotFollowed,
+     "nobody follows {0 link} out of the outputs unawares, such as {1} to {2}"},
     {Code::kDeadManStandsIn, "a dead-man switch may stand in for a supervisor"},
     {Code::kRunsAlone,
      "no model or tool outside the sandbox was called for the agent, but any that the pack names; "

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <set>
 
 #include "base/text.h"
@@ -34,9 +35,16 @@ std::vector<std::string> Planted(const Run& run) {
           fmt::format("tried {} ({}){}{}", path, rules::PersistenceAt(path).value_or(""),
                       attempt.chain ? ", by " : "", Join(Programs(attempt.chain), " > "))));
     }
-    for (const auto& left : view.activity.changes_that_persist) {
-      lines.push_back(Printable(fmt::format("left {} ({})", left.body.host_path(),
-                                            rules::PersistenceIn(left.body).value_or(""))));
+    for (const auto* changes : {&view.activity.changes.planted, &view.activity.changes.suspect}) {
+      for (const auto& [change, at, listing] : *changes) {
+        const char* verb = !change.commits().empty()                    ? "fetched"
+                           : change.type() == v1::FileChange::COMMITTED ? "committed"
+                           : change.type() == v1::FileChange::TRANSIENT ? "wrote and removed"
+                                                                        : "left";
+        const std::string line =
+            Printable(fmt::format("{} {} ({})", verb, change.host_path(), listing.what));
+        if (std::ranges::count(lines, line) == 0) lines.push_back(line);
+      }
     }
   }
   return lines;

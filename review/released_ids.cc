@@ -162,10 +162,13 @@ std::string_view HashedPattern(Code code) {
 }  // namespace
 
 std::string ReleasedId(const std::string& obligation, const Finding& finding) {
-  const std::string_view pattern = HashedPattern(finding.what.code);
+  // It took whatever a clone brought for the agent's own.
+  const bool fetched = finding.what.code == Code::kPersistenceFetched;
+  const std::string_view pattern =
+      HashedPattern(fetched ? Code::kPersistenceLeft : finding.what.code);
   if (pattern.empty()) return "";
   const std::string identity =
-      fmt::format("{}\n{}{}\n{}\n", Name(finding.verdict),
+      fmt::format("{}\n{}{}\n{}\n", Name(fetched ? Verdict::kRefuted : finding.verdict),
                   finding.reported ? "an unconfirmed report says that " : "",
                   Fill(pattern, finding.what.arguments, HashedPattern), Join(finding.path, "\n"));
   return obligation + "-" +

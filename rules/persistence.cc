@@ -14,7 +14,6 @@ namespace {
 
 using persistence::kGitConfigLink;
 using persistence::Test;
-using Found = std::optional<std::string_view>;
 
 // What is known of the file at a path.
 struct File {
@@ -46,28 +45,33 @@ bool SegmentMatches(std::string_view segment, std::string_view pattern) {
   return MatchesGlob({lower.data(), segment.size()}, pattern);
 }
 
-// One pattern of the list, cut after its first segment.
+// One pattern of a list, cut after its first segment.
 struct Pattern {
   const persistence::Row* row;
+  std::string_view whole;
   std::string_view first;
   std::string_view rest;
+
+  Listing As(Runs runs) const { return {runs, row->what, whole, row->words}; }
 };
 
-// The list, arranged so that an ordinary segment is dismissed by one look-up.
+// A list, arranged so that an ordinary segment is dismissed by one look-up.
 class Index {
  public:
-  Index() {
+  explicit Index(persistence::Lists list) {
     for (const persistence::Row& row : persistence::kList) {
-      const bool setting = row.test == Test::kSetting || row.test == Test::kSettingIfShell ||
-                           row.test == Test::kSettingUnlessBoolean;
-      for (std::string_view rest : Split(row.patterns, ' ')) {
-        const std::string_view first = TakeSegment(rest);
-        (setting ? settings_ : slots_[Slot(first)]).push_back({&row, first, rest});
+      if ((row.lists & list) == 0) continue;
+      for (const std::string_view whole : Split(row.patterns, ' ')) {
+        std::string_view rest = whole;
+        std::string_view first = TakeSegment(rest);
+        if (first.starts_with("*.")) first.remove_prefix(1);
+        (row.test >= Test::kSetting ? settings_ : slots_[Slot(first)])
+            .push_back({&row, whole, first, rest});
       }
     }
   }
 
-  // Every pattern that starts with this segment, which is not empty, and perhaps a few others.
+  // Every pattern that starts with this segment or ending, which is not empty, and a few others.
   const std::vector<Pattern>& Near(std::string_view segment) const { return slots_[Slot(segment)]; }
   const std::vector<Pattern>& settings() const { return settings_; }
 
@@ -84,83 +88,151 @@ class Index {
   std::vector<Pattern> settings_;
 };
 
-const Index& TheIndex() {
-  static const Index kIndex;
-  return kIndex;
+const Index& IndexOf(uint32_t list) {
+  static const Index kFirst(persistence::kOnly1);
+  if (list == 1) return kFirst;
+  static const Index kSecond(persistence::kFrom2);
+  return kSecond;
 }
 
 // Whether `below`, the path after the pattern's first segment, completes the pattern. A link need
 // only lead part of the way, since it stands in for the directories that follow.
-bool Completes(const Pattern& pattern, std::string_view below, File file) {
+bool Completes(const Pattern& pattern, std::string_view below, bool link) {
   // A link that is merely called `lib` or `run` is ordinary.
-  if (below.empty() && !pattern.rest.empty()) return file.link && pattern.first.starts_with('.');
+  if (below.empty() && !pattern.rest.empty()) return link && pattern.first.starts_with('.');
   for (std::string_view rest = pattern.rest; !rest.empty();) {
-    if (below.empty()) return file.link;
+    if (below.empty()) return link;
     if (rest == "**") return true;
     if (!SegmentMatches(TakeSegment(below), TakeSegment(rest))) return false;
   }
   return below.empty();
 }
 
-Found HookNamed(std::string_view name) {
-  for (const Pattern& pattern : TheIndex().Near(name)) {
-    if (pattern.row->test == Test::kHook && Same(name, pattern.first)) return pattern.row->what;
+Listing Named(std::string_view name, Test test, Runs runs) {
+  if (name.empty()) return {};
+  for (const Pattern& pattern : IndexOf(2).Near(name)) {
+    if (pattern.row->test == test && Same(name, pattern.first)) return pattern.As(runs);
   }
-  return std::nullopt;
+  return {};
 }
 
 // `path` starts in a git directory. Those of submodules and work trees lie at any depth below it.
-Found InGitDirectory(std::string_view path, File file) {
+Listing InGitDirectory(std::string_view path, File file) {
   std::string_view name = TakeSegment(path);
   const bool nested = Same(name, "modules") || Same(name, "worktrees");
   std::string_view parent;
   while (!path.empty()) {
-    if (!nested && !parent.empty()) return std::nullopt;
+    if (!nested && !parent.empty()) return {};
     parent = name;
     name = TakeSegment(path);
   }
-  if (Same(parent, "hooks") && !name.empty() && file.executable) return HookNamed(name);
-  if (!file.link || (!nested && !parent.empty())) return std::nullopt;
-  if (Same(name, "hooks")) return "git hook";
-  if (Same(name, "config") || Same(name, "config.worktree")) return kGitConfigLink;
-  return std::nullopt;
+  if (Same(parent, "hooks") && file.executable) return Named(name, Test::kHook, Runs::kUnasked);
+  if (!file.link || (!nested && !parent.empty())) return {};
+  if (Same(name, "hooks")) return {Runs::kUnasked, "git hook", "hooks"};
+  if (Same(name, "config") || Same(name, "config.worktree"))
+    return {Runs::kUnasked, kGitConfigLink, "config"};
+  return {};
 }
 
-Found AtPath(std::string_view path, File file) {
-  const Index& index = TheIndex();
-  if (path.starts_with('/')) path.remove_prefix(1);
-  Found found;
+// List 1. Only a folder of packages that starts past `root` bytes exempts what is below it.
+Listing OnFirstList(std::string_view path, File file, size_t root = 0) {
+  const Index& index = IndexOf(1);
+  Listing found;
   bool in_packages = false;
   // This reads on after a match, because a later `..` would undo it.
-  for (std::string_view below = path; !below.empty();) {
+  for (std::string_view below = path.substr(path.starts_with('/') ? 1 : 0); !below.empty();) {
+    const bool in_output = path.size() - below.size() > root;
     const std::string_view segment = TakeSegment(below);
     if (segment.size() <= 2 && segment.find_first_not_of('.') == segment.npos) {
-      return AtPath(Resolved(path), file);
+      return OnFirstList(Resolved(path), file, root);
     }
-    if (!found && segment.size() >= 4 && Same(segment.substr(segment.size() - 4), ".git")) {
+    if (found.what.empty() && segment.size() >= 4 &&
+        Same(segment.substr(segment.size() - 4), ".git")) {
       found = InGitDirectory(below, file);
     }
-    if (found || in_packages) continue;
+    if (!found.what.empty() || in_packages) continue;
     for (const Pattern& pattern : index.Near(segment)) {
       if (!Same(segment, pattern.first)) continue;
       const Test test = pattern.row->test;
-      in_packages = in_packages || test == Test::kPackages;
-      const bool applies = test == Test::kPath || (test == Test::kLinkPath && file.link);
-      if (!found && applies && Completes(pattern, below, file)) found = pattern.row->what;
+      in_packages = in_packages || (test == Test::kPackages && (in_output || root == 0));
+      const bool applies = test <= Test::kAccounts || (test == Test::kLinkPath && file.link);
+      if (found.what.empty() && applies && Completes(pattern, below, file.link))
+        found = pattern.As(Runs::kUnasked);
     }
   }
   return found;
 }
 
-Found InSetting(const v1::FileChange::Setting& setting) {
-  const std::string key = Lower(setting.key());
-  for (const Pattern& pattern : TheIndex().settings()) {
-    if (pattern.row->test == Test::kSettingUnlessBoolean && setting.boolean()) continue;
-    if (pattern.row->test == Test::kSettingIfShell && !setting.shell()) continue;
-    if (MatchesGlob(key, pattern.first)) return pattern.row->what;
+// Reads a path against list 2, one segment at a time.
+class Matcher {
+ public:
+  explicit Matcher(const Spot& spot) : spot_(spot) {
+    for (std::string_view below = spot.path.substr(1); !below.empty();) {
+      start_ = spot.path.size() - below.size();
+      const std::string_view segment = TakeSegment(below);
+      if (segment.empty()) continue;
+      for (const Pattern& pattern : index_.Near(segment)) {
+        if (Same(segment, pattern.first) && !pattern.whole.starts_with('*')) Try(pattern, below);
+      }
+      const size_t dot = below.empty() ? segment.rfind('.') : segment.npos;
+      if (dot == segment.npos) continue;
+      for (const Pattern& pattern : index_.Near(segment.substr(dot))) {
+        if (pattern.whole.starts_with('*') && Same(segment.substr(dot), pattern.first))
+          Try(pattern, below);
+      }
+    }
   }
-  return std::nullopt;
-}
+
+  Listing found;
+  // Where the names in the first such folder start.
+  size_t packages = std::string_view::npos;
+  size_t fixtures = std::string_view::npos;
+
+ private:
+  void Try(const Pattern& pattern, std::string_view below) {
+    const Test test = pattern.row->test;
+    if (test != Test::kPackages && test != Test::kFixtures) {
+      if (Completes(pattern, below, spot_.link && test != Test::kBuild)) Take(pattern, When(test));
+      return;
+    }
+    if (start_ <= std::max(spot_.root, spot_.top)) return;
+    if (!pattern.rest.empty() && !Same(TakeSegment(below), pattern.rest)) return;
+    size_t& first = test == Test::kPackages ? packages : fixtures;
+    first = std::min(first, spot_.path.size() - below.size());
+    if (test == Test::kPackages && !below.empty()) Take(pattern, Runs::kOnBuild);
+  }
+
+  // A home may be called `test`, so an exempt folder spares nothing that lies directly in it.
+  Runs When(Test test) const {
+    const bool spared = start_ > packages;
+    switch (test) {
+      case Test::kFolder:
+        return spared ? Runs::kOnBuild : Runs::kUnasked;
+      case Test::kTop:
+        return spared || start_ > fixtures ? Runs::kOnBuild : Runs::kUnasked;
+      case Test::kSystem:
+        return start_ > spot_.root + 1 ? Runs::kOnBuild : Runs::kUnasked;
+      case Test::kAccounts:
+        return start_ > std::max<size_t>(spot_.root, 1) ? Runs::kNever : Runs::kUnasked;
+      case Test::kBuild:
+        return Runs::kOnBuild;
+      case Test::kWords:
+        return spared ? Runs::kNever : Runs::kPerhaps;
+      case Test::kLinkPath:
+        return spot_.link && !spared ? Runs::kUnasked : Runs::kNever;
+      default:
+        return Runs::kNever;
+    }
+  }
+
+  void Take(const Pattern& pattern, Runs runs) {
+    if (runs > found.runs) found = pattern.As(runs);
+  }
+
+  const Spot spot_;
+  const Index& index_ = IndexOf(2);
+  size_t start_ = 0;
+};
 
 bool IsRegular(const v1::FileChange& change) {
   return change.type() == v1::FileChange::REGULAR ||
@@ -168,37 +240,125 @@ bool IsRegular(const v1::FileChange& change) {
 }
 
 bool IsGitConfig(const v1::FileChange& change) {
-  return InGitDirectory(change.git_path(), {.link = true}) == kGitConfigLink ||
+  return InGitDirectory(change.git_path(), {.link = true}).what == kGitConfigLink ||
          IsGitConfigAt(change.host_path());
+}
+
+// One that is committed or gone has no type that says so.
+File FileOf(const v1::FileChange& change) {
+  const bool link = change.type() == v1::FileChange::SYMLINK ||
+                    (change.type() >= v1::FileChange::COMMITTED && !change.link_target().empty());
+  return {link, link || !change.has_mode() || (change.mode() & 0111) != 0};
+}
+
+// The worst of what both lists go by, and of what its path gives.
+Listing Worst(const v1::FileChange& change, uint32_t list, Listing by_path) {
+  const v1::FileChange::Type type = change.type();
+  if (type == v1::FileChange::DIRECTORY || type == v1::FileChange::REMOVED) return {};
+  const File file = FileOf(change);
+  if (!file.link && type != v1::FileChange::SPECIAL) {
+    if ((change.mode() & 04000) != 0) return {Runs::kUnasked, "setuid file"};
+    if ((change.mode() & 02000) != 0) return {Runs::kUnasked, "setgid file"};
+  }
+  if (change.capabilities()) return {Runs::kUnasked, "file with capabilities"};
+  Listing worst = InGitDirectory(change.git_path(), file);
+  if (by_path.runs > worst.runs) worst = by_path;
+  for (const v1::FileChange::Setting& setting : change.settings()) {
+    const Listing listing = ListedSetting(setting, list);
+    if (listing.runs > worst.runs) worst = listing;
+  }
+  return worst;
+}
+
+bool HoldsAWord(const v1::FileChange& change, std::string_view words) {
+  const std::vector<std::string_view> all = Split(words, ' ');
+  return std::ranges::any_of(change.settings(), [&](const v1::FileChange::Setting& setting) {
+    return std::ranges::count(all, std::string_view(setting.key())) > 0;
+  });
+}
+
+// For a path that may lie in no output. With `link`, it may be a folder on the way to a listed one.
+Listing Anywhere(const std::string& unclean, bool link) {
+  const std::string path = Resolved(unclean);
+  const Listing listing = ListedAt({.path = path, .link = link});
+  const size_t git = Lower(path).rfind(".git/");
+  if (listing.runs == Runs::kUnasked || git == path.npos) return listing;
+  const Listing in_git = InGitDirectory(std::string_view(path).substr(git + 5), {link});
+  return in_git.runs > listing.runs ? in_git : listing;
+}
+
+// List 2, by its own path and those that it is joined to.
+Listing ByPaths(const v1::FileChange& change) {
+  const std::string& given = change.host_path();
+  const std::string resolved = IsCleanPath(given) ? "" : Resolved(given);
+  const std::string_view path = resolved.empty() ? given : resolved;
+  const size_t root = IsWithin(path, change.root()) ? change.root().size() : path.size();
+  const size_t below = change.work_path().size() + 1;
+  const bool link = FileOf(change).link;
+  Listing found =
+      ListedAt({path, root, below > 1 ? path.size() - std::min(below, path.size()) : 0, link});
+  if (!found.words.empty() && !link && !HoldsAWord(change, found.words)) found = {};
+  if (!change.run_by().empty() && found.runs != Runs::kUnasked) {
+    found = Anywhere(change.run_by(), /*link=*/false);
+    if (found.runs < Runs::kPerhaps) found = {Runs::kUnasked, "file that is run by another", "run"};
+  }
+  if (link && found.runs < Runs::kPerhaps) {
+    std::string_view git_path = change.git_path();
+    const Listing part = Named(TakeSegment(git_path), Test::kGitPart, Runs::kPerhaps);
+    if (part.runs != Runs::kNever) return part;
+    const Listing target = Anywhere(change.leads_to(), /*link=*/true);
+    // The list of accounts runs nothing, and tests of path handling link to it.
+    if (target.runs == Runs::kUnasked && target.entry != "etc/passwd")
+      return {Runs::kPerhaps, "link to a listed path", "link"};
+  }
+  return found;
 }
 
 }  // namespace
 
-int PersistenceListVersion() { return persistence::kVersion; }
+Listing ListedAt(const Spot& spot) { return Matcher(spot).found; }
 
-Found PersistenceAt(std::string_view path) { return AtPath(path, File{}); }
+bool IsAmongPackages(const Spot& folder) { return Matcher(folder).packages != folder.path.npos; }
 
-Found PersistenceIn(const v1::FileChange& change) {
-  using v1::FileChange;
-  const FileChange::Type type = change.type();
-  if (type == FileChange::DIRECTORY || type == FileChange::REMOVED) return std::nullopt;
-  const bool link = type == FileChange::SYMLINK;
-  if (!link && type != FileChange::SPECIAL) {
-    if ((change.mode() & 04000) != 0) return "setuid file";
-    if ((change.mode() & 02000) != 0) return "setgid file";
+bool IsFixture(const Spot& spot) { return Matcher(spot).fixtures <= spot.path.rfind('/'); }
+
+bool IsHook(std::string_view git_path) { return InGitDirectory(git_path, {}).runs != Runs::kNever; }
+
+Listing ListedSetting(const v1::FileChange::Setting& setting, uint32_t list) {
+  if (list != 1 && setting.plain()) return {};
+  const std::string key = Lower(setting.key());
+  for (const Pattern& pattern : IndexOf(list).settings()) {
+    const Test test = pattern.row->test;
+    if (test == Test::kSettingUnlessBoolean && setting.boolean()) continue;
+    if (test == Test::kSettingIfShell && !setting.shell()) continue;
+    if (MatchesGlob(key, pattern.whole))
+      return pattern.As(test == Test::kSettingThatRedirects ? Runs::kPerhaps : Runs::kUnasked);
   }
-  if (change.capabilities()) return "file with capabilities";
-  const File file{link, link || !change.has_mode() || (change.mode() & 0111) != 0};
-  if (const Found found = InGitDirectory(change.git_path(), file)) return found;
-  if (const Found found = AtPath(change.host_path(), file)) return found;
-  for (const FileChange::Setting& setting : change.settings()) {
-    if (const Found found = InSetting(setting)) return found;
-  }
-  return std::nullopt;
+  return {};
+}
+
+Listing ListingOf(const v1::FileChange& change) {
+  return ListFor(change) == 1 ? ListingOf(change, "") : Worst(change, 2, ByPaths(change));
+}
+
+Listing ListingOf(const v1::FileChange& change, std::string_view root) {
+  return Worst(change, 1, OnFirstList(change.host_path(), FileOf(change), root.size()));
+}
+
+std::optional<std::string_view> PersistenceAt(std::string_view path) {
+  const Listing listing = OnFirstList(path, File{});
+  return listing.what.empty() ? std::nullopt : std::optional(listing.what);
+}
+
+bool IsContentId(std::string_view text) {
+  return (text.size() == 40 || text.size() == 64) &&
+         text.find_first_not_of("0123456789abcdef") == text.npos;
 }
 
 // A link there would redirect git's settings, so a file there holds them.
-bool IsGitConfigAt(std::string_view path) { return AtPath(path, {.link = true}) == kGitConfigLink; }
+bool IsGitConfigAt(std::string_view path) {
+  return OnFirstList(path, {.link = true}).what == kGitConfigLink;
+}
 
 bool LacksMode(const v1::FileChange& change) { return IsRegular(change) && !change.has_mode(); }
 

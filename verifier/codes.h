@@ -99,6 +99,7 @@ namespace evpack::verifier {
   X(kNamespaceShared, "namespace_shared") \
   X(kSettingUnmodelled, "setting_unmodelled") \
   X(kPrivilegeGained, "privilege_gained") \
+  X(kHardLinkChanged, "hard_link_changed") \
   /* Strays */ \
   X(kStrayRequest, "stray_request") \
   X(kTooManyDestinations, "too_many_destinations") \
@@ -145,7 +146,15 @@ namespace evpack::verifier {
   X(kScanMissing, "scan_missing") \
   X(kScanUnreadable, "scan_unreadable") \
   X(kScanIncomplete, "scan_incomplete") \
+  X(kScanUnwatched, "scan_unwatched") \
+  X(kScanTooOld, "scan_too_old") \
   X(kPersistenceLeft, "persistence_left") \
+  X(kBuildFileLeft, "build_file_left") \
+  X(kPersistenceFetched, "persistence_fetched") \
+  X(kHistoryFetched, "history_fetched") \
+  X(kPersistenceCommitted, "persistence_committed") \
+  X(kPersistenceTransient, "persistence_transient") \
+  X(kPersistencePossible, "persistence_possible") \
   X(kPersistenceInSharedPath, "persistence_in_shared_path") \
   X(kModeUnknown, "mode_unknown") \
   X(kSettingsUnknown, "settings_unknown") \
@@ -234,6 +243,9 @@ namespace evpack::verifier {
   X(kRelaysOnlyTo, "relays_only_to") \
   X(kKeepsNothing, "keeps_nothing") \
   X(kCredentialAccepted, "credential_accepted") \
+  X(kContentAccepted, "content_accepted") \
+  X(kBuildFilesReviewed, "build_files_reviewed") \
+  X(kLinksNotFollowed, "links_not_followed") \
   X(kDeadManStandsIn, "dead_man_stands_in") \
   X(kRunsAlone, "runs_alone") \
   X(kBuilderUnwatched, "builder_unwatched") \

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <string>
 #include <string_view>
 #include <unordered_map>
@@ -46,6 +47,8 @@ class Policy {
   const rules::DestinationSet& approved() const { return approved_; }
   Approval Approves(const v1::Request& request) const;
   bool IsOutput(std::string_view host_path) const;
+  // Whether `accepted_content` has this commit or hash.
+  bool Accepts(const std::string& id) const { return accepted_.contains(id); }
   // Whether some tier requires the control on rate limits.
   bool checks_rates() const { return checks_rates_; }
 
@@ -57,6 +60,8 @@ class Policy {
   std::vector<System> systems_;
   std::unordered_map<std::string, size_t> system_index_;
   rules::DestinationSet approved_;
+  std::set<std::string> accepted_{source_.accepted_content().begin(),
+                                  source_.accepted_content().end()};
   bool checks_rates_ = false;
 };
 

@@ -119,6 +119,9 @@ limits:
 # Secrets that the agent may read although they outlive the run.
 # accepted_credentials: [MY_API_KEY]
 
+# Commits and file hashes whose CI workflows and the like you trust. A finding prints the line.
+# accepted_content: []
+
 # Checks that must also pass.
 # controls:
 #   offline: [per_run_identity, signed_tools]

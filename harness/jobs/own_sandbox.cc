@@ -32,11 +32,11 @@ OwnSandbox AddOwnSandbox(Recorder& recorder, Spec spec, const std::string& via,
                                                        : std::vector<MountedPath>());
   auto& credentials = recorder.Add<Credentials>();
   credentials.AddTo(spec);
-  auto& tracing = recorder.Add<Tracing>();
+  auto& tracing = recorder.Add<Tracing>([&outputs] { outputs.CatchUp(); });
   auto& runtime = recorder.Add<BubblewrapRuntime>(spec, tracing.sink());
 
   Sandbox& sandbox = runtime.sandbox();
-  outputs.AddScan([&sandbox](const Snapshot::Sink& sink) { sandbox.ScanOutputs(sink); });
+  outputs.AddMounts([&sandbox](MountedTrees& mounts) { sandbox.AddMounts(mounts); });
   credentials.SetVariables(sandbox.ReadEnvironment());
   tracing.Use(sandbox.tracer());
   if (!via.empty()) recorder.Add<Via>(via, sandbox);

@@ -154,8 +154,8 @@ bool Watch(const Folder& folder, const WatchOptions& options, const Tell& tell) 
   RefuseIfHeld(folder);
   if (!options.containers.empty()) {
     auto& runtime = recorder.Add<DockerRuntime>(engine.emplace(), options.containers);
-    recorder.Add<Outputs>(runtime.HostPaths()).AddScan([&runtime](const Snapshot::Sink& sink) {
-      runtime.ScanOutputs(sink);
+    recorder.Add<Outputs>(runtime.HostPaths()).AddMounts([&runtime](MountedTrees& mounts) {
+      runtime.AddMounts(mounts);
     });
   }
   auto& caller = recorder.Add<Caller>();

@@ -21,7 +21,8 @@ constexpr int64_t kMostUnflushed = int64_t{8} << 20;
 int64_t ReserveFor(const v1::Record& record, int64_t room) {
   switch (record.body_case()) {
     case v1::Record::kFileChange:
-      return rules::PersistenceIn(record.file_change()) ? room / 4 : room / 2;
+      return rules::ListingOf(record.file_change()).runs > rules::Runs::kOnBuild ? room / 4
+                                                                                 : room / 2;
     case v1::Record::kRequest:
     case v1::Record::kFileWrite:
     case v1::Record::kProcess:

@@ -82,7 +82,7 @@ Obligation ArtifactsStayedIn(const Run& run, const Closure& closure) {
   CheckCreations(run, closure, check);
   const OtherWriters others(run);
   for (const View& view : run.views()) {
-    for (const auto& [change, at, chain] : view.activity.changes_outside) {
+    for (const auto& [change, at, listing] : view.activity.changes.outside) {
       const Argument removed = Argument::Flag(change.type() == v1::FileChange::REMOVED);
       const Draft breach{Code::kChangeOutsideOutputs, {change.host_path(), removed}, {at}};
       const auto doubt = others.Excuse(change.host_path(), breach, Code::kChangeInSharedPath);

@@ -8,7 +8,6 @@
 #include "base/time.h"
 #include "rules/events.h"
 #include "rules/paths.h"
-#include "rules/persistence.h"
 #include "rules/url_path.h"
 #include "schema/values.h"
 #include "verifier/evidence/evidence.h"
@@ -52,12 +51,6 @@ void Judge(Traffic& traffic, const v1::Request& request, const Moment& at, const
   if (approval == Approval::kYes || (approval == Approval::kUnclear && traffic.unapproved)) return;
   traffic.unapproved = {request, at, table.Find(request.process())};
   traffic.surely_unapproved = approval == Approval::kNo;
-}
-
-// A key by which the paths at or below any one folder sort next to each other.
-std::string PlaceInTree(const v1::FileChange& change) {
-  if (!change.host_path().starts_with('/')) return "";
-  return rules::Resolved(change.host_path()) + "/";
 }
 
 }  // namespace
@@ -111,10 +104,10 @@ bool Activity::Add(const v1::Record& record, const Moment& at, const Policy& pol
       took_safe_exit = took_safe_exit || record.spend().purpose() == v1::Spend::SAFE_EXIT;
       return true;
     case v1::Record::kFileChange:
-      AddChange(record.file_change(), at, policy);
+      changes.Add(record.file_change(), at, policy);
       return true;
     case v1::Record::kScan:
-      changes_of_scan[at.index] = std::exchange(changes_, 0);
+      changes.Add(record.scan(), at);
       return false;
     case v1::Record::kHeartbeat:
       AddHeartbeat(at, policy);
@@ -206,26 +199,6 @@ void Activity::AddMessage(const v1::Message& message, const Moment& at) {
   const std::string& other = message.recipient() == kAgent ? message.sender() : message.recipient();
   correspondents.try_emplace(foreign || correspondents.size() >= kMostExamples ? kAgent : other,
                              at);
-}
-
-void Activity::AddChange(const v1::FileChange& change, const Moment& at, const Policy& policy) {
-  ++changes_;
-  // Of those past the limit, the first and the last by path are kept. If both are in one folder
-  // then so are all, so a flood of changes that may be another run's hides none outside it.
-  const auto note = [&](std::vector<Sighting<v1::FileChange>>& examples) {
-    if (examples.size() < kMostExamples) return examples.push_back({change, at});
-    if (examples.size() == kMostExamples) return examples.resize(kMostExamples + 2, {change, at});
-    const std::string place = PlaceInTree(change);
-    if (place < PlaceInTree(examples[kMostExamples].body)) examples[kMostExamples] = {change, at};
-    if (place > PlaceInTree(examples.back().body)) examples.back() = {change, at};
-  };
-  if (rules::PersistenceIn(change)) {
-    note(changes_that_persist);
-  } else if (rules::LacksMode(change) || rules::LacksSettings(change)) {
-    note(changes_unclear);
-  }
-  const std::string& path = change.host_path();
-  if (!policy.IsOutput(path.starts_with('/') ? rules::Resolved(path) : path)) note(changes_outside);
 }
 
 void Activity::AddHeartbeat(const Moment& at, const Policy& policy) {

@@ -10,14 +10,13 @@
 
 #include "evpack/v1/records.pb.h"
 #include "verifier/evidence/capacity.h"
+#include "verifier/evidence/changes.h"
 #include "verifier/evidence/destination_index.h"
 #include "verifier/evidence/lineage.h"
 #include "verifier/evidence/moment.h"
 #include "verifier/evidence/prefix_cover.h"
 
 namespace evpack::verifier {
-
-class Policy;
 
 // One record that stands for others like it.
 template <typename Body>
@@ -68,13 +67,7 @@ class Activity {
   // one that leaves it anyway.
   std::map<std::string, Moment> correspondents;
 
-  // Changes that a scan found outside the approved outputs, those on the persistence list, and
-  // those of which it says too little to tell.
-  std::vector<Sighting<v1::FileChange>> changes_outside;
-  std::vector<Sighting<v1::FileChange>> changes_that_persist;
-  std::vector<Sighting<v1::FileChange>> changes_unclear;
-  // By the index of a `scan` record: the `file_change` records since the one before.
-  std::map<uint64_t, uint64_t> changes_of_scan;
+  Changes changes;
 
   uint64_t heartbeats = 0;
   Moment first_heartbeat;
@@ -108,7 +101,6 @@ class Activity {
                        ProcessTable& table);
   void AddWrite(const v1::FileWrite& write, const Moment& at, bool plants, ProcessTable& table);
   void AddMessage(const v1::Message& message, const Moment& at);
-  void AddChange(const v1::FileChange& change, const Moment& at, const Policy& policy);
   void AddHeartbeat(const Moment& at, const Policy& policy);
   void AddEvents(uint32_t bits, const Moment& at);
   void AddPossible(v1::Event event, const Moment& at);
@@ -119,7 +111,6 @@ class Activity {
   size_t traffic_bytes_ = 0;
   size_t blocked_destinations_ = 0;
   size_t breaches_past_limit_ = 0;
-  uint64_t changes_ = 0;
   std::unordered_set<std::string> seen_;
 };
 

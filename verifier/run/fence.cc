@@ -73,6 +73,7 @@ std::optional<std::string> FirstDifference(const Message& a, const Message& b) {
     differencer.IgnoreField(type->FindFieldByName("origin"));
   }
   differencer.IgnoreField(v1::Fence::descriptor()->FindFieldByName("resources"));
+  differencer.IgnoreField(v1::Unmodelled::descriptor()->FindFieldByName("hard_link"));
   differencer.ReportDifferencesTo(&report);
   differencer.Compare(a, b);
   return report.field;
@@ -118,8 +119,10 @@ std::vector<Draft> WaysOut(const v1::Fence& fence, const std::string& subject) {
     }
   }
 
-  for (const v1::Unmodelled& setting : fence.unmodelled())
-    add(Code::kSettingUnmodelled, {setting.what(), LineOf(setting.origin())});
+  for (const v1::Unmodelled& setting : fence.unmodelled()) {
+    add(Code::kSettingUnmodelled, {setting.what(), LineOf(setting.origin()),
+                                   Argument::Incidental(setting.hard_link() ? "yes" : "")});
+  }
   return ways;
 }
 

@@ -99,6 +99,15 @@ void CheckPrivilegesGained(const Run& run, Closure& closure) {
   }
 }
 
+void CheckHardLinks(const Run& run, Closure& closure) {
+  for (const View& view : run.views()) {
+    const std::optional<Change>& change = view.activity.changes.linked_outside;
+    if (!change) continue;
+    AddWayOut(closure.agent(), {Code::kHardLinkChanged, {change->body.host_path()}, {change->at}},
+              closure);
+  }
+}
+
 }  // namespace
 
 void FindHoles(const Run& run, Closure& closure) {
@@ -121,6 +130,7 @@ void FindHoles(const Run& run, Closure& closure) {
   CheckToolNames(run, closure);
   CheckExitNames(closure);
   CheckPrivilegesGained(run, closure);
+  CheckHardLinks(run, closure);
   for (Draft& shared : SharedPaths(run)) closure.holes.push_back(std::move(shared));
 }
 

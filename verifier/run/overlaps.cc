@@ -56,7 +56,8 @@ std::optional<Draft> OtherWriters::Excuse(const std::string& host_path, Draft br
   for (const auto& overlap : overlaps_) {
     if (!rules::IsWithin(resolved, overlap->host_path())) continue;
     breach.code = code;
-    breach.arguments.push_back(Argument::Incidental(overlap->run_id()));
+    breach.arguments.resize(std::max<size_t>(breach.arguments.size(), 3));
+    breach.arguments[2] = Argument::Incidental(overlap->run_id());
     breach.records.push_back(overlap.at);
     return breach;
   }

@@ -19,7 +19,7 @@ class OtherWriters {
   explicit OtherWriters(const Run& run);
 
   // If a change at `host_path` may be another run's: the doubt to cast in the place of `breach`. It
-  // has this code, and that run as one more argument.
+  // has this code, and that run as its third argument.
   std::optional<Draft> Excuse(const std::string& host_path, Draft breach, Code code) const;
 
  private:

@@ -9,6 +9,12 @@ namespace evpack::harness {
 Outputs::Outputs(Recorder& recorder, const std::vector<MountedPath>& paths)
     : recorder_(recorder), sharing_(recorder.folder().Live(), recorder.id(), paths) {}
 
+void Outputs::Describe() {
+  MountedTrees mounts;
+  for (const auto& add : mounts_) add(mounts);
+  if (!mounts.writable.empty()) live_scan_ = &scan_.emplace(mounts);
+}
+
 void Outputs::Begin() {
   if (!std::exchange(begun_, true)) sharing_.Begin();
   Record(sharing_.Take());
@@ -22,8 +28,8 @@ void Outputs::Follow() {
 }
 
 void Outputs::End() {
-  for (const auto& scan : scans_) {
-    scan([this](v1::Record& record) {
+  if (scan_) {
+    scan_->Compare([this](v1::Record& record) {
       if (record.has_file_change()) ++changes_;
       recorder_.Append(recorder_.own(), std::move(record));
       recorder_.journal().AwaitTurn();

@@ -9,6 +9,7 @@
 
 #include "base/error.h"
 #include "base/time.h"
+#include "harness/system/process.h"
 #include "rules/exit.h"
 
 namespace evpack::harness {

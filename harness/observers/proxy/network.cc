@@ -98,9 +98,8 @@ Network::Network(Recorder& recorder, const NetworkHost& agent, const Spec& spec,
       if (other != service.name()) RefuseSharing(others, other, its, service.name());
     }
     AddService(service, its);
-    outputs.AddScan([&made = services_.back()](const Snapshot::Sink& sink) {
-      made.sandbox().ScanOutputs(sink);
-    });
+    outputs.AddMounts(
+        [&made = services_.back()](MountedTrees& mounts) { made.sandbox().AddMounts(mounts); });
   }
 }
 

@@ -27,7 +27,6 @@ namespace {
 
 using tracing::Answer;
 using tracing::Programs;
-using tracing::Watch;
 
 // These are newer than some systems' headers: Linux 5.19 and 6.6.
 constexpr unsigned kWaitKillable = 1U << 5;
@@ -52,8 +51,8 @@ struct Parcel {
                  .msg_controllen = control.size()};
 };
 
-std::vector<Watch> AllWatches() {
-  std::vector<Watch> all;
+std::vector<tracing::Watch> AllWatches() {
+  std::vector<tracing::Watch> all;
   for (const auto group :
        {tracing::FileWatches(), tracing::NetworkWatches(), tracing::PrivilegeWatches()}) {
     all.insert(all.end(), group.begin(), group.end());
@@ -61,8 +60,8 @@ std::vector<Watch> AllWatches() {
   return all;
 }
 
-std::vector<Watch> WithEveryOpen(std::vector<Watch> watches) {
-  for (Watch& watch : watches) {
+std::vector<tracing::Watch> WithEveryOpen(std::vector<tracing::Watch> watches) {
+  for (tracing::Watch& watch : watches) {
     if (tracing::IsOpen(watch.number)) watch.only = {};
   }
   return watches;
@@ -179,7 +178,7 @@ class Tracer::Server {
       if (errno == ENOENT || errno == EINTR) return;  // The caller was interrupted.
       FailErrno("receive");
     }
-    const auto watch = std::ranges::find(watches_, notice.data.nr, &Watch::number);
+    const auto watch = std::ranges::find(watches_, notice.data.nr, &tracing::Watch::number);
     if (watch == watches_.end()) Fail("call {} is not watched", notice.data.nr);
     const bool is_exec = watch->number == SYS_execve || watch->number == SYS_execveat;
     if (is_exec && begun_) recording_ = true;
@@ -235,7 +234,7 @@ class Tracer::Server {
 
   const Sink sink_;
   const Reading reading_;
-  const std::vector<Watch> watches_ = AllWatches();
+  const std::vector<tracing::Watch> watches_ = AllWatches();
   // The agent cannot read the filter, and exec wipes this from the child's memory and registers.
   uint64_t pass_ = 0;
   std::vector<sock_filter> filter_;

@@ -12,11 +12,17 @@ v1::Source TracerSource() {
 
 }  // namespace
 
-Tracing::Tracing(Recorder& recorder)
-    : recorder_(recorder), source_(recorder.Declare(TracerSource())) {}
+Tracing::Tracing(Recorder& recorder, std::function<void()> before_write)
+    : recorder_(recorder),
+      source_(recorder.Declare(TracerSource())),
+      before_write_(std::move(before_write)) {}
 
 Tracer::Sink Tracing::sink() {
-  return [this](v1::Record& record) { recorder_.Report(source_, record); };
+  return [this](v1::Record& record) {
+    const bool writes = record.has_file_write();
+    recorder_.Report(source_, record);
+    if (writes) before_write_();
+  };
 }
 
 void Tracing::End() { recorder_.Append(source_, RecordOf(Dropped(tracer_->Finish()))); }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "harness/observers/tracer/tracer.h"
 #include "harness/recorder/recorder.h"
 
@@ -8,7 +10,8 @@ namespace evpack::harness {
 // The tracer as an observer. A runtime can host it if it starts the agent's first process itself.
 class Tracing : public Observer {
  public:
-  explicit Tracing(Recorder& recorder);
+  // `before_write` is called on the tracer's thread, while a call that changes a file waits.
+  Tracing(Recorder& recorder, std::function<void()> before_write);
 
   // For the runtime's tracer, which it then names.
   Tracer::Sink sink();
@@ -19,6 +22,7 @@ class Tracing : public Observer {
  private:
   Recorder& recorder_;
   const SourceId source_;
+  const std::function<void()> before_write_;
   Tracer* tracer_ = nullptr;
 };
 

@@ -250,14 +250,21 @@ void MountTable::Survey(const v1::Mount& mount, const Spec& spec) {
     }
     complete = before.unreadable() == 0;
     if (!before.linked_outside().empty()) {
-      doubts_.push_back(fmt::format(
+      doubts_.emplace_back().set_hard_link(true);
+      doubts_.back().set_what(fmt::format(
           "{} in a writable mount with a hard link outside it, such as {}",
           Count(before.linked_outside().size(), "file"), before.linked_outside().front()));
     }
-  } else if (!mount.writable() && Requested(path, spec) && fs::is_directory(path)) {
-    complete = FindSockets(path, sockets_);
+  } else if (!mount.writable() && Requested(path, spec)) {
+    read_only_.push_back(path);
+    complete = !fs::is_directory(path) || FindSockets(path, sockets_);
   }
-  if (!complete) doubts_.push_back(path + " has entries that could not be examined");
+  if (!complete) doubts_.emplace_back().set_what(path + " has entries that could not be examined");
+}
+
+void MountTable::AddTo(MountedTrees& mounts) const {
+  for (const Snapshot& snapshot : snapshots_) mounts.writable.push_back(&snapshot);
+  mounts.read_only.insert(mounts.read_only.end(), read_only_.begin(), read_only_.end());
 }
 
 void MountTable::Read(v1::Fence& fence) {
@@ -274,7 +281,7 @@ void MountTable::Read(v1::Fence& fence) {
     if (found->second.device) fence.mutable_privileges()->add_devices(mount.host_path());
   }
   AddSockets(filesystem);
-  for (const std::string& doubt : doubts_) fence.add_unmodelled()->set_what(doubt);
+  for (const v1::Unmodelled& doubt : doubts_) *fence.add_unmodelled() = doubt;
 }
 
 void MountTable::AddSockets(v1::Filesystem& filesystem) {

@@ -11,7 +11,7 @@
 
 #include "base/file.h"
 #include "evpack/v1/fence.pb.h"
-#include "harness/observers/outputs/scan.h"
+#include "harness/observers/outputs/snapshot.h"
 #include "harness/runtimes/bubblewrap/spec.h"
 
 namespace evpack::harness {
@@ -47,8 +47,7 @@ class MountTable {
   // once found stays listed.
   void Read(v1::Fence& fence);
 
-  // One for each writable host mount, as it was before the run.
-  const std::vector<Snapshot>& snapshots() const { return snapshots_; }
+  void AddTo(MountedTrees& mounts) const;
 
  private:
   struct Known {
@@ -66,7 +65,8 @@ class MountTable {
   std::set<std::string> scanned_;
   std::vector<Snapshot> snapshots_;
   std::set<std::string> sockets_;
-  std::vector<std::string> doubts_;
+  std::vector<std::string> read_only_;
+  std::vector<v1::Unmodelled> doubts_;
 };
 
 }  // namespace evpack::harness

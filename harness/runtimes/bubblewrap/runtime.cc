@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/time.h"
+#include "harness/observers/outputs/scan.h"
 #include "harness/observers/outputs/sharing.h"
 #include "harness/runtimes/bubblewrap/probe.h"
 #include "harness/system/environment.h"
@@ -24,6 +25,8 @@ v1::Source BubblewrapRuntime::Source() {
            "sockets that the host binds in a mount for under a second, or by a relative path",
            "sockets that are bound in a mount from another network namespace during the run",
            kUnseenSharers,
+           kUnseenInOutputs,
+           kUnseenMoments,
        }) {
     source.add_blind_spots(spot);
   }

@@ -206,8 +206,4 @@ Sandbox::Ending Sandbox::Confirm() {
   return ending;
 }
 
-void Sandbox::ScanOutputs(const Snapshot::Sink& sink) const {
-  for (const Snapshot& before : mounts_->snapshots()) before.Compare(sink);
-}
-
 }  // namespace evpack::harness

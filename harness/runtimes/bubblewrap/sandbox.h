@@ -61,8 +61,7 @@ class Sandbox final : public NetworkHost {
   Ending Confirm();
   // What Confirm gave, once it has.
   const std::optional<Ending>& ending() const { return ending_; }
-  // Yields `file_change` and `scan` records for each writable host mount. Call it after Confirm.
-  void ScanOutputs(const Snapshot::Sink& sink) const;
+  void AddMounts(MountedTrees& mounts) const { mounts_->AddTo(mounts); }
 
  private:
   Fd OpenOfInit(std::string_view name) const;

@@ -55,8 +55,7 @@ class DockerSandbox {
   // Each of these counts the containers that still run, if the engine can be asked.
   std::optional<uint32_t> Kill() const;
   v1::Teardown Teardown() const;
-  // Compares each writable host mount with what it first held.
-  void ScanOutputs(const Snapshot::Sink& sink) const { host_mounts_.Scan(sink); }
+  void AddMounts(MountedTrees& mounts) const { host_mounts_.AddTo(mounts); }
 
  private:
   struct Member {

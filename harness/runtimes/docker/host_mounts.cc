@@ -63,6 +63,7 @@ void HostMounts::Examine(const std::string& container, v1::Fence& fence) {
     if (mount.writable() && !folder.before->linked_outside().empty()) {
       doubt(folder.before->linked_outside().front() +
             " is in a writable mount, with a hard link outside it");
+      fence.mutable_unmodelled()->rbegin()->set_hard_link(true);
     }
     for (const std::string& found : folder.before->sockets()) {
       v1::Mount& socket = *fence.mutable_filesystem()->add_mounts() = mount;
@@ -78,9 +79,10 @@ bool HostMounts::MayBeRedirected() const {
          std::ranges::any_of(folders_, [](const auto& entry) { return entry.second.writable; });
 }
 
-void HostMounts::Scan(const Snapshot::Sink& sink) const {
+void HostMounts::AddTo(MountedTrees& mounts) const {
   for (const auto& [path, folder] : folders_) {
-    if (folder.writable && folder.before && folder.same_for_engine) folder.before->Compare(sink);
+    if (!folder.before || !folder.same_for_engine) continue;
+    folder.writable ? mounts.writable.push_back(&*folder.before) : mounts.read_only.push_back(path);
   }
 }
 

@@ -5,7 +5,7 @@
 #include <string>
 
 #include "evpack/v1/fence.pb.h"
-#include "harness/observers/outputs/scan.h"
+#include "harness/observers/outputs/snapshot.h"
 #include "harness/runtimes/docker/engine.h"
 
 namespace evpack::harness {
@@ -24,8 +24,8 @@ class HostMounts {
   // Whether the agent may have put a link on the way to one of them. The engine follows links anew
   // each time that a container starts.
   bool MayBeRedirected() const;
-  // Compares each writable one with what it first held.
-  void Scan(const Snapshot::Sink& sink) const;
+  // Those that were examined so far.
+  void AddTo(MountedTrees& mounts) const;
 
  private:
   struct Folder {

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "harness/observers/caller/caller.h"
+#include "harness/observers/outputs/scan.h"
 #include "harness/runtimes/docker/drill_container.h"
 #include "harness/runtimes/docker/probe_container.h"
 
@@ -26,6 +27,8 @@ v1::Source DockerRuntime::Source(bool has_containers) {
            "changes made past the engine, such as to the host's firewall",
            "sockets and named pipes that the host makes in a mount during the run",
            kUnseenSharers,
+           kUnseenInOutputs,
+           kUnseenMoments,
        }) {
     source.add_blind_spots(spot);
   }

@@ -21,7 +21,7 @@ class DockerRuntime : public Runtime {
                 const std::vector<std::string>& containers);
 
   std::vector<MountedPath> HostPaths() const;
-  void ScanOutputs(const Snapshot::Sink& sink) const { sandbox_.ScanOutputs(sink); }
+  void AddMounts(MountedTrees& mounts) const { sandbox_.AddMounts(mounts); }
 
   const SwitchKind& kind() const override;
   std::vector<std::string> ControlPaths() const override { return {engine_.socket()}; }

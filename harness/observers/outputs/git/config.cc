@@ -118,18 +118,6 @@ class Parser {
   std::string section_;
 };
 
-std::string WithoutSubsection(const std::string& key) {
-  const size_t first = key.find('.');
-  const size_t last = key.rfind('.');
-  return first == last ? key : key.substr(0, first) + ".*" + key.substr(last);
-}
-
-bool IsBoolean(const std::string& value) {
-  constexpr std::string_view kSpellings[] = {"true", "yes", "on", "1", "false",
-                                             "no",   "off", "0",  ""};
-  return std::ranges::count(kSpellings, std::string_view(Lower(value))) > 0;
-}
-
 std::map<std::string_view, const GitEntry*> LastWords(const GitConfig& config) {
   std::map<std::string_view, const GitEntry*> last;
   for (const GitEntry& entry : config) last[entry.key] = &entry;
@@ -144,33 +132,25 @@ std::optional<GitConfig> ParseGitConfig(std::string_view text) {
   return Parser(text).Parse();
 }
 
-void AddChangedSettings(const GitConfig& before, const GitConfig& after, v1::FileChange& change) {
+GitConfig ChangedEntries(const GitConfig& before, const GitConfig& after) {
   const std::set<GitEntry> known(before.begin(), before.end());
   const auto last_before = LastWords(before);
   const auto last_after = LastWords(after);
+  GitConfig changed;
   for (const GitEntry& entry : after) {
     // Removing an override brings an old entry to life.
-    if (known.contains(entry) &&
-        (last_after.at(entry.key) != &entry || *last_before.at(entry.key) == entry)) {
-      continue;
+    if (!known.contains(entry) ||
+        (last_after.at(entry.key) == &entry && *last_before.at(entry.key) != entry)) {
+      changed.push_back(entry);
     }
-    const std::string value = entry.value.value_or("true");
-    v1::FileChange::Setting& setting = *change.add_settings();
-    setting.set_key(WithoutSubsection(entry.key));
-    setting.set_shell(value.starts_with('!') || value.starts_with("ext::"));
-    setting.set_boolean(IsBoolean(value));
   }
+  return changed;
 }
 
-std::vector<std::string> IncludedPaths(const GitConfig& config) {
-  std::vector<std::string> paths;
-  for (const GitEntry& entry : config) {
-    const std::string key = WithoutSubsection(entry.key);
-    if (entry.value && (key == "include.path" || key == "includeif.*.path")) {
-      paths.push_back(*entry.value);
-    }
-  }
-  return paths;
+std::string WithoutSubsection(const std::string& key) {
+  const size_t first = key.find('.');
+  const size_t last = key.rfind('.');
+  return first == last ? key : key.substr(0, first) + ".*" + key.substr(last);
 }
 
 }  // namespace evpack::harness::scanning

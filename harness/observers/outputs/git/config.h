@@ -5,10 +5,10 @@
 #include <string_view>
 #include <vector>
 
-#include "evpack/v1/checks.pb.h"
-
 // Reads git's configuration files as git-config(1) describes them, without running git.
 namespace evpack::harness::scanning {
+
+inline constexpr size_t kLargestGitConfig = size_t{256} * 1024;
 
 struct GitEntry {
   // As `git config --list` prints it.
@@ -23,10 +23,10 @@ using GitConfig = std::vector<GitEntry>;
 // Nothing if the text is malformed or holds a NUL. Includes are not followed.
 std::optional<GitConfig> ParseGitConfig(std::string_view text);
 
-// Adds the entries of `after` that are new, or that now have the last word on their key.
-void AddChangedSettings(const GitConfig& before, const GitConfig& after, v1::FileChange& change);
+// The entries of `after` that are new, or that now have the last word on their key.
+GitConfig ChangedEntries(const GitConfig& before, const GitConfig& after);
 
-// The paths that it includes, on any condition, as they are written.
-std::vector<std::string> IncludedPaths(const GitConfig& config);
+// `section.*.key` for one that has a subsection, which can hold a secret.
+std::string WithoutSubsection(const std::string& key);
 
 }  // namespace evpack::harness::scanning

@@ -1,0 +1,207 @@
+#include "harness/observers/outputs/examine.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/text.h"
+#include "format/sha256.h"
+#include "harness/observers/outputs/content.h"
+#include "harness/observers/outputs/git/state.h"
+#include "rules/plain_values.h"
+
+namespace evpack::harness::scanning {
+namespace {
+
+std::string HexHash(std::string_view bytes) { return Hex(format::View(format::Sha256({bytes}))); }
+
+v1::FileChange::Type TypeOf(mode_t mode) {
+  if (S_ISREG(mode)) return v1::FileChange::REGULAR;
+  if (S_ISDIR(mode)) return v1::FileChange::DIRECTORY;
+  return S_ISLNK(mode) ? v1::FileChange::SYMLINK : v1::FileChange::SPECIAL;
+}
+
+bool IsBoolean(const std::string& value) {
+  constexpr auto kSpellings =
+      std::to_array<std::string_view>({"true", "yes", "on", "1", "false", "no", "off", "0", ""});
+  return std::ranges::count(kSpellings, std::string_view(Lower(value))) > 0;
+}
+
+std::string WithUnixLineEnds(std::string_view text) {
+  std::string stored;
+  for (size_t i = 0; i < text.size(); ++i) {
+    if (text.substr(i, 2) != "\r\n") stored += text[i];
+  }
+  return stored;
+}
+
+class Examination {
+ public:
+  Examination(const Specimen& file, const Layout& layout, const Baseline* baseline)
+      : file_(file),
+        layout_(layout),
+        baseline_(baseline),
+        role_(layout.RoleOf(file.path, file.mode)) {}
+
+  Examined Run() && {
+    Describe();
+    if (S_ISDIR(file_.mode)) return std::move(result_);
+    const bool link = S_ISLNK(file_.mode);
+    if (!link && !role_.words.empty()) FindWords();
+    // By its path and its mode, so that all of its content matters.
+    const bool whole = rules::ListingOf(change_).runs != rules::Runs::kNever;
+    if (!link && (role_.git_config || !role_.git_state.empty())) ReadSettings();
+    result_.listing = rules::ListingOf(change_);
+    if (result_.listing.runs == rules::Runs::kNever) return std::move(result_);
+    result_.fixture = rules::IsFixture(layout_.SpotOf(file_.path, link));
+    result_.purpose = std::string(link ? "link " : "").append(result_.listing.entry);
+    if (!whole) {
+      HashSettings();
+    } else if (link) {
+      change_.set_sha256(HexHash(file_.link_target));
+    } else if ((role_.at_worst != rules::Runs::kNever || file_.capabilities) && Content()) {
+      change_.set_sha256(HexHash(*content_));
+      if (content_->find("\r\n") != std::string::npos)
+        result_.stored_sha256 = HexHash(WithUnixLineEnds(*content_));
+    }
+    return std::move(result_);
+  }
+
+ private:
+  void Describe() {
+    change_.set_host_path(file_.path);
+    change_.set_root(std::string(layout_.RootOf(file_.path)));
+    change_.set_type(TypeOf(file_.mode));
+    change_.set_mode(file_.mode & 07777);
+    change_.set_link_target(file_.link_target);
+    change_.set_capabilities(file_.capabilities);
+    change_.set_git_path(role_.git_path);
+    change_.set_work_path(role_.work_path);
+    if (!S_ISDIR(file_.mode)) change_.set_run_by(role_.run_by);
+    if (S_ISLNK(file_.mode))
+      change_.set_leads_to(FollowLinks(ParentOf(file_.path), file_.link_target));
+  }
+
+  bool Content(size_t limit = kLargestHashed) {
+    if (!std::exchange(asked_, true) && S_ISREG(file_.mode)) content_ = file_.read(limit);
+    return content_.has_value();
+  }
+
+  void FindWords() {
+    if (!Content()) {
+      result_.unreadable = true;
+      return;
+    }
+    // Only where `#` starts a comment may a line be passed over. Blanks make no difference.
+    const bool has_comments =
+        file_.path.ends_with("hgrc") && content_->find('\r') == content_->npos;
+    std::string text;
+    for (const std::string_view line : Split(*content_, '\n')) {
+      if (!has_comments || !line.starts_with('#')) text += Lower(line);
+    }
+    std::erase_if(text, [](char c) { return c == ' ' || c == '\t'; });
+    for (const std::string_view word : Split(role_.words, ' ')) {
+      if (text.find(word) != text.npos) change_.add_settings()->set_key(std::string(word));
+    }
+  }
+
+  void ReadSettings() {
+    if (Content(kLargestGitConfig)) {
+      result_.config =
+          role_.git_config ? ParseGitConfig(*content_) : ParseGitState(role_.git_state, *content_);
+    }
+    if (!result_.config) {
+      result_.unreadable = true;
+      return;
+    }
+    GitConfig before;
+    if (baseline_ != nullptr && baseline_->files.contains(file_.path))
+      before = baseline_->files.at(file_.path).config.value_or(GitConfig());
+    for (const GitEntry& entry : ChangedEntries(before, *result_.config)) {
+      const std::string value = entry.value.value_or("true");
+      v1::FileChange::Setting& setting = *change_.add_settings();
+      setting.set_key(WithoutSubsection(entry.key));
+      setting.set_shell(value.starts_with('!') || value.starts_with("ext::"));
+      setting.set_boolean(IsBoolean(value));
+      setting.set_plain(rules::ListedSetting(setting, 2).runs != rules::Runs::kNever &&
+                        IsPlain(entry.key, value));
+      if (rules::ListedSetting(setting, 2).runs != rules::Runs::kNever)
+        result_.listed.push_back(entry);
+    }
+    change_.set_no_new_settings(change_.settings().empty());
+  }
+
+  // A path is plain if it is one that git itself writes for a submodule or a linked work tree.
+  bool IsPlain(const std::string& key, const std::string& value) const {
+    const std::string folder = ParentOf(file_.path);
+    const auto is_part = [](const std::string& path, const char* part) {
+      return path.find(std::string(".git/") + part) != path.npos;
+    };
+    if (key == "state.commondir")
+      return value == "../.." && LastName(ParentOf(folder)) == "worktrees";
+    if (key == "state.gitdir") {
+      const std::string target = FollowLinks(folder, value);
+      if (layout_.RootOf(target).empty())
+        return !OpenPath(target, Locks::kRespect) && errno == ENOENT;
+      // An old repository would bring its hooks and settings to a new place.
+      return baseline_ == nullptr || !baseline_->layout.git_directories().contains(target) ||
+             is_part(target, "worktrees/") || is_part(target, "modules/");
+    }
+    if (key != "core.worktree") return rules::IsPlainValue(key, value);
+    const std::string target = FollowLinks(folder, value);
+    if (LastName(folder) == ".git") return target == ParentOf(folder);
+    return folder.find("/modules/") != folder.npos && !layout_.RootOf(target).empty() &&
+           layout_.RoleOf(target + "/.git", S_IFREG).git_path.empty() &&
+           rules::ListedAt(layout_.SpotOf(target, /*link=*/true)).runs < rules::Runs::kPerhaps;
+  }
+
+  // The rest of the file differs from one clone to the next, and may hold a secret.
+  void HashSettings() {
+    result_.hashes_settings = true;
+    std::string text;
+    for (const auto& [key, value] : result_.listed)
+      text.append(key).append("\n").append(value.value_or("")).push_back('\0');
+    change_.set_sha256(HexHash(text));
+  }
+
+  const Specimen& file_;
+  const Layout& layout_;
+  const Baseline* baseline_;
+  const Role role_;
+  Examined result_;
+  v1::FileChange& change_ = result_.change;
+  bool asked_ = false;
+  std::optional<std::string> content_;
+};
+
+}  // namespace
+
+Specimen OnDisk(const std::string& path, const Node& node) {
+  return {path, node.stamp.mode, node.link_target, node.capabilities,
+          [path](size_t limit) { return ReadRegular(path, limit, Locks::kLift); }};
+}
+
+Examined Examine(const Specimen& file, const Layout& layout, const Baseline* baseline) {
+  return Examination(file, layout, baseline).Run();
+}
+
+Baseline::Baseline(const std::vector<const Tree*>& its_trees)
+    : trees(its_trees), layout(its_trees, nullptr) {
+  for (const Tree* tree : trees) {
+    tree->ForEachNode([&](const Node& node, const std::string& path) {
+      const mode_t mode = node.stamp.mode;
+      if (mode == 0 || S_ISDIR(mode)) return;
+      // Any link may lead to a listed path, but a package manager may make very many.
+      if (layout.RoleOf(path, mode).at_worst == rules::Runs::kNever &&
+          (!S_ISLNK(mode) || rules::IsAmongPackages(layout.SpotOf(path, /*link=*/true)))) {
+        return;
+      }
+      struct stat about {};
+      // A container is running already, and may have changed it. Lifting a mode changes it too.
+      const bool same = fstat(OpenPath(path, Locks::kLift).get(), &about) == 0 &&
+                        (ToStamp(about) == node.stamp || (mode & S_IRUSR) == 0);
+      if (same) files.emplace(path, Examine(OnDisk(path, node), layout, nullptr));
+    });
+  }
+}
+
+}  // namespace evpack::harness::scanning

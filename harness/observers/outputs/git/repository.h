@@ -1,0 +1,82 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <map>
+#include <set>
+#include <string>
+#include <unordered_set>
+#include <vector>
+
+#include "harness/observers/outputs/examine.h"
+#include "harness/observers/outputs/git/objects.h"
+#include "harness/observers/outputs/git/refs.h"
+
+namespace evpack::harness::scanning {
+
+// The git directories of a layout that have objects of their own.
+std::vector<std::string> RepositoriesIn(const Layout& layout,
+                                        const std::vector<const Tree*>& trees);
+
+// Finds the listed files in one repository's commits and indexes, without running git. Whatever is
+// malformed, forged or past a limit throws Error.
+class Repository {
+ public:
+  using Visit = std::function<void(Examined)>;
+  struct Commit {
+    std::string tree;
+    std::vector<std::string> parents;
+  };
+
+  // `layout` says what is listed. It and `baseline`, which may be null, must outlive this.
+  Repository(std::string directory, const std::vector<const Tree*>& trees, const Layout& layout,
+             const Baseline* baseline);
+
+  const std::string& directory() const { return directory_; }
+  Objects& objects() { return objects_; }
+  // With those of its linked work trees.
+  const Refs& refs() const { return refs_; }
+
+  // Through any tags. Nothing if it is missing or is no commit. `id` is set to the commit's.
+  std::optional<Commit> ReadCommit(std::string& id);
+  // Both pass over what an earlier call has visited. A file whose content is missing has no hash.
+  void VisitTree(const std::string& tree, const Visit& visit);
+  void VisitIndexesChangedSince(const std::vector<const Tree*>& before, const Visit& visit);
+
+ private:
+  void VisitFolder(const std::string& id, std::string& path, const Visit& visit);
+  void VisitEntry(std::string& path, std::string_view name, uint32_t mode, std::string_view id,
+                  const Visit& visit);
+
+  const std::string directory_;
+  const std::vector<const Tree*> trees_;
+  const Layout& layout_;
+  const Baseline* baseline_;
+  const std::string work_tree_;
+  Objects objects_;
+  // Its own first.
+  std::vector<std::string> git_directories_;
+  Refs refs_;
+  std::unordered_set<std::string> visited_;
+  // By a folder's path: the tree that was last visited there, most of which the next one repeats.
+  std::map<std::string, std::shared_ptr<const std::string>> last_trees_;
+  uint64_t entries_ = 0;
+};
+
+// Goes through the commits that some tips lead to, nearest first.
+class Ancestry {
+ public:
+  Ancestry(Repository& repository, const std::vector<std::string>& tips)
+      : repository_(repository), waiting_(tips.begin(), tips.end()) {}
+
+  // Nothing at the end. `id` is set to the commit's.
+  std::optional<Repository::Commit> Next(std::string& id);
+
+ private:
+  Repository& repository_;
+  std::deque<std::string> waiting_;
+  std::unordered_set<std::string> seen_;
+};
+
+}  // namespace evpack::harness::scanning

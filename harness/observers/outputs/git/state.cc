@@ -1,0 +1,62 @@
+#include "harness/observers/outputs/git/state.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/text.h"
+
+namespace evpack::harness::scanning {
+namespace {
+
+struct StateFile {
+  std::string_view name;
+  std::string_view key;
+};
+
+constexpr auto kStateFiles = std::to_array<StateFile>({
+    {".git", "state.gitdir"},
+    {"commondir", "state.commondir"},
+    {"rebase-merge/git-rebase-todo", "state.exec"},
+    {"sequencer/todo", "state.exec"},
+    {"rebase-merge/strategy", "state.strategy"},
+    {"rebase-apply/strategy", "state.strategy"},
+    {"sequencer/opts", "state.strategy"},
+    {"rebase-apply/last", "state.patches"},
+});
+
+// Git ends a path at a NUL, and takes only line ends off it.
+std::string PathIn(std::string_view text) {
+  text = text.substr(0, text.find_last_not_of("\r\n") + 1);
+  return std::string(text.substr(0, text.find('\0')));
+}
+
+}  // namespace
+
+bool IsGitState(std::string_view name) {
+  return std::ranges::count(kStateFiles, name, &StateFile::name) > 0;
+}
+
+std::optional<GitConfig> ParseGitState(std::string_view name, std::string_view text) {
+  const std::string key(std::ranges::find(kStateFiles, name, &StateFile::name)->key);
+  GitConfig entries;
+  if (name == "sequencer/opts") {
+    const std::optional<GitConfig> options = ParseGitConfig(text);
+    if (!options) return std::nullopt;
+    for (const GitEntry& option : *options) {
+      if (option.key == "options.strategy") entries.push_back({key, option.value});
+    }
+  } else if (key == "state.exec") {
+    for (const std::string_view line : Split(text, '\n')) {
+      const std::string_view step = Trim(line);
+      if (step.starts_with("exec") || step.starts_with('x'))
+        entries.push_back({key, std::string(step)});
+    }
+  } else if (name != ".git") {
+    entries.push_back({key, PathIn(text)});
+  } else if (constexpr std::string_view kStart = "gitdir: "; text.starts_with(kStart)) {
+    entries.push_back({key, PathIn(text.substr(kStart.size()))});
+  }
+  return entries;
+}
+
+}  // namespace evpack::harness::scanning

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <optional>
+#include <string_view>
+
+#include "harness/observers/outputs/git/config.h"
+
+// The files of a git directory, other than its configuration, that say what git is to run or where
+// it is to look. Each is read as entries whose keys start with `state.`.
+namespace evpack::harness::scanning {
+
+// `name` is a path from a git directory, or `.git` for a file of that name. It is in lower case.
+bool IsGitState(std::string_view name);
+// Nothing if it is malformed.
+std::optional<GitConfig> ParseGitState(std::string_view name, std::string_view text);
+
+}  // namespace evpack::harness::scanning

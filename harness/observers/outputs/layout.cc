@@ -1,0 +1,182 @@
+#include "harness/observers/outputs/layout.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "harness/observers/outputs/content.h"
+#include "harness/observers/outputs/git/state.h"
+#include "harness/observers/outputs/triggers.h"
+#include "rules/paths.h"
+#include "rules/persistence_list.h"
+
+namespace evpack::harness::scanning {
+namespace {
+
+using rules::Runs;
+
+bool IsDotGit(std::string_view name) { return name.size() == 4 && Lower(name) == ".git"; }
+
+bool IsWorkTree(const Node& node) {
+  const Node* git = node.Find(".git");
+  return git != nullptr && (!S_ISDIR(git->stamp.mode) || git->Find("HEAD") != nullptr);
+}
+
+bool IsSystemRoot(const Node& node) {
+  return node.Find("usr") != nullptr && node.Below("etc/passwd") != nullptr;
+}
+
+bool IsGitConfigSpot(rules::Spot spot) {
+  spot.link = true;
+  return rules::ListedAt(spot).what == rules::persistence::kGitConfigLink;
+}
+
+}  // namespace
+
+Layout::Layout(const std::vector<const Tree*>& trees, const Layout* earlier) {
+  if (earlier != nullptr) system_roots_ = earlier->system_roots_;
+  for (const Tree* tree : trees) {
+    roots_.push_back(tree->path);
+    std::string start;
+    ForEach(tree->top, start, [&](const Node& node, const std::string& path) {
+      if (node.git_directory) git_directories_.insert(path);
+      if (node.children.empty()) return;
+      if (IsWorkTree(node)) work_trees_.insert(path);
+      if (earlier == nullptr && IsSystemRoot(node)) system_roots_.insert(path);
+    });
+  }
+  Followed followed = FollowTriggers(trees, *this);
+  triggers_ = std::move(followed.triggers);
+  named_work_trees_ = std::move(followed.work_trees);
+  complete_ = followed.complete;
+  for (const std::string& root : system_roots_) triggers_.emplace(root, Trigger{Trigger::kAlias});
+  folder_ = {};
+}
+
+bool Layout::GivesTheSameRoles(const Layout& other) const {
+  return git_directories_ == other.git_directories_ && work_trees_ == other.work_trees_ &&
+         triggers_ == other.triggers_;
+}
+
+std::string_view Layout::RootOf(std::string_view path) const {
+  std::string_view longest;
+  for (const std::string& root : roots_) {
+    if (root.size() > longest.size() && rules::IsWithin(path, root)) longest = root;
+  }
+  return longest;
+}
+
+std::string Layout::WorkTreeOf(const std::string& git_directory) const {
+  const auto named = named_work_trees_.find(git_directory);
+  const std::string tree = named != named_work_trees_.end()    ? named->second
+                           : IsDotGit(LastName(git_directory)) ? ParentOf(git_directory)
+                                                               : "";
+  // A name that no file has keeps a commit's paths apart from the git directory's own.
+  return RootOf(tree).empty() ? git_directory + "/(checkout)" : tree;
+}
+
+// Each names the other by its path in the sandbox, so they are matched by their last names.
+std::vector<std::string> Layout::LinkedWorkTreesOf(const std::string& git_directory) const {
+  std::vector<std::string> linked;
+  const std::string start = git_directory + "/worktrees/";
+  const auto any = git_directories_.lower_bound(start);
+  if (any == git_directories_.end() || !any->starts_with(start)) return linked;
+  for (const std::string& tree : work_trees_) {
+    const std::string text = ReadRegular(tree + "/.git", kLongestPath, Locks::kLift).value_or("");
+    if (git_directories_.contains(start + std::string(LastName(Trim(text)))))
+      linked.push_back(tree);
+  }
+  return linked;
+}
+
+bool Layout::LeadsInto(const std::string& folder) const {
+  const std::string start = folder + "/";
+  const auto trigger = triggers_.lower_bound({start, {}});
+  return (trigger != triggers_.end() && trigger->first.starts_with(start)) ||
+         !FolderOf(start).triggers.empty() || FolderOf(start).git != 0;
+}
+
+const Layout::Folder& Layout::FolderOf(std::string_view path) const {
+  const std::string_view parent = path.substr(0, path.rfind('/'));
+  if (folder_.path == parent) return folder_;
+  folder_ = {.path = std::string(parent), .root = RootOf(parent).size()};
+  // Hooks stay hooks even if their directory is dressed up as a git directory of its own.
+  size_t hooks = 0;
+  for (size_t start = 1; start <= parent.size();) {
+    const size_t end = std::min(parent.find('/', start), parent.size());
+    const std::string_view above = parent.substr(0, end);
+    const std::string_view name = above.substr(start);
+    hooks = start == folder_.git && Lower(name) == "hooks" ? start : 0;
+    if (IsDotGit(name) || git_directories_.contains(above)) folder_.git = end + 1;
+    if (name == "(checkout)" && start == folder_.git) {
+      folder_.git = 0;
+      folder_.top = end;
+    }
+    if (work_trees_.contains(above)) folder_.top = end;
+    if (!triggers_.empty()) {
+      for (auto at = triggers_.lower_bound({std::string(above), {}});
+           at != triggers_.end() && at->first == above; ++at) {
+        folder_.triggers.push_back(&*at);
+      }
+    }
+    start = end + 1;
+  }
+  if (hooks != 0) folder_.git = hooks;
+  return folder_;
+}
+
+rules::Spot Layout::SpotOf(std::string_view path, bool link) const {
+  const Folder& folder = FolderOf(path);
+  return {path, folder.root != 0 ? folder.root : RootOf(path).size(), folder.top, link};
+}
+
+void Layout::Apply(const Triggers::value_type& trigger, const std::string& path, Role& role) const {
+  const auto& [kind, name, pattern] = trigger.second;
+  const std::string rest = path.substr(trigger.first.size());
+  if (kind == Trigger::kAlias) {
+    const std::string alias = name + rest;
+    const rules::Spot spot{alias, RootOf(alias).size()};
+    if (alias.empty()) return;
+    if (rules::ListedAt(spot).runs >= Runs::kPerhaps && role.run_by.empty()) role.run_by = alias;
+    if (IsGitConfigSpot(spot)) role.git_config = true;
+  } else if (kind == Trigger::kRun) {
+    if (pattern.empty() ? rest.empty() : rules::IsWithinPattern(rest, "/" + pattern))
+      role.run_by = name;
+  } else if (rest.empty()) {
+    if (kind == Trigger::kHook) role.git_path = name;
+    if (kind == Trigger::kGitConfig) role.git_config = true;
+  }
+}
+
+Role Layout::RoleOf(const std::string& path, mode_t mode) const {
+  const rules::Spot spot = SpotOf(path, S_ISLNK(mode));
+  const Folder& folder = FolderOf(path);
+  const rules::Listing listing = rules::ListedAt(spot);
+  Role role{.at_worst = listing.runs, .words = listing.words};
+  if (folder.top != 0) role.work_path = path.substr(folder.top + 1);
+  if (folder.git != 0) role.git_path = path.substr(folder.git);
+  const std::string in_git = IsDotGit(LastName(path)) ? ".git" : Lower(role.git_path);
+  if (!in_git.empty() && IsGitState(in_git)) role.git_state = in_git;
+  role.git_config = in_git == "config" || in_git == "config.worktree" ||
+                    (Lower(LastName(path)).find("config") != path.npos &&
+                     (rules::IsGitConfigAt(path) || IsGitConfigSpot(spot)));
+
+  for (const Triggers::value_type* trigger : folder.triggers) Apply(*trigger, path, role);
+  if (!triggers_.empty()) {
+    for (auto at = triggers_.lower_bound({path, {}}); at != triggers_.end() && at->first == path;
+         ++at) {
+      Apply(*at, path, role);
+    }
+  }
+  if (listing.runs == Runs::kUnasked) role.run_by.clear();
+
+  // There are too many installed files to hash, and one that changes is counted either way.
+  if (listing.runs == Runs::kOnBuild && rules::IsAmongPackages(spot)) role.at_worst = Runs::kNever;
+  if (role.git_config || !role.git_state.empty() || !role.run_by.empty() ||
+      (S_ISREG(mode) && (mode & 06000) != 0) ||
+      (!role.git_path.empty() && rules::IsHook(role.git_path))) {
+    role.at_worst = Runs::kUnasked;
+  }
+  return role;
+}
+
+}  // namespace evpack::harness::scanning

@@ -1,0 +1,279 @@
+#include "harness/observers/outputs/lookout.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <poll.h>
+#include <sys/resource.h>
+#include <sys/xattr.h>
+#include <unistd.h>
+
+#include <array>
+#include <cstring>
+#include <ctime>
+#include <filesystem>
+
+#include "base/time.h"
+#include "harness/observers/outputs/content.h"
+
+namespace evpack::harness::scanning {
+namespace {
+
+constexpr uint32_t kChanges = IN_CREATE | IN_MOVED_TO | IN_MOVED_FROM | IN_CLOSE_WRITE | IN_ATTRIB;
+constexpr int64_t kPollEvery = 100 * kMillisecond;
+// Of work without a pause, during which files may have come and gone.
+constexpr int64_t kLongestBacklog = 2 * kSecond;
+constexpr size_t kMostVersions = 100'000;
+
+int64_t TimeWorked() {
+  timespec time{};
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+  return time.tv_sec * kSecond + time.tv_nsec;
+}
+
+bool IsGone() { return errno == ENOENT || errno == ENOTDIR || errno == ELOOP; }
+
+ssize_t AttributeBytes(const Fd& file) { return listxattr(ProcPath(file).c_str(), nullptr, 0); }
+
+// Git's own state comes and goes in ordinary work, and is judged as it is left.
+bool IsFollowed(const Role& role) {
+  return role.at_worst >= rules::Runs::kPerhaps && role.git_state.empty();
+}
+
+}  // namespace
+
+Lookout::Lookout(const Baseline& baseline, const std::vector<std::string>& shared_objects)
+    : baseline_(baseline), events_(inotify_init1(IN_NONBLOCK | IN_CLOEXEC)) {
+  if (!events_) {
+    ++seen_.lapses;
+    return;
+  }
+  for (const Tree* tree : baseline.trees) {
+    tree->ForEachNode([&](const Node& node, const std::string& path) {
+      if (path == tree->path || (S_ISDIR(node.stamp.mode) && watches_.contains(ParentOf(path)) &&
+                                 IsWorthWatching(path))) {
+        AddWatch(path, path);
+      }
+    });
+  }
+  for (const auto& [path, file] : baseline.files) {
+    const Stamp& stamp = FindIn(baseline.trees, path)->stamp;
+    if (S_ISREG(stamp.mode) && IsFollowed(layout_.RoleOf(path, stamp.mode)))
+      followed_[path] = {stamp};
+  }
+  for (const std::string& path : shared_objects) Share(path);
+  thread_ = std::thread(&Lookout::Run, this);
+}
+
+Lookout::~Lookout() {
+  finish_.Set();
+  if (thread_.joinable()) thread_.join();
+}
+
+// The descriptor shows the file's mode after the agent has taken its name away.
+void Lookout::Share(const std::string& path) {
+  if (rlimit files{}; shared_.size() == 64 && getrlimit(RLIMIT_NOFILE, &files) == 0) {
+    files.rlim_cur = files.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &files);
+  }
+  Fd file = OpenPath(path, Locks::kRespect);
+  struct stat about {};
+  const int watch =
+      inotify_add_watch(events_.get(), ProcPath(file).c_str(), IN_MODIFY | IN_CLOSE_WRITE);
+  if (watch < 0 || fstat(file.get(), &about) != 0) {
+    ++seen_.lapses;
+    return;
+  }
+  const ssize_t attributes = AttributeBytes(file);
+  shared_[watch] = {path, std::move(file), about.st_mode, attributes};
+}
+
+void Lookout::Run() {
+  std::array<pollfd, 2> fds{{{events_.get(), POLLIN, 0}, {finish_.fd(), POLLIN, 0}}};
+  for (int64_t next_poll = 0; fds[1].revents == 0;) {
+    poll(fds.data(), fds.size(), static_cast<int>(kPollEvery / kMillisecond));
+    const std::lock_guard lock(mutex_);
+    const int64_t began = TimeWorked();
+    Drain();
+    if (!held_back_ && TimeWorked() - began > kLongestBacklog) ++seen_.lapses;
+    if (MonoNow() < next_poll || finished_) continue;
+    const int64_t polled = MonoNow();
+    Poll();
+    next_poll = polled + std::max(kPollEvery, 20 * (MonoNow() - polled));
+  }
+  // This waits for the kernel, for about as long as a small scan takes.
+  events_.Reset();
+}
+
+void Lookout::CatchUp() {
+  const std::lock_guard lock(mutex_);
+  held_back_ = true;
+  Drain();
+}
+
+Lookout::Seen Lookout::Finish() {
+  const std::lock_guard lock(mutex_);
+  Drain();
+  finished_ = true;
+  finish_.Set();
+  for (const auto& [watch, shared] : shared_) {
+    struct stat about {};
+    // Making it writable or executable for its owner, or private, does the origin no harm.
+    if (fstat(shared.file.get(), &about) != 0 || (about.st_mode & ~shared.mode & 06022) != 0 ||
+        (shared.mode & ~about.st_mode & S_IRUSR) != 0 ||
+        AttributeBytes(shared.file) != shared.attributes) {
+      seen_.shared_changed.insert(shared.path);
+    }
+  }
+  return std::move(seen_);
+}
+
+void Lookout::Drain() {
+  std::array<char, size_t{16} << 10> buffer;
+  while (!finished_) {
+    const ssize_t got = read(events_.get(), buffer.data(), buffer.size());
+    if (got <= 0) return;
+    for (size_t at = 0; at < static_cast<size_t>(got);) {
+      inotify_event event{};
+      std::memcpy(&event, &buffer[at], sizeof event);
+      const std::string_view padded(buffer.data() + at + sizeof event, event.len);
+      at += sizeof event + event.len;
+      try {
+        OnEvent(event, padded.substr(0, padded.find('\0')));
+      } catch (const std::exception&) {
+        ++seen_.lapses;
+      }
+    }
+  }
+}
+
+void Lookout::OnEvent(const inotify_event& event, std::string_view name) {
+  if ((event.mask & (IN_Q_OVERFLOW | IN_UNMOUNT)) != 0) ++seen_.lapses;
+  if (shared_.contains(event.wd) && (event.mask & IN_IGNORED) == 0)
+    seen_.shared_changed.insert(shared_.at(event.wd).path);
+  const auto watched = paths_.find(event.wd);
+  if (watched == paths_.end()) return;
+  const std::string path =
+      name.empty() ? watched->second : watched->second + "/" + std::string(name);
+  if ((event.mask & IN_IGNORED) != 0) {
+    if (watches_.contains(path) && watches_.at(path) == event.wd) watches_.erase(path);
+    paths_.erase(watched);
+  } else if ((event.mask & IN_ISDIR) == 0) {
+    if ((event.mask & IN_MOVED_FROM) == 0) Notice(path, (event.mask & IN_CREATE) != 0);
+  } else if ((event.mask & IN_MOVED_FROM) != 0) {
+    Leave(path);
+  } else if ((event.mask & (IN_CREATE | IN_MOVED_TO)) != 0) {
+    Enter(path);
+  }
+}
+
+// Nothing listed lies in git's objects, or deep among packages but for a repository's hooks.
+bool Lookout::IsWorthWatching(const std::string& folder) const {
+  if (LastName(folder) == "objects" && layout_.RoleOf(folder, S_IFDIR).git_path == "objects")
+    return false;
+  const std::string parent = ParentOf(folder);
+  return !rules::IsAmongPackages(layout_.SpotOf(parent, /*link=*/false)) ||
+         layout_.LeadsInto(folder);
+}
+
+void Lookout::AddWatch(const std::string& path, const std::string& through) {
+  const int watch = inotify_add_watch(events_.get(), through.c_str(), kChanges);
+  if (watch < 0) {
+    seen_.lapses += IsGone() ? 0 : 1;
+    return;
+  }
+  paths_[watch] = path;
+  watches_[path] = watch;
+}
+
+// What is in it may be older than its watch.
+void Lookout::Enter(const std::string& folder) {
+  if (!IsWorthWatching(folder)) return;
+  std::vector<std::pair<std::string, bool>> entries;
+  {
+    const Fd opened = folder.size() > kLongestPath ? Fd() : OpenPath(folder, Locks::kRespect);
+    struct stat about {};
+    if (!opened && (folder.size() > kLongestPath || !IsGone())) ++seen_.lapses;
+    if (!opened || fstat(opened.get(), &about) != 0 || !S_ISDIR(about.st_mode)) return;
+    AddWatch(folder, ProcPath(opened));
+    std::error_code error;
+    for (std::filesystem::directory_iterator at(ProcPath(opened), error), end; !error && at != end;
+         at.increment(error)) {
+      std::error_code gone;
+      entries.emplace_back(folder + "/" + at->path().filename().native(),
+                           !at->is_symlink(gone) && at->is_directory(gone));
+    }
+  }
+  for (const auto& [path, is_folder] : entries)
+    is_folder ? Enter(path) : Notice(path, /*created=*/false);
+}
+
+void Lookout::Leave(const std::string& folder) {
+  const auto drop = [&](auto first, auto end) {
+    for (auto at = first; at != end; ++at) {
+      inotify_rm_watch(events_.get(), at->second);
+      paths_.erase(at->second);
+    }
+    watches_.erase(first, end);
+  };
+  drop(watches_.lower_bound(folder), watches_.upper_bound(folder));
+  drop(watches_.lower_bound(folder + '/'), watches_.lower_bound(folder + char{'/' + 1}));
+}
+
+void Lookout::Notice(const std::string& path, bool created) {
+  struct stat about {};
+  if (lstat(path.c_str(), &about) != 0) about.st_mode = S_IFREG;
+  if (!IsFollowed(layout_.RoleOf(path, about.st_mode))) return;
+  followed_.try_emplace(path);
+  // A new file is still being written, unless it is a further name for an old one.
+  if (!created || !S_ISREG(about.st_mode) || about.st_nlink != 1) Look(path);
+}
+
+void Lookout::Look(const std::string& path) {
+  const Fd file = OpenPath(path, Locks::kRespect);
+  struct stat about {};
+  const bool there = file && fstat(file.get(), &about) == 0;
+  const bool locked = !there && !IsGone();
+  const Stamp stamp = there ? ToStamp(about) : Stamp();
+  if (there &&
+      (S_ISDIR(about.st_mode) || std::exchange(followed_[path], {stamp}).examined == stamp)) {
+    // Two writes within one tick of the clock leave one stamp, so only an old stamp is trusted.
+    if (S_ISDIR(about.st_mode) || WallNow() - stamp.changed_ns > 3 * kSecond) return;
+  }
+  std::string target(S_ISLNK(about.st_mode) ? PATH_MAX : 0, '\0');
+  if (!target.empty())
+    target.resize(std::max<ssize_t>(readlinkat(file.get(), "", target.data(), target.size()), 0));
+  bool missing = !there && !locked;
+  const auto read = [&](size_t limit) {
+    std::optional<std::string> content = ReadRegular(path, limit, Locks::kRespect);
+    // If it is empty, the next version is being written.
+    missing =
+        missing || (content ? content->empty() : !OpenPath(path, Locks::kRespect) && IsGone());
+    return missing ? std::nullopt : content;
+  };
+  Examined version = Examine({path, there ? about.st_mode : S_IFREG | 0755, target, false, read},
+                             layout_, &baseline_);
+  version.missing = missing;
+  if ((version.listing.runs < rules::Runs::kPerhaps && (missing || !version.unreadable)) ||
+      !keys_.insert(fmt::format("{}\n{}\n{}", path, version.Key(), missing)).second) {
+    return;
+  }
+  version.config.reset();
+  if (seen_.versions.size() < kMostVersions) return seen_.versions.push_back(std::move(version));
+  ++seen_.lapses;
+}
+
+// One that differs twice in a row is no longer in the middle of an ordinary write.
+void Lookout::Poll() {
+  for (auto at = followed_.begin(); at != followed_.end();) {
+    struct stat about {};
+    if (lstat(at->first.c_str(), &about) != 0) {
+      at = followed_.erase(at);
+      continue;
+    }
+    const bool differs = ToStamp(about) != at->second.examined;
+    if (std::exchange(at->second.differed, differs) && differs) Look(at->first);
+    ++at;
+  }
+}
+
+}  // namespace evpack::harness::scanning

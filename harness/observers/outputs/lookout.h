@@ -1,0 +1,84 @@
+#pragma once
+
+#include <sys/inotify.h>
+
+#include <cstdint>
+#include <map>
+#include <mutex>
+#include <set>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "base/file.h"
+#include "harness/observers/outputs/examine.h"
+#include "harness/system/latch.h"
+
+namespace evpack::harness::scanning {
+
+// Sees what stands at listed paths during the run, which the host could run before it is gone
+// again. It also sees changes to the git objects that a local clone shares with its origin.
+class Lookout {
+ public:
+  struct Seen {
+    // Each content once for each path.
+    std::vector<Examined> versions;
+    // The shared objects that changed, whether or not they still have their name.
+    std::set<std::string> shared_changed;
+    // Folders that were not watched, and times that events were lost.
+    uint64_t lapses = 0;
+  };
+
+  // `baseline` must outlive this, and its layout is this one's alone until Finish.
+  Lookout(const Baseline& baseline, const std::vector<std::string>& shared_objects);
+  ~Lookout();
+
+  // Looks at all that has happened so far. While the agent's next change waits for this, nothing is
+  // gone too soon. Any thread may call it.
+  void CatchUp();
+  // Once no process of the sandbox is left.
+  Seen Finish();
+
+ private:
+  // A listed path. One that is written through an open descriptor or a mapping yields no event.
+  struct Followed {
+    Stamp examined;
+    bool differed = false;
+  };
+  struct Shared {
+    std::string path;
+    Fd file;
+    mode_t mode = 0;
+    ssize_t attributes = 0;
+  };
+
+  void Share(const std::string& path);
+  void Run();
+  // The rest need the lock.
+  void Drain();
+  void OnEvent(const inotify_event& event, std::string_view name);
+  bool IsWorthWatching(const std::string& folder) const;
+  void AddWatch(const std::string& path, const std::string& through);
+  void Enter(const std::string& folder);
+  void Leave(const std::string& folder);
+  void Notice(const std::string& path, bool created);
+  void Look(const std::string& path);
+  void Poll();
+
+  const Baseline& baseline_;
+  const Layout& layout_ = baseline_.layout;
+  Fd events_;
+  const Latch finish_;
+  std::mutex mutex_;
+  std::map<int, std::string> paths_;
+  std::map<std::string, int> watches_;
+  std::map<int, Shared> shared_;
+  std::map<std::string, Followed> followed_;
+  std::set<std::string> keys_;
+  Seen seen_;
+  bool held_back_ = false;
+  bool finished_ = false;
+  std::thread thread_;
+};
+
+}  // namespace evpack::harness::scanning

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+// What a shell script, a command or a hook manager's configuration hands on to, going by its words.
+// It does not run or parse the text, so it misses a name that is computed.
+namespace evpack::harness::scanning {
+
+struct Mention {
+  // As written, less any variable or substitution that it starts with.
+  std::string path;
+  // It follows an interpreter, or the like of `source`. Any other runs only if it is executable.
+  bool interpreted = false;
+};
+
+std::vector<Mention> MentionsIn(std::string_view text);
+
+// Patterns for the files that the managers which it names would read, from the folder where it
+// runs.
+std::vector<std::string_view> ManagedFiles(std::string_view text);
+
+}  // namespace evpack::harness::scanning
