@@ -21,8 +21,7 @@ Message From(const std::string& text) {
 }
 
 std::string_view Left(const std::string& path, const std::string& fields) {
-  return PersistenceIn(From<v1::FileChange>("host_path: '/out/" + path + "' " + fields))
-      .value_or("");
+  return ListingOf(From<v1::FileChange>("host_path: '/out/" + path + "' " + fields)).what;
 }
 
 TEST(Paths, OnlyOneSpellingIsClean) {
@@ -56,7 +55,7 @@ TEST(Paths, PatternsMatchADirectoryOrAnyAboveIt) {
 
 TEST(Persistence, EveryListedPathMatchesAnInstanceOfItself) {
   for (const persistence::Row& row : persistence::kList) {
-    if (row.test != persistence::Test::kPath) continue;
+    if (row.test > persistence::Test::kAccounts || row.lists == persistence::kFrom2) continue;
     for (const std::string_view pattern : Split(row.patterns, ' ')) {
       std::string path = "/out/" + std::string(pattern);
       std::ranges::replace(path, '*', 'x');
