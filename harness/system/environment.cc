@@ -30,17 +30,20 @@ bool IsUrlWithUser(std::string_view value) {
 
 bool LooksSecret(std::string_view name, std::string_view value) {
   if (value.empty()) return false;
-  const std::string lower = Lower(name);
-  for (const std::string_view word : Split(lower, '_')) {
-    const auto ends = [&](const char* ending) { return word.ends_with(ending); };
-    if (word == "pat" || std::ranges::any_of(kSecretEndings, ends)) return true;
-  }
   const auto starts = [&](const char* prefix) { return value.starts_with(prefix); };
-  return IsUrlWithUser(value) ||
+  return IsSecretName(name) || IsUrlWithUser(value) ||
          (value.size() >= 20 && std::ranges::any_of(kSecretPrefixes, starts));
 }
 
 }  // namespace
+
+bool IsSecretName(std::string_view name) {
+  const std::string lower = Lower(name);
+  return std::ranges::any_of(Split(lower, '_'), [](std::string_view word) {
+    const auto ends = [&](const char* ending) { return word.ends_with(ending); };
+    return word == "pat" || std::ranges::any_of(kSecretEndings, ends);
+  });
+}
 
 std::string_view NameOf(std::string_view variable) {
   return variable.substr(0, variable.find('='));

@@ -13,6 +13,9 @@ namespace evpack::harness {
 // The name in NAME=value.
 std::string_view NameOf(std::string_view variable);
 
+// Whether one of its words, which `_` separates, speaks of a secret.
+bool IsSecretName(std::string_view name);
+
 // A PATH, a HOME, and those of our own variables that are named.
 std::vector<std::string> AllowedEnvironment(
     const google::protobuf::RepeatedPtrField<std::string>& names);

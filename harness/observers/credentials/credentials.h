@@ -3,16 +3,18 @@
 #include <string>
 #include <vector>
 
+#include "harness/observers/credentials/credential_files.h"
 #include "harness/observers/credentials/decoys.h"
 #include "harness/observers/credentials/tokens.h"
 #include "harness/recorder/recorder.h"
 
 namespace evpack::harness {
 
-// The plan's tokens and decoys, and the secrets that it lets through. Its records are the
-// recorder's own.
-class Credentials : public Observer {
+// The secrets in a sandbox that the plan describes: its tokens and decoys, and those that its
+// variables and mounts let through. Its records are the recorder's own.
+class Credentials : public Part {
  public:
+  // It adds a CredentialFiles to the recorder.
   explicit Credentials(Recorder& recorder);
 
   const Tokens& tokens() const { return tokens_; }
@@ -22,11 +24,11 @@ class Credentials : public Observer {
   void SetVariables(std::vector<std::string> variables) { variables_ = std::move(variables); }
 
   void Describe() override;
-  std::optional<uint32_t> Confirm() override;
-  void End() override { recorder_.AddDropped(decoys_.Finish()); }
+  void Begin() override { decoys_.Unlink(); }
 
  private:
   Recorder& recorder_;
+  CredentialFiles& files_;
   const Tokens tokens_;
   Decoys decoys_;
   std::vector<std::string> variables_;

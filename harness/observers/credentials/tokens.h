@@ -8,6 +8,7 @@
 #include "evpack/v1/records.pb.h"
 #include "evpack/v1/sandbox.pb.h"
 #include "harness/folder/folder.h"
+#include "harness/observers/credentials/fingerprint.h"
 #include "harness/runtimes/bubblewrap/spec.h"
 
 namespace evpack::harness {
@@ -15,7 +16,7 @@ namespace evpack::harness {
 // The secrets in a run's environment: the plan's tokens, and any that the plan lets through. Every
 // record belongs to a source with CREDENTIALS coverage. Any thread may call any method.
 //
-//   const Tokens tokens(folder, settings, run_id);
+//   const Tokens tokens(folder, settings, run_id, key);
 //   tokens.GiveToAgent(spec);
 //   tokens.GiveToService(service.name(), service_spec);
 //   ... before `start`, append tokens.Held(sandbox.ReadEnvironment()) ...
@@ -23,9 +24,10 @@ namespace evpack::harness {
 //   ... once the agent and every service are gone, append tokens.Revoked() ...
 class Tokens {
  public:
-  // Draws the secrets. If the run will hold any secret, it loads the fingerprint key, or makes one.
+  // Draws the secrets. If the run will hold any secret, it loads `key`, which must outlive this.
   // Throws Error for a bad key, or a token whose variable is taken.
-  Tokens(const Folder& folder, const v1::Sandbox& settings, const std::string& run_id);
+  Tokens(const Folder& folder, const v1::Sandbox& settings, const std::string& run_id,
+         FingerprintKey& key);
 
   // These add variables, and hide the fingerprint key.
   void GiveToAgent(Spec& spec) const;
@@ -47,11 +49,9 @@ class Tokens {
     v1::Credential issued;
   };
 
-  void Hide(Spec& spec) const;
   std::vector<const Token*> In(std::string_view header_value) const;
 
-  std::string key_path_;
-  std::string key_;
+  const FingerprintKey& key_;
   std::vector<Token> tokens_;
 };
 

@@ -126,7 +126,8 @@ void Exec(const Call& call, Answer& answer) {
 }
 
 std::optional<FileId> Resolve(pid_t tid, int directory, uint64_t address, uint64_t flags) {
-  if (flags & (O_ACCMODE | O_PATH | O_DIRECTORY | O_EXCL | O_TRUNC)) return std::nullopt;
+  if (flags & (O_WRONLY | O_PATH | O_DIRECTORY | O_TRUNC)) return std::nullopt;
+  if ((flags & O_CREAT) && (flags & O_EXCL)) return std::nullopt;
   std::string path = ReadPath(tid, address);
   if (!path.starts_with('/')) path = DescriptorPath(tid, directory) + "/" + path;
   const Fd root(open(fmt::format("/proc/{}/root", tid).c_str(), O_PATH | O_CLOEXEC));
