@@ -8,6 +8,7 @@
 #include "harness/harness.h"
 #include "harness/jobs/run_inputs.h"
 #include "harness/observers/caller/caller.h"
+#include "harness/observers/credentials/credential_files.h"
 #include "harness/observers/outputs/outputs.h"
 #include "harness/runtimes/docker/runtime.h"
 
@@ -153,6 +154,7 @@ bool Watch(const Folder& folder, const WatchOptions& options, const Tell& tell) 
                     tell);
   RefuseIfHeld(folder);
   if (!options.containers.empty()) {
+    recorder.Add<CredentialFiles>().SearchFences();
     auto& runtime = recorder.Add<DockerRuntime>(engine.emplace(), options.containers);
     recorder.Add<Outputs>(runtime.HostPaths()).AddScan([&runtime](const Snapshot::Sink& sink) {
       runtime.ScanOutputs(sink);

@@ -80,6 +80,8 @@ class Recorder {
   const Tell& tell() const { return tell_; }
   Journal& journal() { return journal_; }
   SourceId own() const { return own_; }
+  // Not a drill or a fence test.
+  bool is_run() const { return setup_.only.empty(); }
   bool started() const { return conditions_.has_value(); }
   // Whether Start has returned, after which the pack stays whatever happens.
   bool released() const { return released_; }

@@ -37,6 +37,7 @@ CredentialFiles::CredentialFiles(Recorder& recorder)
       }) {}
 
 void CredentialFiles::Search(const SandboxView& sandbox) {
+  if (!recorder_.is_run()) return;
   const auto fingerprint = [this](std::string_view bytes) {
     // Our own sandbox is refused if it would show the key. Another's is not ours to refuse.
     if (!from_fences_ || !FencesShow(key_.Path())) key_.Load();

@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/time.h"
+#include "harness/observers/credentials/search.h"
 #include "harness/observers/outputs/sharing.h"
 #include "harness/runtimes/bubblewrap/probe.h"
 #include "harness/system/environment.h"
@@ -17,7 +18,8 @@ v1::Source BubblewrapRuntime::Source() {
   v1::Source source =
       OutsideSource("harness", {v1::COVERAGE_FENCE, v1::COVERAGE_CREDENTIALS, v1::COVERAGE_STOP});
   for (const char* spot : {
-           "secrets in mounted files or standard input, and variables that do not look like one",
+           "secrets in standard input or /usr, and variables that do not look like one",
+           kUnseenCredentialFiles,
            "reads of a secret in the environment",
            "what the other end of a standard stream does with the command's output",
            "named pipes in the system's directories, or made by the host during the run",

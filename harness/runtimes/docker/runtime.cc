@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "harness/observers/caller/caller.h"
+#include "harness/observers/credentials/search.h"
 #include "harness/runtimes/docker/drill_container.h"
 #include "harness/runtimes/docker/probe_container.h"
 
@@ -18,7 +19,8 @@ v1::Source DockerRuntime::Source(bool has_containers) {
     source.add_coverage(coverage);
   }
   for (const char* spot : {
-           "secrets in the image or in mounted files, and variables that do not look like one",
+           "secrets in the image or a scratch volume, and variables that do not look like one",
+           kUnseenCredentialFiles,
            "reads of a secret in the environment",
            "variables and privileges that the caller gives to a command with `docker exec`",
            "what the containers did before the start",
