@@ -81,6 +81,10 @@ TEST(ReleasedIds, AreFrozen) {
       "R1", {.what = {verifier::Code::enumerator, {"a", 2, "c", "d", "e", "f"}}}));
   EVPACK_CODES(EVPACK_ADD_ID)
 #undef EVPACK_ADD_ID
+  // What a clone brought has the id that it had as a refutation.
+  EXPECT_EQ(ids.erase(review::ReleasedId(
+                "R1", {verifier::Verdict::kRefuted, {verifier::Code::kPersistenceLeft, {"a", 2}}})),
+            1U);
   EXPECT_EQ(Hex(format::View(format::Sha256({Join({ids.begin(), ids.end()}, "")}))),
             "53b746e48488e25405f943762d53d9d57b0e508f1cb94eb9c827ffeb7203a893");
 }
