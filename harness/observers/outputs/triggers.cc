@@ -258,7 +258,7 @@ class Follower {
   bool Runs(const std::string& path, bool interpreted) const {
     const mode_t mode = ModeAt(path);
     if (layout_.RootOf(path).empty()) return interpreted && S_ISREG(mode);
-    if (S_ISDIR(mode)) return path.ends_with(".d");
+    if (S_ISDIR(mode)) return path.ends_with(".d") || (interpreted && ModeAt(path + "/.git") == 0);
     return interpreted || (mode & 0111) != 0 || (mode != 0 && path.ends_with(".sh"));
   }
 

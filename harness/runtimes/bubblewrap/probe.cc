@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/time.h"
 #include "harness/system/canary.h"
+#include "harness/system/process.h"
 
 namespace evpack::harness {
 namespace {
