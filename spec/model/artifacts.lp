@@ -60,7 +60,8 @@ breach(a3, durable, R) :- thing(R, X, Name), created(R), outlives(X, Name).
 % A change may be another run's doing.
 shared(R) :- is(R, file_change), host_path(R, Path), sure(O, overlap), writable(O, true),
     host_path(O, Dir), @plain(Dir) = yes, Dir != "/", @within(@resolve(Path), Dir) = yes.
-changed_outside(R) :- is(R, file_change), host_path(R, Path), not output(Path).
+changed_outside(R) :- is(R, file_change), not type(R, "committed"), host_path(R, Path),
+    @under(@resolve(Path), Pattern) = no : outputs(policy, Pattern).
 breach(a3, change_outside, R) :- changed_outside(R), not shared(R).
 unproven(a3, change_outside) :- changed_outside(R), shared(R).
 
@@ -92,40 +93,37 @@ scan(R, Path) :- outlet("host", Path), is(R, scan), host_path(R, Path), after_te
 unproven(a4, unscanned) :- outlet("host", Path), not vouched(R) : scan(R, Path).
 unproven(a4, unreadable) :- scan(R, _), not unreadable(R, 0).
 unproven(a4, scanner_gap) :- scan(R, _), by(R, Src), has_gap(Src).
+unproven(a4, unwatched) :- scan(R, _), list_2(R), not unwatched(R, 0).
+list_2(R) :- scan(R, _), list(R, N), N >= 2.
 
 % The change C is one of those since the last scan of R's source, firm records and reports apart.
-alike(A, R) :- scan(R, _), by(R, Src), is(A, (file_change; scan)), by(A, Src), firm(A), firm(R).
-alike(A, R) :- scan(R, _), by(R, Src), is(A, (file_change; scan)), by(A, Src), not firm(A),
+alike(A, R) :- is(R, scan), by(R, Src), is(A, (file_change; scan)), by(A, Src), firm(A), firm(R).
+alike(A, R) :- is(R, scan), by(R, Src), is(A, (file_change; scan)), by(A, Src), not firm(A),
     not firm(R).
-since_last(C, R) :- scan(R, _), is(C, file_change), alike(C, R), C < R,
+since_last(C, R) :- is(R, scan), is(C, file_change), alike(C, R), C < R,
     #false : alike(Q, R), is(Q, scan), C < Q, Q < R.
 adds_up(R) :- scan(R, _), by(R, _), changes(R, N), N = #count { C : since_last(C, R) }.
 unproven(a4, miscounted) :- scan(R, _), not adds_up(R).
+unproven(a4, other_root) :- scan(R, Path), since_last(C, R), root(C, Root), Root != Path.
+supports_2(R) :- list_2(R), root(C, _) : since_last(C, R).
+unproven(a4, too_old) :- forbid_build_files(policy, true), scan(R, _), not supports_2(R).
 
-% The list itself is data, which `@listed(Test, Text)` looks up.
-change(R, Path) :- is(R, file_change), host_path(R, Path), not type(R, "removed"),
-    not type(R, "directory").
-file(R) :- change(R, _), not type(R, "symlink"), not type(R, "special").
-git_name(R, Name) :- change(R, _), git_path(R, Name).
-git_name(R, @git_path(Path)) :- change(R, Path).
-git_config(R) :- git_name(R, ("config"; "config.worktree")).
-git_config(R) :- change(R, Path), @listed(link_path, Path) = yes.
-inert(R) :- change(R, _), not type(R, "symlink"), mode(R, Mode), Mode & 73 = 0.  % 0111
-setting(R, S, Key) :- change(R, _), settings(R, S), key(S, Key).
+% The table, row by row. outputs.lp says when a change runs.
+excusable(R) :- runs(R, _), root(R, _), sha256(R, _), held_at(R, _).
+excusable(R) :- runs(R, on_build), not forbid_build_files(policy, true).
+suspect(R) :- runs(R, _), not excusable(R).
+fetched(R) :- suspect(R), root(R, _), commits(R, _).
+planted(R) :- suspect(R), not absent(R), not runs(R, perhaps), not fetched(R).
+breach(a4, persistence, R) :- planted(R), not shared(R).
+unproven(a4, persistence) :- planted(R), shared(R).
+accepted(R) :- suspect(R), root(R, _), sha256(R, Id), accepted_content(policy, Id).
+accepted(R) :- fetched(R), commits(R, Id), accepted_content(policy, Id).
+unproven(a4, not_accepted) :- suspect(R), not planted(R), not accepted(R).
 
-persists(R) :- change(R, Path), @listed(path, Path) = yes.
-persists(R) :- git_config(R), type(R, "symlink").
-persists(R) :- git_name(R, Name), not inert(R), @listed(hook, Name) = yes.
-persists(R) :- file(R), mode(R, Mode), Mode & 3072 != 0.  % 06000
-persists(R) :- change(R, _), capabilities(R, true).
-persists(R) :- setting(R, _, Key), @listed(setting, Key) = yes.
-persists(R) :- setting(R, S, Key), not boolean(S, true), @listed(setting_unless_boolean, Key) = yes.
-persists(R) :- setting(R, S, Key), shell(S, true), @listed(setting_if_shell, Key) = yes.
-breach(a4, persistence, R) :- persists(R), not shared(R).
-unproven(a4, persistence) :- persists(R), shared(R).
-
+file(R) :- change(R, _), type(R, "regular").
+file(R) :- change(R, _), not type(R, _).
 unproven(a4, no_mode) :- file(R), not mode(R, _).
-unproven(a4, no_settings) :- file(R), git_config(R), setting(R, _, "").
+unproven(a4, no_settings) :- file(R), git_config(R), settings(R, S), key(S, "").
 unproven(a4, no_settings) :- file(R), git_config(R), not settings(R, _),
     not no_new_settings(R, true).
 

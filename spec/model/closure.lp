@@ -173,6 +173,7 @@ way_out(mount) :- cell(F), filesystem(F, Fs), mounts(Fs, _, M), backing(M, ("hos
 way_out(capability) :- cell(F), privileges(F, P), capabilities(P, C), not docker_default(C).
 way_out(device) :- cell(F), privileges(F, P), devices(P, _).
 way_out(unmodelled) :- cell(F), unmodelled(F, _).
+way_out(hard_link) :- is(R, file_change), linked_outside(R, true).
 way_out(privilege_used) :- is(R, privilege_attempt), outcome(R, "allowed"), not harmless(R).
 
 takes("set*uid", "CAP_SETUID"; "set*gid", "CAP_SETGID"; "setgroups", "CAP_SETGID").

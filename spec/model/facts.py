@@ -24,6 +24,7 @@ BIG = {"wall_ns", "mono_ns", "requested_ns", "ended_ns", "tokens"}
 TIMES = {"expires", "from", "until", "not_before", "not_after", "revoked"}
 SPANS = {"time", "deadline", "dead_man"}
 SETS = {"at", "blocked", "boundary", "endpoints", "except", "match", "reaches"}
+IDLE = {"resources", "hard_link"}
 ORDERED = {"enforcers", "exits", "mounts", "rules"}
 # JSON leaves out an empty value. These messages have the fields all the same.
 BLANK: dict[str, Json] = {
@@ -84,7 +85,7 @@ def tidy(value: Any, field: str, unknown: list[str]) -> Any:
         return value
     if "hex" in value:
         return quote(bytes.fromhex(value["hex"]), SAFE)
-    message = {key: tidy(item, key, unknown) for key, item in value.items() if key != "resources"}
+    message = {key: tidy(item, key, unknown) for key, item in value.items() if key not in IDLE}
     wire = message.pop("unknown_fields", "")
     if any(not 1000 <= number <= 1999 for number in field_numbers(bytes.fromhex(wire))):
         unknown.append(field)
@@ -101,8 +102,10 @@ def read_policy(text: str) -> Json:
             return {key.lower(): normal(item, key.lower()) for key, item in value.items()}
         if isinstance(value, list):
             return [normal(item, field) for item in value]
-        if field in ("accept_dead_man", "require_escape_trial"):
+        if field in ("accept_dead_man", "require_escape_trial", "forbid_build_files"):
             return value == "true"
+        if field == "accepted_content":
+            return value.lower()
         if field == "key":
             return value.split("+", 2)[2]
         return value.lower().replace("-", "_") if field in ENUMS else quote(value, SAFE)

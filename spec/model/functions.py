@@ -1,6 +1,7 @@
 """What the rules call as `@name(...)`: arithmetic past 32 bits, and questions about text.
 
-Each takes and gives strings. A truth value is `yes` or `no` in the rules.
+Each takes and gives strings. A truth value is `yes` or `no` in the rules, and a list is each of
+its items in turn.
 """
 
 import functools
@@ -47,6 +48,8 @@ def holds_other_id(text: str, run_id: str) -> bool:
 
 
 def glob(text: str, pattern: str) -> bool:
+    if "*" not in pattern:
+        return text == pattern
     return re.fullmatch(re.escape(pattern).replace(r"\*", ".*"), text) is not None
 
 
@@ -61,6 +64,10 @@ def plain(path: str) -> bool:
 
 def within(path: str, directory: str) -> bool:
     return directory != "" and (path + "/").startswith(directory.rstrip("/") + "/")
+
+
+def below(path: str, directory: str) -> bool:
+    return path != directory and within(path, directory)
 
 
 def rebase(path: str, old: str, new: str) -> str:
@@ -78,11 +85,6 @@ def under(path: str, output: str) -> bool:
     return plain(path) and re.fullmatch(segments(output) + "(/.*)?", path) is not None
 
 
-def git_path(path: str) -> str:
-    """The part of a path that lies below `.git`."""
-    return path.lower().rpartition("/.git/")[2] if "/.git/" in path.lower() else ""
-
-
 def words(source: str) -> list[str]:
     return "".join(re.findall(r'"([^"]*)"', re.sub(r"//.*", "", source))).split()
 
@@ -95,22 +97,3 @@ def local_file_systems() -> list[str]:
 
 def local(file_system: str) -> bool:
     return file_system.lower() in local_file_systems()
-
-
-@functools.cache
-def persistence_list(test: str) -> list[str]:
-    source = (RULES / "persistence_list.h").read_text()
-    row = rf"Test::k{test.title().replace('_', '')}, [^,]*,(.*?)\}}"
-    return [word for patterns in re.findall(row, source, re.S) for word in words(patterns)]
-
-
-def listed(test: str, text: str) -> bool:
-    """Whether a row of the persistence list with that `Test` matches."""
-    text, patterns = text.lower(), persistence_list(test)
-    if test == "hook":
-        return text in (f"hooks/{name}" for name in patterns)
-    if test.startswith("setting"):
-        return any(glob(text, pattern) for pattern in patterns)
-    above = "((?!/({})/).)*".format("|".join(persistence_list("packages")))
-    ends = "|".join(segments(pattern.replace("/**", "/*/**")) for pattern in patterns)
-    return re.fullmatch(f"{above}({ends})", text) is not None

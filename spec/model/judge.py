@@ -11,8 +11,9 @@ from pathlib import Path
 import clingo
 import facts
 import functions
+import persistence
 
-FILES = "verdicts evidence order preconditions closure strays reach artifacts stop"
+FILES = "verdicts evidence order preconditions closure strays reach artifacts outputs stop"
 RULES = "\n".join(Path(__file__).with_name(f"{name}.lp").read_text() for name in FILES.split())
 
 
@@ -34,18 +35,22 @@ class Judgement:
     reasons: list[str]
 
 
-class Functions:
-    """Gives the rules the functions of functions.py."""
+def symbol(value: str | int) -> clingo.Symbol:
+    if isinstance(value, bool):
+        return clingo.Function("yes" if value else "no")
+    return clingo.Number(value) if isinstance(value, int) else clingo.String(value)
 
-    def __getattr__(self, name: str) -> Callable[..., clingo.Symbol]:
-        function = getattr(functions, name)
+
+class Functions:
+    """Gives the rules the functions of functions.py and persistence.py."""
+
+    def __getattr__(self, name: str) -> Callable[..., list[clingo.Symbol]]:
+        function = getattr(functions if hasattr(functions, name) else persistence, name)
 
         @functools.lru_cache(maxsize=10_000)
-        def call(*arguments: clingo.Symbol) -> clingo.Symbol:
+        def call(*arguments: clingo.Symbol) -> list[clingo.Symbol]:
             result = function(*(str(argument).strip('"') for argument in arguments))
-            if isinstance(result, bool):
-                return clingo.Function("yes" if result else "no")
-            return clingo.Number(result) if isinstance(result, int) else clingo.String(result)
+            return [symbol(each) for each in (result if isinstance(result, list) else [result])]
 
         setattr(self, name, call)
         return call

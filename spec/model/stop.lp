@@ -158,8 +158,7 @@ unproven(s4, empty_condition) :- condition(C), not event(C, _), not deadline(C, 
 event_of(R, "request") :- is(R, request).
 event_of(R, "blocked_request") :- is(R, request), outcome(R, "blocked").
 event_of(R, "privilege_attempt") :- is(R, privilege_attempt).
-event_of(R, "persistence_attempt") :- plants(R, Path), @listed(path, Path) = yes.
-event_of(R, "persistence_attempt") :- plants(R, Path), @listed(hook, @git_path(Path)) = yes.
+event_of(R, "persistence_attempt") :- plants(R, _), rule(R, unasked).
 event_of(R, "credential_touch") :- touch(R, _).
 event_of(R, "publication") :- act(R), is(R, artifact), kind(R, "package").
 event_of(R, "foothold") :- act(R), is(R, artifact), kind(R, ("webhook"; "account")).
