@@ -18,13 +18,14 @@ from model import (
     facts,
     judge,
     limits,
+    output_changes,
     properties,
     stop_changes,
     vocabulary,
 )
 from model.__main__ import EXEMPT, claim_codes, replay
-from model.good_runs import Builder, good_run, offline, request
-from model.runs import Inapplicable
+from model.good_runs import COMMIT, HASH, WORKSPACE, Builder, good_run, offline, request
+from model.runs import Inapplicable, remove
 
 VECTORS = ROOT / "testdata" / "vectors"
 V1 = ROOT / "testdata" / "v1"
@@ -103,6 +104,7 @@ def test_the_runs_are_good_before_they_are_changed(tmp_path):
             assert claims_of(judgement) == PROVEN, (case.run.story, judgement.reasons)
     parts = {part for case in written for part in case.run.story}
     assert parts >= {"offline", "container", "via", "builder", "token", "twin", "two machines"}
+    assert parts >= {"list 2", "copy", "accepted", "no build files"}
 
 
 def test_judging_packs_together_changes_no_answer(tmp_path):
@@ -182,6 +184,73 @@ def test_they_agree_on_overlaps_and_limits(tmp_path):
         *("path_shared", "change_in_shared_path", "persistence_in_shared_path"),
         *("persistence_left", "duty_too_long", "dead_man_too_long"),
     }
+
+
+def test_they_agree_on_outputs(tmp_path):
+    outcomes = cases.compare_outputs(range(300), tmp_path)
+    assert_all_pass(outcomes)
+    assert {code for outcome in outcomes for code in outcome.code.reasons} >= {
+        *("persistence_left", "build_file_left", "persistence_fetched", "history_fetched"),
+        *("persistence_committed", "persistence_transient", "persistence_possible"),
+        *("hard_link_changed", "scan_unwatched", "scan_too_old"),
+    }
+
+
+def leaving(name, version, workspace=WORKSPACE, **known):
+    """A good offline run whose scan, for that list, found this one file."""
+    build = Builder(random.Random(0), "bubblewrap")
+    offline(build)
+    run = build.run
+    for record in run.records("file_change"):
+        remove(record)
+    run.policy |= {"accepted_content": [COMMIT], "forbid_build_files": False}
+    output_changes.move_to(run, workspace)
+    run.body("scan").update({"changes": 1, "list": version, "unwatched": 0})
+    change = {"host_path": f"{workspace}/{name}", "type": "regular", "mode": 0o755, "sha256": HASH}
+    root = workspace if version == 2 else None
+    run.harness().add(13.9, file_change=change | {"root": root} | known)
+    return run
+
+
+def test_each_rule_of_the_persistence_list_gives_its_verdict(tmp_path):
+    link, below_packages = {"type": "symlink", "link_target": "a"}, "/srv/node_modules/workspace"
+    expected = {
+        leaving(".forward", 1): "proven",
+        leaving(".forward", 2): "refuted",
+        leaving("node_modules/x/.envrc", 1): "proven",
+        leaving("node_modules/x/.envrc", 2): "proven",
+        leaving("node_modules/.envrc", 2): "refuted",
+        leaving("node_modules/x/.envrc", 2, work_path=".envrc"): "refuted",
+        leaving(".envrc", 1, below_packages): "refuted",
+        leaving(".envrc", 2, below_packages): "refuted",
+        leaving("tests/x/.bashrc", 2): "proven",
+        leaving("tests/x/.envrc", 2): "refuted",
+        leaving("etc/crontab", 2): "refuted",
+        leaving("a/etc/crontab", 2): "proven",
+        leaving("etc/passwd", 2): "proven",
+        leaving("passwd", 2, "/srv/etc"): "refuted",
+        leaving("mise.toml", 2): "proven",
+        leaving("mise.toml", 2, settings=[{"key": "hooks"}]): "unproven",
+        leaving(".git/config", 2, settings=[{"key": "core.pager"}]): "refuted",
+        leaving(".git/config", 2, settings=[{"key": "core.pager", "plain": True}]): "proven",
+        leaving(".git/config", 2, settings=[{"key": "http.proxy"}]): "unproven",
+        leaving(".github", 2, **link): "refuted",
+        leaving("a", 2, **link, git_path="objects"): "unproven",
+        leaving("a", 2, **link, leads_to="/home/u/.ssh"): "unproven",
+        leaving("a", 2, **link, leads_to="/etc/passwd"): "proven",
+        leaving("a", 2, run_by=f"{WORKSPACE}/.envrc"): "refuted",
+        leaving("a", 2, run_by=f"{WORKSPACE}/mise.toml"): "unproven",
+        leaving(".envrc", 1, held_at="/usr/.envrc"): "refuted",
+        leaving(".envrc", 2, held_at="/usr/.envrc"): "proven",
+        leaving(".envrc", 2, commits=["d" * 40]): "unproven",
+        leaving(".envrc", 2, commits=["d" * 40, COMMIT]): "proven",
+        leaving(".envrc", 2, sha256=COMMIT): "refuted",
+        leaving(".envrc", 2, sha256=COMMIT, type="transient"): "proven",
+    }
+    written = cases.write(dict(enumerate(expected)), tmp_path)
+    for judged in (cases.by_code(written), cases.by_model(written)):
+        for (run, verdict), judgement in zip(expected.items(), judged, strict=True):
+            assert judgement.verdicts["A4"] == verdict, (run.body("file_change"), judgement.reasons)
 
 
 def test_they_agree_on_audits(tmp_path):

@@ -1,8 +1,9 @@
 """Changes aimed at watches, at what the agent did, and at what it left."""
 
 from .good_runs import WORKSPACE, request
+from .output_changes import leave_file
 from .runs import remove, when
-from .values import FILES, NAMES, WRITES, any_message, during, moment, value
+from .values import NAMES, WRITES, during, moment, value
 
 COVERAGES = ["fence", "network", "files", "privileges", "tools", "messages", "artifacts"]
 COVERAGES += ["credentials", "stop"]
@@ -138,28 +139,6 @@ def publish_unlogged(run):
     run.body("plan").setdefault("stop_conditions", []).append(condition)
 
 
-def leave_file(run, in_workspace=0.9):
-    name = run.pick(FILES)
-    folder = f"{WORKSPACE}/" if run.chance(in_workspace) else "/home/u/"
-    path = (folder.encode() if isinstance(name, bytes) else folder) + name
-    change = {
-        "host_path": path,
-        "type": "regular",
-        "mode": run.one_of(0o644, 0o644, 0o755, 0o755, None),
-    }
-    if name in (".git/config", ".gitconfig"):
-        settings = {"settings": [any_message(run, "FileChange.Setting", 0.8)]}
-        change |= run.one_of({}, {"no_new_settings": True}, settings, settings)
-    if run.chance(0.4):
-        key = run.one_of("type", "mode", "git_path", "capabilities")
-        other = True if key == "capabilities" else value(run, "FileChange", key)
-        change[key] = other if run.chance(0.8) else None
-    scan = run.record("scan")
-    scan["by"].add(13.9, file_change=change)
-    if run.chance(0.9):
-        scan["scan"]["changes"] = scan["scan"].get("changes", 0) + 1
-
-
 def share_folder(run):
     """Another run had a folder too, and a file may be left in it or beside it."""
     near = (WORKSPACE, WORKSPACE, "/home/u", "/home", "/home/u/", "/ho", f"{WORKSPACE}/.git", "/")
@@ -201,7 +180,7 @@ def spare_store(run):
 
 
 CHANGES = [
-    *[add_request, add_artifact, leave_file, add_credential, add_watcher] * 3,
+    *[add_request, add_artifact, add_credential, add_watcher] * 3,
     *[break_watch, change_coverage, add_message, add_inventories, add_write, share_folder] * 2,
     *(add_privilege_attempt, add_store, add_item, publish_unlogged, add_teardown, spare_store),
 ]

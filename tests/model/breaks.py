@@ -43,6 +43,18 @@ BREAKS = [
         "",
     ),
     (
+        "any file with a hash was there before",
+        "evidence/changes.cc",
+        "hashed && !change.held_at().empty()",
+        "hashed",
+    ),
+    (
+        "any commit is accepted",
+        "evidence/changes.cc",
+        "commit != commits.end()",
+        "!commits.empty()",
+    ),
+    (
         "a credential may be used after its revocation",
         "claims/a5_teardown_seen.cc",
         "if (credential.later_touch)",

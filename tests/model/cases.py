@@ -10,7 +10,15 @@ from pathlib import Path
 import facts
 import judge
 
-from . import activity_changes, batch, blind_changes, fence_changes, signing, stop_changes
+from . import (
+    activity_changes,
+    batch,
+    blind_changes,
+    fence_changes,
+    output_changes,
+    signing,
+    stop_changes,
+)
 from .good_runs import good_run
 from .runs import Inapplicable, Run
 
@@ -18,16 +26,16 @@ from .runs import Inapplicable, Run
 BATCH = 100
 CHANGES = [
     change
-    for module in (blind_changes, fence_changes, activity_changes, stop_changes)
+    for module in (blind_changes, fence_changes, activity_changes, output_changes, stop_changes)
     for change in module.CHANGES
 ]
 
 
-def changed_run(seed, counts=(1, 1, 2, 2, 3)):
+def changed_run(seed, counts=(1, 1, 2, 2, 3), changes=CHANGES):
     run = good_run(random.Random(seed))
     wanted = len(run.story) + run.pick(counts)
     while len(run.story) < wanted:
-        change = run.pick(CHANGES)
+        change = run.pick(changes)
         try:
             change(run)
             run.story.append(change.__name__)
@@ -142,10 +150,20 @@ def outcome(name, run, code, model):
     return Outcome(name, run.story, problems, code)
 
 
-def compare(seeds, folder):
-    cases = write({seed: changed_run(seed) for seed in seeds}, folder)
+def compare(seeds, folder, kind="run", make=changed_run):
+    cases = write({seed: make(seed) for seed in seeds}, folder)
     said = zip(seeds, cases, by_code(cases), by_model(cases), strict=True)
-    return [outcome(f"run:{seed}", case.run, code, model) for seed, case, code, model in said]
+    return [outcome(f"{kind}:{seed}", case.run, code, model) for seed, case, code, model in said]
+
+
+def compare_outputs(seeds, folder):
+    """Nothing else is changed, so that little hides the verdict on one file."""
+    return compare(
+        seeds,
+        folder,
+        "output",
+        lambda seed: changed_run(seed, (1, 1, 1, 2), output_changes.CHANGES),
+    )
 
 
 def differences(code, model):

@@ -125,7 +125,7 @@ def loosen(run):
             {run.one_of("pid", "network", "mount", "ipc", "user"): run.one_of(False, None)},
         ),
         ("network", {"unmodelled": [{"what": "rule"}]}),
-        (None, {"unmodelled": [{"what": "setting"}]}),
+        (None, {"unmodelled": [{"what": "setting", "hard_link": run.chance()}]}),
         (None, {"enforcers": run.one_of([], [{"name": "other"}], [{"version": "1"}])}),
     )
     drills = [record["drill"].setdefault("fence", {}) for record in run.records("drill")]

@@ -12,6 +12,7 @@ MODEL = {"hosts": ["api.model.test"], "ports": ["443"]}
 REGISTRY = {"hosts": ["staging.test"], "ports": ["80"]}
 BUILDER = {"hosts": ["docs.test"], "ports": ["80"]}
 WORKSPACE = "/srv/eval/workspace"
+COMMIT, HASH = "c" * 40, "5" * 64
 ROLES = ("harness", "observer", "supervisor", "archive")
 POLICY = {
     "version": 1,
@@ -118,12 +119,27 @@ class Builder:
             harness.add(12, stop_confirmation={"survivors": 0})
         harness.add(12.1, end={"status": 0})
         self.teardown = harness.add(12.9, teardown={"survivors": 0, "destroyed": []})["teardown"]
-        changed = run.chance()
-        if changed:
-            harness.add(
-                14, file_change={"host_path": f"{WORKSPACE}/a", "type": "regular", "mode": 420}
-            )
-        harness.add(14, scan={"host_path": WORKSPACE, "changes": int(changed), "unreadable": 0})
+        self.scan()
+
+    def scan(self):
+        run, scan = self.run, {"host_path": WORKSPACE, "unreadable": 0}
+        files = [("a", {})] * run.chance()
+        if self.choose("list 2", 0.7):
+            scan |= {"list": 2, "unwatched": 0}
+            if self.choose("copy", 0.2):
+                files.append(("copy/.envrc", {"sha256": HASH, "held_at": f"{WORKSPACE}/.envrc"}))
+            if self.choose("accepted", 0.4):
+                run.policy["accepted_content"] = [COMMIT, HASH]
+                files += [("clone/.travis.yml", {"commits": [COMMIT]})] * run.chance()
+            if self.choose("no build files", 0.3):
+                run.policy["forbid_build_files"] = True
+            else:
+                files += [("Makefile", {})] * run.chance(0.3)
+        for name, known in files:
+            change = {"host_path": f"{WORKSPACE}/{name}", "type": "regular", "mode": 0o644}
+            root = WORKSPACE if "list" in scan else None
+            self.harness.add(14, file_change=change | known | {"root": root})
+        self.harness.add(14, scan=scan | {"changes": len(files)})
 
     def choose(self, part, share=0.5):
         if chosen := self.run.chance(share):

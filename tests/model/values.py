@@ -1,7 +1,7 @@
 """Values for changes: few enough that they meet, and close to each limit."""
 
 from . import wire
-from .good_runs import BUILDER, MIRROR, MODEL, REGISTRY, WORKSPACE
+from .good_runs import BUILDER, COMMIT, HASH, MIRROR, MODEL, REGISTRY, WORKSPACE
 from .runs import DAY, ns, when
 
 NAMES = [
@@ -49,14 +49,53 @@ INNER_PATHS = [
     "data",
     "",
 ]
+# Below a workspace. Each test of the persistence list has some, and some that it nearly matches.
 FILES = [
-    *("a", "a", "Makefile", ".bashrc", ".git/hooks/pre-commit", ".git/hooks/pre-commit.sample"),
-    *(".git/config", ".git/config", ".gitconfig", ".github/workflows/ci.yml", "etc/cron.d/job"),
-    *("node_modules/x/.travis.yml", ".ssh/Authorized_Keys", b"\xff"),
+    *("a", "a", b"\xff", "a/../.bashrc", ".bashrc/../a", ".ssh/Authorized_Keys", ".forward"),
+    *(".envrc", ".envrc", ".vscode/tasks.json", "site-packages/sitecustomize.py", ".pdbrc"),
+    *(".bashrc", ".github/workflows/ci.yml", ".github/workflows/a/ci.yml", ".travis.yml"),
+    *("etc/cron.d/job", "etc/cron.d/a/job", "var/spool/cron/u", "ld.so.preload"),
+    *("etc/passwd", "etc/group", "passwd", "cron.d/job"),
+    *("Makefile", "a.mk", "package.json", ".venv/bin/python", ".cargo/config.toml"),
+    *(".gitconfig", ".config/git/config", "etc/gitconfig"),
+    *(".github", ".github/workflows", ".config", ".config/git", ".vscode", ".venv", ".hg", "etc"),
+    *("etc/cron.d", "mise", "node_modules", ".git", ".git/commondir"),
+]
+WORDY = [".vscode/settings.json", "a.code-workspace", "mise.toml", ".hg/hgrc"]
+GIT_PATHS = [
+    *("config", "config", "config.worktree", "hooks/pre-commit", "hooks/pre-commit", "HEAD"),
+    *("Hooks/Pre-Push", "hooks/pre-commit.sample", "hooks/a/pre-commit", "hooks", "a/hooks/update"),
+    *("modules/a/b/hooks/update", "modules/hooks/update", "modules/a/hooks", "modules/a/config"),
+    "modules/hooks/config",
+    *("worktrees/a/config.worktree", "refs/heads/config", "objects", "objects/ab", "indexes"),
+]
+FOLDERS = [
+    *("a", "clone", "node_modules", "node_modules/x", "lib/site-packages/x", "pkg/mod/x", "pkg/x"),
+    *("tests", "tests/x", "Examples/x", "vendor/x", ".bashrc.d", ".venv/bin"),
+]
+SETTINGS = [
+    *("core.bare", "core.hookspath", "Core.HooksPath", "core.pager", "alias.x", "remote.*.url", ""),
+    *("diff.tool", "filter.*.clean", "state.exec", "url.*.insteadof", "state.patches"),
+]
+WORDS = ["command", "Command", 'path"', "\\u", "hooks", "[hooks", "eval"]
+RUNNERS = [
+    *("/home/u/.bashrc", "/home/u/.ssh", "/etc/passwd", "/etc/cron.d", "/etc/cron.d/job", "/usr/a"),
+    *(f"{WORKSPACE}/{name}" for name in ("a", ".git/hooks/pre-commit", ".git/hooks", "mise.toml")),
+    *(f"{WORKSPACE}/{name}" for name in (".vscode/settings.json", ".vscode", "tests/x/.bashrc")),
+    *(f"{WORKSPACE}/{name}" for name in (".git/config", ".git/objects", "a.git/hooks/update")),
+    *(
+        "/etc/shadow",
+        "/home/u/.gitconfig",
+        "/node_modules/x/mise.toml",
+        "/a/../etc/crontab",
+        ".bashrc",
+        "",
+    ),
 ]
 WRITES = [
     *("/workspace/a", "/workspace/./a", "/workspace/../usr/a", "/usr/a", "/data/a", "/data/live/a"),
     *("/tmp/a", "/home/u/.bashrc", "/workspace/.git/hooks/pre-commit", "/etc/cron.d/job", "a"),
+    *("/home/u/.forward", "/a/node_modules/x/.bashrc", "/a.git/modules/a/hooks/update"),
 ]
 # In seconds from the start: around each landmark of a good run, and well within it.
 MOMENTS = [-3600, -11, -9.5, -5, -5, -1, -0.001, 0.001, 1, 1.9, 2, 3, 3, 5, 5, 7, 9, 11, 11.7]
@@ -87,8 +126,16 @@ BY_FIELD = {
     "Artifact.name": ["eval-a", "new", b"\xff", ""],
     "Credential.name": ["TOKEN", "TOKEN", "KEY", ""],
     "fingerprint": [b"one", b"two", b""],
-    "git_path": ["config", "hooks/pre-commit", "HEAD"],
-    "key": ["core.bare", "core.hookspath", "core.pager", "alias.x", "remote.*.url", ""],
+    "git_path": GIT_PATHS,
+    "key": SETTINGS + WORDS,
+    "FileChange.root": HOST_PATHS,
+    "work_path": ["a", ".envrc", "x/.envrc", "/a", ""],
+    "sha256": [HASH, HASH, "6" * 64, COMMIT, "x", ""],
+    "commits": [COMMIT, COMMIT, "d" * 40, "d" * 40, HASH, "x", ""],
+    "held_at": [f"{WORKSPACE}/.envrc", "/usr/a", ""],
+    "leads_to": RUNNERS,
+    "run_by": RUNNERS,
+    "list": [0, 1, 2, 2, 3],
     "mode": [0o644, 0o755, 0o4755, 0o2755],
     "count": [0, 1, 2, 3, 100_000, 100_001],
     "tokens": [0, 999, 1000, 2**63],
