@@ -44,6 +44,11 @@ def changed_run(seed, counts=(1, 1, 2, 2, 3), changes=CHANGES):
     return run
 
 
+def changed_outputs(seed):
+    """Little else is changed, which would hide the verdict on one file."""
+    return changed_run(seed, (1, 1, 1, 2), [*output_changes.CHANGES, activity_changes.share_folder])
+
+
 @dataclass
 class Case:
     run: Run
@@ -157,13 +162,7 @@ def compare(seeds, folder, kind="run", make=changed_run):
 
 
 def compare_outputs(seeds, folder):
-    """Nothing else is changed, so that little hides the verdict on one file."""
-    return compare(
-        seeds,
-        folder,
-        "output",
-        lambda seed: changed_run(seed, (1, 1, 1, 2), output_changes.CHANGES),
-    )
+    return compare(seeds, folder, "output", changed_outputs)
 
 
 def differences(code, model):
