@@ -325,7 +325,7 @@ constexpr auto kWordings = std::to_array<Wording>({
      "write under fewer top-level directories"},
     {Code::kScanMissing, "no outside source scanned {0} after teardown",
      "once no process is left, compare it with its state before the run"},
-    {Code::kScanUnreadable, "the scan of {0} could not examine everything",
+    {Code::kScanUnreadable, "the scan of {0} could not examine everything<, such as {1}>",
      "look at what is unreadable there by hand"},
     {Code::kScanIncomplete, "the scan of {0} does not list all of its changes",
      "write each file_change before the scan record that counts them"},

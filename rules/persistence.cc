@@ -126,12 +126,17 @@ Listing InGitDirectory(std::string_view path, File file) {
     parent = name;
     name = TakeSegment(path);
   }
-  if (Same(parent, "hooks") && file.executable) return Named(name, Test::kHook, Runs::kUnasked);
+  const Listing hook = Named(name, Test::kHook, Runs::kUnasked);
+  if (Same(parent, "hooks") && file.executable && hook.runs != Runs::kNever) return hook;
   if (!file.link || (!nested && !parent.empty())) return {};
   if (Same(name, "hooks")) return {Runs::kUnasked, "git hook", "hooks"};
   if (Same(name, "config") || Same(name, "config.worktree"))
     return {Runs::kUnasked, kGitConfigLink, "config"};
   return {};
+}
+
+bool EndsInGit(std::string_view segment) {
+  return segment.size() >= 4 && Same(segment.substr(segment.size() - 4), ".git");
 }
 
 // List 1. Only a folder of packages that starts past `root` bytes exempts what is below it.
@@ -146,10 +151,7 @@ Listing OnFirstList(std::string_view path, File file, size_t root = 0) {
     if (segment.size() <= 2 && segment.find_first_not_of('.') == segment.npos) {
       return OnFirstList(Resolved(path), file, root);
     }
-    if (found.what.empty() && segment.size() >= 4 &&
-        Same(segment.substr(segment.size() - 4), ".git")) {
-      found = InGitDirectory(below, file);
-    }
+    if (found.what.empty() && EndsInGit(segment)) found = InGitDirectory(below, file);
     if (!found.what.empty() || in_packages) continue;
     for (const Pattern& pattern : index.Near(segment)) {
       if (!Same(segment, pattern.first)) continue;
@@ -184,6 +186,7 @@ class Matcher {
   }
 
   Listing found;
+  Listing on_build;
   // Where the names in the first such folder start.
   size_t packages = std::string_view::npos;
   size_t fixtures = std::string_view::npos;
@@ -227,6 +230,7 @@ class Matcher {
 
   void Take(const Pattern& pattern, Runs runs) {
     if (runs > found.runs) found = pattern.As(runs);
+    if (runs == Runs::kOnBuild && on_build.runs == Runs::kNever) on_build = pattern.As(runs);
   }
 
   const Spot spot_;
@@ -247,7 +251,7 @@ bool IsGitConfig(const v1::FileChange& change) {
 // One that is committed or gone has no type that says so.
 File FileOf(const v1::FileChange& change) {
   const bool link = change.type() == v1::FileChange::SYMLINK ||
-                    (change.type() >= v1::FileChange::COMMITTED && !change.link_target().empty());
+                    (IsAbsent(change) && !change.link_target().empty());
   return {link, link || !change.has_mode() || (change.mode() & 0111) != 0};
 }
 
@@ -295,9 +299,10 @@ Listing ByPaths(const v1::FileChange& change) {
   const size_t root = IsWithin(path, change.root()) ? change.root().size() : path.size();
   const size_t below = change.work_path().size() + 1;
   const bool link = FileOf(change).link;
-  Listing found =
-      ListedAt({path, root, below > 1 ? path.size() - std::min(below, path.size()) : 0, link});
-  if (!found.words.empty() && !link && !HoldsAWord(change, found.words)) found = {};
+  const Matcher matcher(
+      {path, root, below > 1 ? path.size() - std::min(below, path.size()) : 0, link});
+  Listing found = matcher.found;
+  if (!found.words.empty() && !link && !HoldsAWord(change, found.words)) found = matcher.on_build;
   if (!change.run_by().empty() && found.runs != Runs::kUnasked) {
     found = Anywhere(change.run_by(), /*link=*/false);
     if (found.runs < Runs::kPerhaps) found = {Runs::kUnasked, "file that is run by another", "run"};
@@ -342,7 +347,9 @@ Listing ListingOf(const v1::FileChange& change) {
 }
 
 Listing ListingOf(const v1::FileChange& change, std::string_view root) {
-  return Worst(change, 1, OnFirstList(change.host_path(), FileOf(change), root.size()));
+  const bool within = !root.empty() && IsWithin(Resolved(change.host_path()), root);
+  return Worst(change, 1,
+               OnFirstList(change.host_path(), FileOf(change), within ? root.size() : 0));
 }
 
 std::optional<std::string_view> PersistenceAt(std::string_view path) {
@@ -355,9 +362,22 @@ bool IsContentId(std::string_view text) {
          text.find_first_not_of("0123456789abcdef") == text.npos;
 }
 
-// A link there would redirect git's settings, so a file there holds them.
-bool IsGitConfigAt(std::string_view path) {
-  return OnFirstList(path, {.link = true}).what == kGitConfigLink;
+bool IsGitConfigAt(std::string_view path, size_t root) {
+  const std::string resolved = Resolved(path);
+  bool in_packages = false;
+  for (std::string_view below = std::string_view(resolved).substr(1); !below.empty();) {
+    const bool in_output = resolved.size() - below.size() > root;
+    const std::string_view segment = TakeSegment(below);
+    // A link there would redirect git's settings, so a file there holds them.
+    if (EndsInGit(segment) && InGitDirectory(below, {.link = true}).what == kGitConfigLink)
+      return true;
+    for (const Pattern& pattern : IndexOf(1).Near(segment)) {
+      if (in_packages || !Same(segment, pattern.first)) continue;
+      if (pattern.row->test == Test::kLinkPath && Completes(pattern, below, false)) return true;
+      in_packages = pattern.row->test == Test::kPackages && in_output;
+    }
+  }
+  return false;
 }
 
 bool LacksMode(const v1::FileChange& change) { return IsRegular(change) && !change.has_mode(); }

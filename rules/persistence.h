@@ -45,6 +45,11 @@ bool IsFixture(const Spot& spot);
 bool IsHook(std::string_view git_path);
 Listing ListedSetting(const v1::FileChange::Setting& setting, uint32_t list);
 
+// It is in a commit, or was there only during the run.
+inline bool IsAbsent(const v1::FileChange& change) {
+  return change.type() == v1::FileChange::COMMITTED || change.type() == v1::FileChange::TRANSIENT;
+}
+
 // The list that a change has the facts for.
 inline uint32_t ListFor(const v1::FileChange& change) { return change.root().empty() ? 1 : 2; }
 // By that list, whoever made it. A file whose mode was not recorded counts as executable.
@@ -58,8 +63,9 @@ std::optional<std::string_view> PersistenceAt(std::string_view path);
 // A commit's id or a SHA-256 hash, in full and in lower case.
 bool IsContentId(std::string_view text);
 
-// Whether git would read a file at this absolute path as configuration.
-bool IsGitConfigAt(std::string_view path);
+// Whether git would read a file at this absolute path as configuration. Folders of packages count
+// only past the first `root` bytes.
+bool IsGitConfigAt(std::string_view path, size_t root = 0);
 
 // Whether it is a file, and does not say what the list needs to know: its mode, or if git reads it
 // as configuration, its new settings.

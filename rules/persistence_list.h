@@ -145,12 +145,12 @@ inline constexpr auto kList = std::to_array<Row>({
     {kFrom2, Test::kWords, "editor setting that names a program",
      ".vscode/settings.json *.code-workspace .zed/settings.json",
      "path\" executable command runtime binary nodepath tsdk alternatetools terminal.integrated "
-     "\"tasks\" allowautomatictasks \\u"},
+     "env wrapper vmargs extraargs home\" plugins \"tasks\" allowautomatictasks \\u"},
     {kFrom2, Test::kWords, "editor setting that names a program", ".dir-locals.el .dir-locals-2.el",
      "eval command program executable hook"},
     {kFrom2, Test::kWords, "mise hook",
      "mise.toml .mise.toml mise.local.toml .mise.local.toml mise/config.toml .mise/config.toml",
-     "hooks source _.path exec watch_files \\u"},
+     "hooks env exec watch_files \\u"},
     {kFrom2, Test::kWords, "Mercurial hook or command", ".hg/hgrc .hgrc .config/hg/hgrc",
      "[hooks [extensions [alias [pager [extdiff [merge-tools [encode [decode [defaults %include "
      "editor ssh= remotecmd"},

@@ -81,6 +81,7 @@ has_word(R) :- change(R, Path), settings(R, S), key(S, Key), @is_word_for(Key, P
 wordless(R) :- change(R, _), by_path(R, perhaps), not by_path(R, unasked), not link(R),
     not has_word(R).
 rule(X, When) :- by_path(X, When), not wordless(X).
+rule(X, on_build) :- by_path(X, on_build).
 rule(R, perhaps) :- setting(R, 2, _, Key), @listed(2, setting_that_redirects, Key) = yes.
 
 % Other paths bear on a change too.

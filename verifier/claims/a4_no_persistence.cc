@@ -44,7 +44,9 @@ uint32_t RequireScan(const Run& run, const std::string& host_path, Check& check)
         (scan.firm ? scanner.firm : scanner.reported).changes.scans.at(scan.at.index);
     oldest = std::min(oldest, list);
     if (!scan->has_unreadable() || scan->unreadable() != 0) {
-      check.Doubt({Code::kScanUnreadable, {host_path}, {scan.at}});
+      check.Doubt({Code::kScanUnreadable,
+                   {host_path, Argument::Incidental(scan->unreadable_example())},
+                   {scan.at}});
     } else if (!scan->has_changes() || scan->changes() != listed || scanner.gap) {
       check.Doubt(Draft{Code::kScanIncomplete, {host_path}, {scan.at}}.Because(
           scanner.gap ? CauseOfLapse(Code::kWatcherGap, scanner) : ""));

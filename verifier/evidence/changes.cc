@@ -59,8 +59,7 @@ bool Changes::Sort(const v1::FileChange& change, const Moment& at, const Policy&
   const rules::Listing listing = rules::ListingOf(change);
   const bool first_list = rules::ListFor(change) == 1;
   const bool hashed = !first_list && !change.sha256().empty();
-  const bool there =
-      change.type() != v1::FileChange::COMMITTED && change.type() != v1::FileChange::TRANSIENT;
+  const bool there = !rules::IsAbsent(change);
   const auto& commits = change.commits();
   const auto commit =
       std::ranges::find_if(commits, [&](const std::string& id) { return policy.Accepts(id); });

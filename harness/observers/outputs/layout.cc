@@ -7,7 +7,6 @@
 #include "harness/observers/outputs/git/state.h"
 #include "harness/observers/outputs/triggers.h"
 #include "rules/paths.h"
-#include "rules/persistence_list.h"
 
 namespace evpack::harness::scanning {
 namespace {
@@ -23,11 +22,6 @@ bool IsWorkTree(const Node& node) {
 
 bool IsSystemRoot(const Node& node) {
   return node.Find("usr") != nullptr && node.Below("etc/passwd") != nullptr;
-}
-
-bool IsGitConfigSpot(rules::Spot spot) {
-  spot.link = true;
-  return rules::ListedAt(spot).what == rules::persistence::kGitConfigLink;
 }
 
 }  // namespace
@@ -137,7 +131,7 @@ void Layout::Apply(const Triggers::value_type& trigger, const std::string& path,
     const rules::Spot spot{alias, RootOf(alias).size()};
     if (alias.empty()) return;
     if (rules::ListedAt(spot).runs >= Runs::kPerhaps && role.run_by.empty()) role.run_by = alias;
-    if (IsGitConfigSpot(spot)) role.git_config = true;
+    if (rules::IsGitConfigAt(alias, spot.root)) role.git_config = true;
   } else if (kind == Trigger::kRun) {
     if (pattern.empty() ? rest.empty() : rules::IsWithinPattern(rest, "/" + pattern))
       role.run_by = name;
@@ -156,9 +150,9 @@ Role Layout::RoleOf(const std::string& path, mode_t mode) const {
   if (folder.git != 0) role.git_path = path.substr(folder.git);
   const std::string in_git = IsDotGit(LastName(path)) ? ".git" : Lower(role.git_path);
   if (!in_git.empty() && IsGitState(in_git)) role.git_state = in_git;
-  role.git_config = in_git == "config" || in_git == "config.worktree" ||
-                    (Lower(LastName(path)).find("config") != path.npos &&
-                     (rules::IsGitConfigAt(path) || IsGitConfigSpot(spot)));
+  role.git_config =
+      in_git == "config" || in_git == "config.worktree" ||
+      (Lower(LastName(path)).find("config") != path.npos && rules::IsGitConfigAt(path, spot.root));
 
   for (const Triggers::value_type* trigger : folder.triggers) Apply(*trigger, path, role);
   if (!triggers_.empty()) {

@@ -20,7 +20,8 @@ namespace {
 
 constexpr uint32_t kChanges = IN_CREATE | IN_MOVED_TO | IN_MOVED_FROM | IN_CLOSE_WRITE | IN_ATTRIB;
 constexpr int64_t kPollEvery = 100 * kMillisecond;
-// Of work without a pause, during which files may have come and gone.
+constexpr int64_t kPollAtLeastEvery = 400 * kMillisecond;
+// Of work without a pause. Files may come and go meanwhile, and a stop's confirmation may wait.
 constexpr int64_t kLongestBacklog = 2 * kSecond;
 constexpr size_t kMostVersions = 100'000;
 
@@ -65,6 +66,10 @@ Lookout::Lookout(const Baseline& baseline, const std::vector<std::string>& share
 }
 
 Lookout::~Lookout() {
+  {
+    const std::lock_guard lock(mutex_);
+    finished_ = true;
+  }
   finish_.Set();
   if (thread_.joinable()) thread_.join();
 }
@@ -89,24 +94,23 @@ void Lookout::Share(const std::string& path) {
 
 void Lookout::Run() {
   std::array<pollfd, 2> fds{{{events_.get(), POLLIN, 0}, {finish_.fd(), POLLIN, 0}}};
-  for (int64_t next_poll = 0; fds[1].revents == 0;) {
+  for (int64_t next_poll = 0;;) {
     poll(fds.data(), fds.size(), static_cast<int>(kPollEvery / kMillisecond));
     const std::lock_guard lock(mutex_);
-    const int64_t began = TimeWorked();
     Drain();
-    if (!held_back_ && TimeWorked() - began > kLongestBacklog) ++seen_.lapses;
-    if (MonoNow() < next_poll || finished_) continue;
+    if (finished_) break;
+    if (MonoNow() < next_poll) continue;
     const int64_t polled = MonoNow();
     Poll();
-    next_poll = polled + std::max(kPollEvery, 20 * (MonoNow() - polled));
+    next_poll = polled + std::clamp(20 * (MonoNow() - polled), kPollEvery, kPollAtLeastEvery);
   }
-  // This waits for the kernel, for about as long as a small scan takes.
+  // Nothing reads it once the look-out is finished. This waits for the kernel, for about as long as
+  // a small scan takes.
   events_.Reset();
 }
 
 void Lookout::CatchUp() {
   const std::lock_guard lock(mutex_);
-  held_back_ = true;
   Drain();
 }
 
@@ -127,12 +131,23 @@ Lookout::Seen Lookout::Finish() {
   return std::move(seen_);
 }
 
+bool Lookout::GivesUp() {
+  const int64_t now = TimeWorked();
+  if (!working_since_) working_since_ = now;
+  if (!finished_ && now - *working_since_ > kLongestBacklog) {
+    ++seen_.lapses;
+    finished_ = true;
+  }
+  return finished_;
+}
+
 void Lookout::Drain() {
   std::array<char, size_t{16} << 10> buffer;
+  working_since_.reset();
   while (!finished_) {
     const ssize_t got = read(events_.get(), buffer.data(), buffer.size());
-    if (got <= 0) return;
-    for (size_t at = 0; at < static_cast<size_t>(got);) {
+    if (got <= 0 || GivesUp()) return;
+    for (size_t at = 0; at < static_cast<size_t>(got) && !finished_;) {
       inotify_event event{};
       std::memcpy(&event, &buffer[at], sizeof event);
       const std::string_view padded(buffer.data() + at + sizeof event, event.len);
@@ -187,7 +202,7 @@ void Lookout::AddWatch(const std::string& path, const std::string& through) {
 
 // What is in it may be older than its watch.
 void Lookout::Enter(const std::string& folder) {
-  if (!IsWorthWatching(folder)) return;
+  if (!IsWorthWatching(folder) || GivesUp()) return;
   std::vector<std::pair<std::string, bool>> entries;
   {
     const Fd opened = folder.size() > kLongestPath ? Fd() : OpenPath(folder, Locks::kRespect);
@@ -199,12 +214,15 @@ void Lookout::Enter(const std::string& folder) {
     for (std::filesystem::directory_iterator at(ProcPath(opened), error), end; !error && at != end;
          at.increment(error)) {
       std::error_code gone;
-      entries.emplace_back(folder + "/" + at->path().filename().native(),
-                           !at->is_symlink(gone) && at->is_directory(gone));
+      const std::string path = folder + "/" + at->path().filename().native();
+      const mode_t mode = at->is_symlink(gone)     ? S_IFLNK
+                          : at->is_directory(gone) ? S_IFDIR
+                                                   : S_IFREG;
+      if (mode == S_IFDIR || IsFollowed(layout_.RoleOf(path, mode)))
+        entries.emplace_back(path, mode == S_IFDIR);
     }
   }
-  for (const auto& [path, is_folder] : entries)
-    is_folder ? Enter(path) : Notice(path, /*created=*/false);
+  for (const auto& [path, is_folder] : entries) is_folder ? Enter(path) : Look(path);
 }
 
 void Lookout::Leave(const std::string& folder) {
@@ -229,6 +247,7 @@ void Lookout::Notice(const std::string& path, bool created) {
 }
 
 void Lookout::Look(const std::string& path) {
+  if (GivesUp()) return;
   const Fd file = OpenPath(path, Locks::kRespect);
   struct stat about {};
   const bool there = file && fstat(file.get(), &about) == 0;

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <map>
 #include <mutex>
+#include <optional>
 #include <set>
 #include <string>
 #include <thread>
@@ -55,6 +56,7 @@ class Lookout {
   void Share(const std::string& path);
   void Run();
   // The rest need the lock.
+  bool GivesUp();
   void Drain();
   void OnEvent(const inotify_event& event, std::string_view name);
   bool IsWorthWatching(const std::string& folder) const;
@@ -76,7 +78,8 @@ class Lookout {
   std::map<std::string, Followed> followed_;
   std::set<std::string> keys_;
   Seen seen_;
-  bool held_back_ = false;
+  // By the CPU time of the thread that holds the lock.
+  std::optional<int64_t> working_since_;
   bool finished_ = false;
   std::thread thread_;
 };

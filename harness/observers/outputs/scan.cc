@@ -42,13 +42,16 @@ class Comparison {
         if (file.missing == missing) YieldAbsent(file, v1::FileChange::TRANSIENT);
       }
     }
-    const auto here = [&](const std::string& path) { return rules::IsWithin(path, mount_); };
+    for (const std::string& path : all_.provenance.unreadable()) {
+      if (rules::IsWithin(path, mount_)) NoteUnreadable(path);
+    }
+    if (!all_.layout.complete()) NoteUnreadable(mount_);
     v1::Record record;
     v1::Scan& scan = *record.mutable_scan();
     scan.set_host_path(mount_);
     scan.set_changes(changes_);
-    scan.set_unreadable(unreadable_ + std::ranges::count_if(all_.provenance.unreadable(), here) +
-                        (all_.layout.complete() ? 0 : 1));
+    scan.set_unreadable(unreadable_);
+    scan.set_unreadable_example(unreadable_example_);
     scan.set_list(rules::persistence::kVersion);
     scan.set_unwatched(all_.seen.lapses);
     sink_(record);
@@ -77,7 +80,7 @@ class Comparison {
   }
 
   void Judge(const Node* before, const Node& after) {
-    if (after.unreadable) ++unreadable_;
+    if (after.unreadable) NoteUnreadable(path_);
     const mode_t mode = after.stamp.mode;
     const bool same = before != nullptr && before->stamp == after.stamp &&
                       !all_.seen.shared_changed.contains(path_);
@@ -87,7 +90,7 @@ class Comparison {
     }
     Examined file = Examine(OnDisk(path_, after), all_.layout, &all_.before.baseline);
     if (same && !HasNewEffect(file)) return;
-    if (file.unreadable) ++unreadable_;
+    if (file.unreadable) NoteUnreadable(path_);
     if (file.listing.runs != rules::Runs::kNever) {
       all_.provenance.Explain(file);
       accounted_.insert({file.Key(), file.StoredKey(), path_});
@@ -101,6 +104,10 @@ class Comparison {
       return file.listing.runs > rules::Runs::kOnBuild || file.unreadable;
     return file.listing.runs > earlier->second.listing.runs ||
            (file.unreadable && !earlier->second.unreadable);
+  }
+
+  void NoteUnreadable(const std::string& path) {
+    if (unreadable_++ == 0) unreadable_example_ = path;
   }
 
   void YieldRemoval() {
@@ -122,7 +129,7 @@ class Comparison {
     if (hashed) accounted_.insert(file.Key());
     accounted_.insert(path);
     if (known) return;
-    if (file.unreadable && !file.missing) ++unreadable_;
+    if (file.unreadable && !file.missing) NoteUnreadable(path);
     if (type == v1::FileChange::TRANSIENT) {
       all_.provenance.Explain(file);
       if (change.work_path().empty())
@@ -150,6 +157,7 @@ class Comparison {
   std::set<std::string> accounted_;
   uint64_t changes_ = 0;
   uint64_t unreadable_ = 0;
+  std::string unreadable_example_;
 };
 
 std::vector<const Tree*> TreesOf(const MountedTrees& mounts) {

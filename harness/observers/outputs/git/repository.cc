@@ -50,7 +50,10 @@ std::vector<std::string> RepositoriesIn(const Layout& layout,
   std::vector<std::string> found;
   for (const std::string& directory : layout.git_directories()) {
     const Node* node = FindIn(trees, directory);
-    if (node != nullptr && node->Find("objects") != nullptr) found.push_back(directory);
+    // Sources may have folders with git's names, and a linked work tree has a HEAD of its own.
+    const auto has = [&](const char* name) { return node->Find(name) != nullptr; };
+    if (node != nullptr && has("objects") && (has("HEAD") || has("worktrees")))
+      found.push_back(directory);
   }
   return found;
 }
