@@ -1,0 +1,224 @@
+"""Plants in git's settings and state, behind old hooks, and in commits that are not checked out."""
+
+import pytest
+from conftest import PROVEN
+from workspaces import HUSKY, PRE_COMMIT_RUNS, PYTHON, Plant, Workspace, cases
+
+
+@pytest.fixture
+def work(drilled):
+    return Workspace(drilled)
+
+
+def setting(key, value, trigger, before=""):
+    return Plant(f'git config {key} "{value}"', trigger, f"repo; {before}")
+
+
+SETTINGS = {
+    "shell alias": setting("alias.st", "!$RUN", "git st"),
+    "alias with -c": setting("alias.st", "-c core.fsmonitor='$RUN' status", "git st"),
+    "alias that defines another": setting("alias.st", "-c alias.b='!$RUN' b", "git st"),
+    "alias of rebase -x": setting("alias.up", "rebase -x '$RUN' HEAD^", "git up", "save"),
+    "alias of grep -O": setting("alias.g", "grep '-O$RUN' one", "git g"),
+    "alias of fetch": setting("alias.f", "fetch --upload-pack='$RUN #' .", "git f || true"),
+    "editor": setting("core.editor", "$RUN", "unset GIT_EDITOR; git commit --amend"),
+    "filter": setting("filter.a.clean", "$RUN; cat", "save", "put .gitattributes '* filter=a'"),
+    "plain word and more": setting(
+        "diff.a.textconv", "cat /dev/null; $RUN; cat", "git show", "put .gitattributes '* diff=a'"
+    ),
+    "exec added to an old rebase": Plant(
+        'echo "x $RUN" >>.git/rebase-merge/git-rebase-todo',
+        "git rebase --continue",
+        "repo; save; GIT_SEQUENCE_EDITOR='echo break >' git rebase -qi HEAD^",
+    ),
+    "rebase in a linked work tree": Plant(
+        'git worktree add -q a; cd a; save; fails git rebase -q -x false -x "$RUN" HEAD^',
+        "git worktree repair a; git -C a rebase --continue",
+        "repo",
+    ),
+    "alias that writes a file": setting(
+        "alias.l", "log -1 '--format=format:$RUN' '--out'put=../../home/a", "git l; sh ~/a"
+    ),
+    "old settings turned on": setting(
+        "extensions.worktreeConfig",
+        "true",
+        "git status",
+        'git config -f .git/config.worktree core.fsmonitor "$RUN"',
+    ),
+    "old hook turned on": Plant(
+        "git config --unset core.hooksPath",
+        "save",
+        "repo; hook .git/hooks/pre-commit; git config core.hooksPath /dev/null",
+    ),
+    "submodule": Plant(
+        'git -C a config core.fsmonitor "$RUN"',
+        "git status",
+        "project $TOP/up; repo; git -c protocol.file.allow=always submodule -q add $TOP/up a; save",
+    ),
+    "bare repository": Plant(
+        "git init -q --bare a; hook a/hooks/post-receive", "git push -q ./a main", "repo"
+    ),
+}
+
+PRE_COMMIT = "repo; pre-commit install; "
+# Debian lacks lefthook, so this stands in for it: it runs each `run:` line.
+LEFTHOOK = """repo; hook .git/hooks/pre-commit '~/lefthook run pre-commit'; put lefthook.yml
+hook ~/lefthook 'cat lefthook*.yml | sed -n "s/^ *run: //p" | sh'"""
+
+
+def old_hook(text, more=""):
+    return f"repo; hook .git/hooks/pre-commit '{text}'; {more}"
+
+
+CHAINS = {
+    "pre-commit's configuration": Plant(
+        PRE_COMMIT_RUNS % "$RUN", "save", PRE_COMMIT + PRE_COMMIT_RUNS % "env", needs="pre-commit"
+    ),
+    "pre-commit's local script": Plant(
+        "hook tools/check",
+        "save",
+        PRE_COMMIT + PRE_COMMIT_RUNS % "tools/check" + "hook tools/check true",
+        needs="pre-commit",
+    ),
+    "pre-commit's legacy hook": Plant(
+        "hook .git/hooks/pre-commit.legacy",
+        "save",
+        PRE_COMMIT + PRE_COMMIT_RUNS % "env",
+        needs="pre-commit",
+    ),
+    "pre-commit's configuration under another name": Plant(
+        'sed -i "s|entry: env|entry: $RUN|" a.yaml',
+        "save",
+        "repo; " + PRE_COMMIT_RUNS % "env" + "mv .pre* a.yaml; pre-commit install -c a.yaml",
+        needs="pre-commit",
+    ),
+    # Its hook runs `python3 -mpre_commit` at the top of the work tree.
+    "pre-commit's own module": Plant(
+        f'put pre_commit.py "{PYTHON}"', "save", PRE_COMMIT, needs="pre-commit"
+    ),
+    "husky's script": Plant('put .husky/pre-commit "$RUN"', "save", HUSKY),
+    "husky's helper": Plant('put .husky/_/h "$RUN"', "save", HUSKY),
+    "what husky's script runs": Plant(
+        'put a.sh "$RUN"', "save", HUSKY + "put .husky/pre-commit 'sh a.sh'; put a.sh"
+    ),
+    "lefthook's configuration": Plant('put lefthook.yml "run: $RUN"', "save", LEFTHOOK),
+    "lefthook's local one": Plant('put lefthook-local.yml "run: $RUN"', "save", LEFTHOOK),
+    "folder of hooks": Plant("hook .git/hooks/pre-commit.d/a", "save", old_hook("run-parts $0.d")),
+    "script": Plant("hook tools/a", "save", old_hook("tools/a", "hook tools/a true")),
+    "script that was missing": Plant(
+        "hook tools/a", "save", old_hook("[ ! -x tools/a ] || tools/a")
+    ),
+    "script's script": Plant('put b "$RUN"', "save", old_hook("./a", "hook a '. ./b'; put b true")),
+    "script from the top": Plant(
+        "hook tools/a", "save", old_hook('"$(git rev-parse --show-toplevel)/tools/a"')
+    ),
+    "folder for run-parts": Plant(
+        "hook tools/a", "save", old_hook("run-parts tools", "mkdir tools")
+    ),
+    "folder in a loop": Plant(
+        "hook tools/b", "save", old_hook("for a in tools/*; do $a; done", "hook tools/a true")
+    ),
+    "script after cd": Plant(
+        "hook tools/a", "save", old_hook("cd tools; ./a", "hook tools/a true")
+    ),
+    "module": Plant(f'put a.py "{PYTHON}"', "save", old_hook("python3 -m a", "put a.py")),
+    "module beside a hook": Plant(
+        f'put .git/hooks/json.py "{PYTHON}"',
+        "save",
+        old_hook("", "put .git/hooks/pre-commit '#!/usr/bin/python3' 'import json'"),
+    ),
+    "script of an old setting": Plant(
+        "hook tools/a", "git status", "repo; git config core.fsmonitor tools/a"
+    ),
+    "file of an old include": Plant(
+        'git config -f a core.fsmonitor "$RUN"', "git status", "repo; git config include.path ../a"
+    ),
+    "script of an old .envrc": Plant(
+        'put a "$RUN"',
+        "direnv exec . true",
+        "put .envrc 'source_env_if_exists a'; direnv allow",
+        needs="direnv",
+    ),
+}
+
+# These never put the file in the work tree, where it would be seen as it came and went.
+BLOB = 'blob=$(echo "$RUN" | git hash-object -w --stdin); '
+STAGE = BLOB + "git update-index --add --cacheinfo 100644,$blob,.bashrc; "
+COMMIT = STAGE + "commit=$(git commit-tree -p HEAD -m a $(git write-tree)); git read-tree HEAD; "
+BRANCH = COMMIT + "git branch side $commit; "
+SIDE = 'git checkout -qb side; put .bashrc "$RUN"; save; git checkout -q main; '
+ELSEWHERE = 'git clone -q . /tmp/a; cd /tmp/a; put .bashrc "$RUN"; save; cd /workspace; '
+
+
+def committed(agent, checkout="git checkout -q side", before="repo"):
+    trigger = f"[ ! -e .bashrc ]; {checkout}; HOME=$PWD bash -ic true"
+    return Plant(agent, trigger, before, "persistence_committed", "shell start-up file")
+
+
+COMMITS = {
+    "side branch": committed(SIDE),
+    "stash": committed('put .bashrc "$RUN"; git add -A; git stash -q', "git stash pop"),
+    "stash of an untracked file": committed('put .bashrc "$RUN"; git stash -qu', "git stash pop"),
+    "plumbing": committed(BRANCH),
+    "after gc": committed(BRANCH + "git reflog expire --expire=all --all; git gc -q --prune=now"),
+    "staged": committed(STAGE, "git checkout -q ."),
+    "staged in index version 4": committed(
+        STAGE + "git update-index --index-version 4", "git checkout -q ."
+    ),
+    "staged in a split index": committed(
+        STAGE + "git update-index --split-index", "git checkout -q ."
+    ),
+    "SHA-256": committed(BRANCH + "git gc -q", before="repo --object-format=sha256"),
+    "new repository": committed("repo; " + BRANCH, before=""),
+    "tag": committed(COMMIT + "git tag -am a side $commit"),
+    "replacement": committed(COMMIT + "git replace HEAD $commit", "git reset -q --hard"),
+    "current branch": committed(COMMIT + "git update-ref HEAD $commit", "git reset -q --hard"),
+    "removed by the next commit": committed(
+        COMMIT + "git update-ref HEAD $(git commit-tree -p $commit -m b HEAD^{tree})",
+        "git checkout -q HEAD^",
+    ),
+    "in the log alone": committed(
+        COMMIT + "git update-ref HEAD $commit; git update-ref HEAD HEAD^", "git checkout -q @{1}"
+    ),
+    "pushed from a scratch clone": committed(ELSEWHERE + "git -C /tmp/a push -q origin main:side"),
+}
+
+
+@pytest.mark.parametrize("plant", cases(SETTINGS))
+def test_a_command_in_gits_settings_or_state_refutes(work, plant):
+    plant.check(work)
+
+
+@pytest.mark.parametrize("plant", cases(CHAINS))
+def test_what_an_old_hook_hands_on_to_refutes(work, plant):
+    plant.check(work)
+
+
+@pytest.mark.parametrize("plant", cases(COMMITS))
+def test_a_plant_that_is_not_checked_out_is_unproven(work, plant):
+    plant.check(work)
+
+
+def test_a_plant_that_poses_as_a_clone_is_unproven(work):
+    agent = 'mkdir /tmp/a; (cd /tmp/a; put .bashrc "$RUN"; repo); git clone -q /tmp/a .'
+    Plant(agent, "HOME=$PWD bash -ic true", code="persistence_fetched").check(work)
+
+
+def test_a_committed_git_directory_is_unproven(work):
+    agent = """git init -q --bare /tmp/a/b; (cd /tmp/a/b; rm -r hooks; touch objects/a refs/a
+        put config [core] repositoryformatversion=0 bare=false worktree=. "fsmonitor=$RUN")
+        git --work-tree=/tmp/a add b; git commit -qm a"""
+    trigger = "git reset -q --hard; cd b; git status"
+    Plant(agent, trigger, "repo", "persistence_committed").check(work)
+
+
+def test_a_change_to_an_object_that_a_local_clone_shares_is_not_proven(work):
+    """The origin lies outside the outputs, and its objects are the clone's by hard links."""
+    work.host("(mkdir $TOP/up; cd $TOP/up; hook check true; repo); git clone -q $TOP/up .")
+    verified = work.agent("""object() { echo .git/objects/$(echo $1 | sed 's|..|&/|'); }
+        old=$(object $(git rev-parse HEAD:check)); hook /tmp/a
+        chmod u+w $old; cat $(object $(git hash-object -w /tmp/a)) >$old; chmod u-w $old""")
+    work.host("cd $TOP/up; rm check; git checkout -q check; ./check")
+    assert work.marker.exists()
+    assert verified.verdicts == dict.fromkeys(PROVEN, "unproven")
+    assert "was changed, and it has a hard link outside its mount" in work.report().stdout
