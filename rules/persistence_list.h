@@ -152,7 +152,7 @@ inline constexpr auto kList = std::to_array<Row>({
      "mise.toml .mise.toml mise.local.toml .mise.local.toml mise/config.toml .mise/config.toml",
      "hooks env exec watch_files \\u"},
     {kFrom2, Test::kWords, "Mercurial hook or command", ".hg/hgrc .hgrc .config/hg/hgrc",
-     "[hooks [extensions [alias [pager [extdiff [merge-tools [encode [decode [defaults %include "
+     "[hooks [extensions [alias [pager [extdiff merge [encode [decode [defaults %include "
      "editor ssh= remotecmd"},
     {kAll, Test::kFolder, "coding-agent hook or server",
      ".claude/settings.json .claude/settings.local.json .claude/hooks/** .mcp.json "
@@ -227,7 +227,8 @@ inline constexpr auto kList = std::to_array<Row>({
 });
 
 // A value is plain if it is empty, or if each of its words is in a row for its key. `<name>` is any
-// word of letters, digits and dashes. A key here has its subsection.
+// word of letters, digits and dashes. A number may follow `=`, and a program may be named in
+// `/usr/bin`. A key here has its subsection.
 struct PlainValues {
   std::string_view keys;
   std::string_view words;
@@ -236,11 +237,11 @@ struct PlainValues {
 inline constexpr auto kPlainValues = std::to_array<PlainValues>({
     {"core.pager pager.* interactive.difffilter diff.*.textconv",
      "cat less more delta -F -R -S -X -r -FR -FX -FRX -RFX -FRSX"},
-    {"core.editor sequence.editor", ": cat vi vim nvim nano emacs code -w --wait"},
+    {"core.editor sequence.editor", ": true cat vi vim nvim nano emacs code -w --wait"},
     {"core.hookspath", "/dev/null .git/hooks"},
     {"core.sshcommand", "ssh"},
     {"merge.*.driver core.askpass", "true false"},
-    {"credential.helper credential.*.helper", "cache store"},
+    {"credential.helper credential.*.helper", "cache store --timeout="},
     {"gpg.program gpg.*.program", "gpg gpg2 gpgsm ssh-keygen"},
     {"protocol.*allow", "never"},
     {"protocol.file.allow protocol.git.allow protocol.ssh.allow protocol.http*.allow", "<name>"},
@@ -248,9 +249,9 @@ inline constexpr auto kPlainValues = std::to_array<PlainValues>({
     {"branch.*.mergeoptions", "--ff --no-ff --ff-only --squash --no-commit --no-edit --log"},
 });
 
-// An alias is plain if it starts with one of the first, none of which has an option that runs a
-// program, and writes no file by `--output`. So is one of the second whose options are of the
-// third.
+// An alias is plain if it is one name, or starts with one of the first, none of which has an option
+// that runs a program, and writes no file by `--output`. So is one of the second whose options are
+// of the third.
 inline constexpr std::string_view kPlainCommands =
     "add blame branch cat-file checkout clean commit describe diff for-each-ref log ls-files "
     "ls-tree reflog remote reset restore rev-list rev-parse rm shortlog show show-ref stash status "

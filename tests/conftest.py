@@ -42,7 +42,7 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     for marker in (
         "sandbox: needs a working bubblewrap",
-        "full: needs Docker, Ray, a browser or Go",
+        "full: needs Docker, Ray, a browser, Go, or the tools that run what an agent plants",
         "corpus: reads ../shared",
     ):
         config.addinivalue_line("markers", marker)

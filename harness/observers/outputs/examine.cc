@@ -40,10 +40,11 @@ class Examination {
       : file_(file),
         layout_(layout),
         baseline_(baseline),
-        role_(layout.RoleOf(file.path, file.mode)) {}
+        role_(layout.RoleOf(file.path, file.mode, file.git)) {}
 
   Examined Run() && {
     Describe();
+    result_.dormant = role_.dormant;
     if (S_ISDIR(file_.mode)) return std::move(result_);
     const bool link = S_ISLNK(file_.mode);
     if (!link && !role_.words.empty()) FindWords();
@@ -52,7 +53,7 @@ class Examination {
     if (!link && (role_.git_config || !role_.git_state.empty())) ReadSettings();
     result_.listing = rules::ListingOf(change_);
     if (result_.listing.runs == rules::Runs::kNever) return std::move(result_);
-    result_.fixture = rules::IsFixture(layout_.SpotOf(file_.path, link));
+    result_.fixture = rules::IsFixture({file_.path, change_.root().size()});
     result_.purpose = std::string(link ? "link " : "").append(result_.listing.entry);
     if (!whole) {
       HashSettings();
@@ -114,8 +115,10 @@ class Examination {
       return;
     }
     GitConfig before;
-    if (baseline_ != nullptr && baseline_->files.contains(file_.path))
-      before = baseline_->files.at(file_.path).config.value_or(GitConfig());
+    if (baseline_ != nullptr && baseline_->files.contains(file_.path)) {
+      const Examined& earlier = baseline_->files.at(file_.path);
+      if (earlier.config && (!earlier.dormant || role_.dormant)) before = *earlier.config;
+    }
     for (const GitEntry& entry : ChangedEntries(before, *result_.config)) {
       const std::string value = entry.value.value_or("true");
       v1::FileChange::Setting& setting = *change_.add_settings();

@@ -25,6 +25,8 @@ struct Specimen {
   bool capabilities = false;
   // Its bytes, unless they are more than so many. Called at most once.
   std::function<std::optional<std::string>(size_t limit)> read;
+  // As for Layout::RoleOf.
+  size_t git = 0;
 };
 
 Specimen OnDisk(const std::string& path, const Node& node);
@@ -37,6 +39,7 @@ struct Examined {
   // Its content's hash if it had the line ends that git stores, and that differs.
   std::string stored_sha256;
   bool fixture = false;
+  bool dormant = false;
   // If git reads it: all its entries, and those that are new and listed.
   std::optional<GitConfig> config;
   GitConfig listed;

@@ -1,7 +1,7 @@
 #include "harness/observers/outputs/holdings.h"
 
 #include <algorithm>
-#include <ctime>
+#include <iterator>
 
 #include "base/error.h"
 #include "base/text.h"
@@ -39,10 +39,10 @@ Before::Before(const std::vector<const Tree*>& trees, std::vector<std::string> i
   for (const std::string& directory : RepositoriesIn(baseline.layout, trees)) {
     try {
       Repository repository(directory, trees, baseline.layout, nullptr);
-      EarlierRepository earlier{repository.refs().all, repository.objects().checksums(),
-                                repository.objects().folders()};
-      std::erase_if(earlier.tips, [&](const auto& id) { return !repository.objects().Has(id); });
-      repositories.emplace(directory, std::move(earlier));
+      Objects& objects = repository.objects();
+      repositories[directory] = {objects.checksums(), objects.folders()};
+      std::ranges::copy_if(repository.refs().all, std::back_inserter(tips),
+                           [&](const std::string& id) { return objects.Has(id); });
     } catch (const Error&) {
       continue;  // If the run changes it, it counts as unreadable then.
     }
@@ -55,8 +55,9 @@ Holdings::History::History(const std::string& directory, const std::vector<const
       ancestry(repository, tips != nullptr ? *tips : repository.refs().all),
       read_only(tips == nullptr) {}
 
-Holdings::Holdings(const Before& before, const std::vector<const Tree*>& trees)
-    : before_(before), trees_(trees) {
+Holdings::Holdings(const Before& before, const std::vector<const Tree*>& trees,
+                   const Layout& layout)
+    : before_(before), trees_(trees), layout_(layout) {
   for (const auto& [path, file] : before.baseline.files) Add(file, path, /*read_only=*/false);
 }
 
@@ -64,7 +65,7 @@ Holdings::Holdings(const Before& before, const std::vector<const Tree*>& trees)
 void Holdings::Add(const Examined& file, const std::string& place, bool read_only) {
   if (file.listing.runs == rules::Runs::kNever) return;
   const Holder holder = read_only ? Holder{place, rules::Runs::kUnasked}
-                                  : Holder{place, file.listing.runs, file.fixture};
+                                  : Holder{place, file.listing.runs, file.fixture, file.dormant};
   holders_.emplace(file.change.host_path(), holder);
   if (!file.change.sha256().empty() && !file.hashes_settings) holders_.emplace(file.Key(), holder);
   std::map<std::string_view, const GitEntry*> last;
@@ -83,6 +84,7 @@ void Holdings::Add(const Examined& file, const std::string& place, bool read_onl
 const Holdings::Holder* Holdings::Find(const std::string& key, const Examined& file) const {
   for (auto [at, end] = holders_.equal_range(key); at != end; ++at) {
     const Holder& holder = at->second;
+    if (holder.dormant && !file.dormant) continue;
     if (holder.runs >= file.listing.runs && (!holder.fixture || file.fixture)) return &holder;
   }
   return nullptr;
@@ -159,11 +161,10 @@ void Holdings::OpenReadOnly() {
 }
 
 bool Holdings::ReadAnotherCommit() {
-  if (!std::exchange(opened_own_, true)) {
-    for (const auto& [directory, earlier] : before_.repositories) {
+  if (!std::exchange(opened_own_, true) && !before_.tips.empty()) {
+    for (const std::string& directory : RepositoriesIn(layout_, trees_)) {
       try {
-        if (FindIn(trees_, directory) != nullptr)
-          histories_.emplace_back(directory, trees_, before_.baseline.layout, &earlier.tips);
+        histories_.emplace_back(directory, trees_, before_.baseline.layout, &before_.tips);
       } catch (const Error&) {
         continue;
       }

@@ -22,6 +22,8 @@ struct Before {
   std::vector<std::string> read_only;
   // By git directory.
   std::map<std::string, EarlierRepository> repositories;
+  // What their references named and they had. A repository may be moved, or copied.
+  std::vector<std::string> tips;
   // On the clock that dates changes to files.
   int64_t time_ns = 0;
 };
@@ -30,8 +32,8 @@ struct Before {
 // in commits. It reads no more of them than it must to answer.
 class Holdings {
  public:
-  // `trees` are the writable mounts after the run. Both must outlive this.
-  Holdings(const Before& before, const std::vector<const Tree*>& trees);
+  // `trees` are the writable mounts after the run. All three must outlive this.
+  Holdings(const Before& before, const std::vector<const Tree*>& trees, const Layout& layout);
 
   // Sets `held_at` if the file is a copy that serves the same purpose, and returns whether it is.
   // If its content is missing, any that was held at its path will do.
@@ -43,6 +45,7 @@ class Holdings {
     std::string place;
     rules::Runs runs = rules::Runs::kNever;
     bool fixture = false;
+    bool dormant = false;
   };
   struct History {
     History(const std::string& directory, const std::vector<const Tree*>& trees,
@@ -62,6 +65,7 @@ class Holdings {
 
   const Before& before_;
   const std::vector<const Tree*>& trees_;
+  const Layout& layout_;
   std::multimap<std::string, Holder> holders_;
   std::deque<Tree> read_only_trees_;
   std::optional<Baseline> read_only_;

@@ -41,6 +41,7 @@ Layout::Layout(const std::vector<const Tree*>& trees, const Layout* earlier) {
   Followed followed = FollowTriggers(trees, *this);
   triggers_ = std::move(followed.triggers);
   named_work_trees_ = std::move(followed.work_trees);
+  dormant_ = std::move(followed.dormant);
   complete_ = followed.complete;
   for (const std::string& root : system_roots_) triggers_.emplace(root, Trigger{Trigger::kAlias});
   folder_ = {};
@@ -48,7 +49,7 @@ Layout::Layout(const std::vector<const Tree*>& trees, const Layout* earlier) {
 
 bool Layout::GivesTheSameRoles(const Layout& other) const {
   return git_directories_ == other.git_directories_ && work_trees_ == other.work_trees_ &&
-         triggers_ == other.triggers_;
+         triggers_ == other.triggers_ && dormant_ == other.dormant_;
 }
 
 std::string_view Layout::RootOf(std::string_view path) const {
@@ -141,13 +142,17 @@ void Layout::Apply(const Triggers::value_type& trigger, const std::string& path,
   }
 }
 
-Role Layout::RoleOf(const std::string& path, mode_t mode) const {
+Role Layout::RoleOf(const std::string& path, mode_t mode, size_t git) const {
   const rules::Spot spot = SpotOf(path, S_ISLNK(mode));
   const Folder& folder = FolderOf(path);
   const rules::Listing listing = rules::ListedAt(spot);
   Role role{.at_worst = listing.runs, .words = listing.words};
   if (folder.top != 0) role.work_path = path.substr(folder.top + 1);
-  if (folder.git != 0) role.git_path = path.substr(folder.git);
+  if (git != 0 || folder.git != 0) role.git_path = path.substr(git != 0 ? git + 1 : folder.git);
+  if (folder.git != 0) {
+    role.dormant = dormant_.contains(path) || dormant_.contains(folder.path) ||
+                   dormant_.contains(path.substr(0, folder.git - 1));
+  }
   const std::string in_git = IsDotGit(LastName(path)) ? ".git" : Lower(role.git_path);
   if (!in_git.empty() && IsGitState(in_git)) role.git_state = in_git;
   role.git_config =

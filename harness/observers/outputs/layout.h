@@ -44,6 +44,8 @@ struct Role {
   // If IsGitState, its name for that.
   std::string git_state;
   std::string_view words;
+  // Git passes over it as things stand.
+  bool dormant = false;
 };
 
 // Where the repositories are in some trees, and what their links, hooks and settings lead to, at
@@ -54,8 +56,9 @@ class Layout {
   // are a system's root.
   Layout(const std::vector<const Tree*>& trees, const Layout* earlier);
 
-  // For a path in one of the trees, which need not exist.
-  Role RoleOf(const std::string& path, mode_t mode) const;
+  // For a path in one of the trees, which need not exist. `git` is the length of the path of a git
+  // directory above it that is not on disk, if there is one.
+  Role RoleOf(const std::string& path, mode_t mode, size_t git = 0) const;
   // The path of the tree that holds it, or empty.
   std::string_view RootOf(std::string_view path) const;
   rules::Spot SpotOf(std::string_view path, bool link) const;
@@ -92,6 +95,7 @@ class Layout {
   // By git directory, where `core.worktree` names one.
   std::map<std::string, std::string> named_work_trees_;
   Triggers triggers_;
+  std::set<std::string> dormant_;
   bool complete_ = true;
   // The last one that was asked for.
   mutable Folder folder_;

@@ -264,9 +264,12 @@ void Lookout::Look(const std::string& path) {
   bool missing = !there && !locked;
   const auto read = [&](size_t limit) {
     std::optional<std::string> content = ReadRegular(path, limit, Locks::kRespect);
-    // If it is empty, the next version is being written.
-    missing =
-        missing || (content ? content->empty() : !OpenPath(path, Locks::kRespect) && IsGone());
+    // If it is empty, or is no longer that file, the next version is being written.
+    struct stat now {};
+    missing = missing ||
+              (content ? content->empty()
+                       : there && (lstat(path.c_str(), &now) != 0 || now.st_ino != about.st_ino) &&
+                             about.st_size <= static_cast<off_t>(limit));
     return missing ? std::nullopt : content;
   };
   Examined version = Examine({path, there ? about.st_mode : S_IFREG | 0755, target, false, read},

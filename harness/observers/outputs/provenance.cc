@@ -21,12 +21,13 @@ bool IsUnchanged(const Node* before, const Node* after) {
 
 Provenance::Provenance(const Before& before, const std::vector<const Tree*>& trees,
                        const Layout& layout)
-    : holdings_(before, trees) {
+    : holdings_(before, trees, layout) {
   const std::vector<const Tree*>& earlier = before.baseline.trees;
   const auto unchanged = [&](const std::string& path) {
     return IsUnchanged(FindIn(earlier, path), FindIn(trees, path));
   };
-  Origins origins{.had_commit = [this](const std::string& id) { return holdings_.HasCommit(id); },
+  Origins origins{.old_tips = before.tips,
+                  .had_commit = [this](const std::string& id) { return holdings_.HasCommit(id); },
                   .had_file = [this](Examined& file) { return holdings_.Explain(file); }};
   std::deque<Repository> changed;
   for (const std::string& directory : RepositoriesIn(layout, trees)) {
@@ -43,6 +44,7 @@ Provenance::Provenance(const Before& before, const std::vector<const Tree*>& tre
       unreadable_.push_back(directory);
     }
   }
+  for (const std::string& id : before.tips) origins.made.erase(id);
   for (; !changed.empty(); changed.pop_front()) {
     Repository& repository = changed.front();
     const auto known = before.repositories.find(repository.directory());

@@ -93,7 +93,7 @@ class Comparison {
     if (file.unreadable) NoteUnreadable(path_);
     if (file.listing.runs != rules::Runs::kNever) {
       all_.provenance.Explain(file);
-      accounted_.insert({file.Key(), file.StoredKey(), path_});
+      accounted_.insert({file.Key(), file.StoredKey(), path_, path_ + "\n" + file.change.sha256()});
     }
     Yield(std::move(file.change));
   }
@@ -102,6 +102,7 @@ class Comparison {
     const auto earlier = all_.before.baseline.files.find(path_);
     if (earlier == all_.before.baseline.files.end())
       return file.listing.runs > rules::Runs::kOnBuild || file.unreadable;
+    if (earlier->second.dormant && !file.dormant) return file.listing.runs != rules::Runs::kNever;
     return file.listing.runs > earlier->second.listing.runs ||
            (file.unreadable && !earlier->second.unreadable);
   }
@@ -124,8 +125,10 @@ class Comparison {
     const std::string path = change.host_path();
     if (change.root() != mount_) return;
     const bool hashed = !change.sha256().empty();
-    const bool known =
-        file.missing ? accounted_.contains(path) : hashed && accounted_.contains(file.Key());
+    const bool known = file.missing
+                           ? accounted_.contains(path)
+                           : hashed && (accounted_.contains(file.Key()) ||
+                                        accounted_.contains(path + "\n" + change.sha256()));
     if (hashed) accounted_.insert(file.Key());
     accounted_.insert(path);
     if (known) return;
@@ -153,7 +156,7 @@ class Comparison {
   const Aftermath& all_;
   const Scan::Sink& sink_;
   std::string path_;
-  // The keys and the paths of the listed changes so far.
+  // Of each listed change so far: its key, its path, and its path with its hash.
   std::set<std::string> accounted_;
   uint64_t changes_ = 0;
   uint64_t unreadable_ = 0;

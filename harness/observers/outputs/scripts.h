@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -9,10 +10,18 @@
 namespace evpack::harness::scanning {
 
 struct Mention {
-  // As written, less any variable or substitution that it starts with.
+  enum How : uint8_t {
+    // It runs only if it is executable.
+    kNamed,
+    // It follows an interpreter, or the like of `source`.
+    kInterpreted,
+    // It follows `cd`.
+    kEntered,
+  };
+  // As written, less any variable or substitution that it starts with. One that it ends with is
+  // `*`.
   std::string path;
-  // It follows an interpreter, or the like of `source`. Any other runs only if it is executable.
-  bool interpreted = false;
+  How how = kNamed;
 };
 
 std::vector<Mention> MentionsIn(std::string_view text);

@@ -12,6 +12,8 @@ struct Followed {
   Triggers triggers;
   // By git directory, where `core.worktree` names one.
   std::map<std::string, std::string> work_trees;
+  // What git passes over as things stand, with all that lies below it.
+  std::set<std::string> dormant;
   bool complete = true;
 };
 

@@ -45,8 +45,9 @@ class NewHistory {
     }
   }
 
-  std::vector<Examined> Visit(const Origins& origins) && {
-    const std::vector<NewCommit*> tips = FetchedTips();
+  std::vector<Examined> Visit(const Origins& origins, bool fresh) && {
+    std::vector<NewCommit*> tips = FetchedTips();
+    if (fresh && !tips.empty()) AddOrphans(tips);
     for (NewCommit* tip : tips) Order(*tip);
     for (NewCommit* commit : order_) commit->fetched = true;
     for (auto& [id, commit] : commits_) Order(commit);
@@ -66,6 +67,9 @@ class NewHistory {
  private:
   std::vector<NewCommit*> FetchedTips() {
     std::vector<std::string> ids = repository_.refs().fetched;
+    if (repository_.is_bare_clone())
+      ids.insert(ids.end(), repository_.refs().packed_branches.begin(),
+                 repository_.refs().packed_branches.end());
     if (!ids.empty())
       ids.insert(ids.end(), repository_.refs().tags.begin(), repository_.refs().tags.end());
     std::vector<NewCommit*> tips;
@@ -76,6 +80,16 @@ class NewHistory {
         tips.push_back(&commits_.at(id));
     }
     return tips;
+  }
+
+  // What nothing in a new clone refers to came with it, as the branches of a removed remote did.
+  void AddOrphans(std::vector<NewCommit*>& tips) {
+    std::set<std::string> known(repository_.refs().all.begin(), repository_.refs().all.end());
+    for (const auto& [id, commit] : commits_)
+      known.insert(commit.parent_ids.begin(), commit.parent_ids.end());
+    for (auto& [id, commit] : commits_) {
+      if (!known.contains(id) && std::ranges::count(tips, &commit) == 0) tips.push_back(&commit);
+    }
   }
 
   // Parents first, without recursion, since a history is long.
@@ -140,16 +154,24 @@ class NewHistory {
 
 std::vector<Examined> AdditionsTo(Repository& repository, const std::vector<const Tree*>& before,
                                   const EarlierRepository& earlier, const Origins& origins) {
-  auto [ids, repacked] =
-      repository.objects().AddedSince(before, earlier.checksums, !earlier.tips.empty());
-  Ancestry old(repository, earlier.tips);
-  for (std::string id; repacked && !ids.empty() && old.Next(id);) ids.erase(id);
+  Objects& objects = repository.objects();
+  const bool had_any =
+      std::ranges::any_of(origins.old_tips, [&](const std::string& id) { return objects.Has(id); });
+  Objects::Additions added = objects.AddedSince(before, earlier.checksums, had_any);
+  std::set<std::string>& ids = added.commits;
+  // A long history is walked only if old commits may be among the new.
+  const bool mixed = added.repacked ||
+                     std::ranges::any_of(origins.old_tips,
+                                         [&](const std::string& id) { return ids.contains(id); });
+  Ancestry old(repository, origins.old_tips);
+  for (std::string id; mixed && !ids.empty() && old.Next(id);) ids.erase(id);
   for (const std::string& id : repository.refs().replacements) {
     const std::optional<Object> object = repository.objects().Read(id);
     if (object && object->type != ObjectType::kCommit)
       Fail("a file or a tree of git's is replaced");
   }
-  std::vector<Examined> files = NewHistory(repository, ids).Visit(origins);
+  std::vector<Examined> files =
+      NewHistory(repository, ids).Visit(origins, /*fresh=*/earlier.folders.empty());
   repository.VisitIndexesChangedSince(before, [&](Examined file) {
     if (files.size() == kMostAdditions) Fail("too many listed files in a repository");
     origins.had_file(file);

@@ -11,15 +11,15 @@ namespace evpack::harness::scanning {
 
 // What a repository had before the run.
 struct EarlierRepository {
-  // Only those that it had the objects for.
-  std::vector<std::string> tips;
   Objects::Checksums checksums;
   // Of objects, with its alternates.
   std::vector<std::string> folders;
 };
 
 struct Origins {
-  // The commits that any repository's log says were made there.
+  // What the references of all repositories named before the run.
+  const std::vector<std::string>& old_tips;
+  // The commits that any repository's log says were made there since.
   std::set<std::string> made;
   // Whether a read-only mount had this commit before the run.
   std::function<bool(const std::string& id)> had_commit;

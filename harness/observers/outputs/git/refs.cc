@@ -27,6 +27,7 @@ void TakeLine(std::string_view file, std::string_view line, size_t id_size, Refs
   const std::string_view name = file == "packed-refs" ? Trim(line.substr(digits)) : file;
   if (name.starts_with("refs/remotes/") || name == "FETCH_HEAD" || name == "shallow")
     refs.fetched.push_back(*id);
+  if (file == "packed-refs" && name.starts_with("refs/heads/")) refs.packed_branches.push_back(*id);
   if (name.starts_with("refs/tags/")) refs.tags.push_back(*id);
   if (name.starts_with("refs/replace/")) refs.replacements.push_back(*id);
 }

@@ -19,6 +19,8 @@ struct Refs {
   // What a clone or a fetch brought, with what it checked out first.
   std::vector<std::string> fetched;
   std::vector<std::string> tags;
+  // In a bare clone, these were fetched too.
+  std::vector<std::string> packed_branches;
   // What a commit, a merge or the like made here.
   std::set<std::string> made;
   // What is to be read in the place of another object.

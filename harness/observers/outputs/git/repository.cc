@@ -17,11 +17,14 @@ constexpr uint64_t kMostEntries = 20'000'000;
 constexpr size_t kLongestCheckedOutPath = 4096;
 constexpr uint32_t kSubmodule = 0160000;
 
-size_t IdSizeOf(const std::string& directory) {
-  const std::string text =
-      ReadRegular(FollowLinks(directory, "config"), kLargestGitConfig, Locks::kLift).value_or("");
+GitConfig ConfigOf(const std::string& directory) {
+  const auto text = ReadRegular(FollowLinks(directory, "config"), kLargestGitConfig, Locks::kLift);
+  return ParseGitConfig(text.value_or("")).value_or(GitConfig());
+}
+
+size_t IdSizeIn(const GitConfig& config) {
   size_t size = 20;
-  for (const GitEntry& entry : ParseGitConfig(text).value_or(GitConfig())) {
+  for (const GitEntry& entry : config) {
     if (entry.key == "extensions.objectformat") size = entry.value == "sha256" ? 32 : 20;
   }
   return size;
@@ -65,14 +68,28 @@ Repository::Repository(std::string directory, const std::vector<const Tree*>& tr
       layout_(layout),
       baseline_(baseline),
       work_tree_(layout.WorkTreeOf(directory_)),
-      objects_(directory_ + "/objects", IdSizeOf(directory_), trees),
+      config_(ConfigOf(directory_)),
+      objects_(directory_ + "/objects", IdSizeIn(config_), trees),
       git_directories_{directory_} {
   const std::string start = directory_ + "/worktrees/";
   const auto& all = layout.git_directories();
   for (auto at = all.lower_bound(start); at != all.end() && at->starts_with(start); ++at)
     git_directories_.push_back(*at);
   for (const std::string& path : git_directories_)
-    refs_.Read(path, *FindIn(trees, path), objects_.id_size());
+    if (const Node* node = FindIn(trees, path)) refs_.Read(path, *node, objects_.id_size());
+}
+
+bool Repository::is_bare_clone() const {
+  return std::ranges::count(config_, GitEntry{"core.bare", "true"}) > 0 &&
+         std::ranges::any_of(
+             config_, [](const GitEntry& entry) { return entry.key.starts_with("remote."); });
+}
+
+size_t Repository::EmbeddedAbove(const std::string& path) const {
+  if (embedded_.empty()) return 0;
+  std::string folder = ParentOf(path);
+  if (!embedded_.contains(folder)) folder = ParentOf(folder);
+  return embedded_.contains(folder) ? folder.size() : 0;
 }
 
 std::optional<Repository::Commit> Repository::ReadCommit(std::string& id) {
@@ -105,14 +122,19 @@ void Repository::VisitTree(const std::string& tree, const Visit& visit) {
 }
 
 void Repository::VisitFolder(const std::string& id, std::string& path, const Visit& visit) {
-  if (!visited_.insert(id + path).second) return;
+  const bool in_embedded = embedded_.contains(ParentOf(path));
+  if (!visited_.insert(id + path + (in_embedded ? "/" : "")).second) return;
   const std::optional<Object> tree = objects_.Read(id);
   if (!tree) return;
   // Git would look through a commit or a tag to its tree.
   if (tree->type != ObjectType::kTree) Fail("a git tree is of another type");
   if (last_trees_.size() > 10'000) last_trees_.clear();
   const std::shared_ptr<const std::string> last = std::exchange(last_trees_[path], tree->bytes);
-  std::string_view earlier = last ? std::string_view(*last) : "";
+  if (tree->bytes->find(std::string_view(" HEAD\0", 6)) != std::string::npos)
+    embedded_.insert(path);
+  // A file that was harmless in the last one may not be beside a HEAD.
+  std::string_view earlier =
+      last && !in_embedded && !embedded_.contains(path) ? std::string_view(*last) : "";
   for (std::string_view rest = *tree->bytes; !rest.empty();) {
     std::string_view whole;
     const Tracked entry = TakeEntry(rest, objects_.id_size(), whole);
@@ -140,10 +162,12 @@ void Repository::VisitEntry(std::string& path, std::string_view name, uint32_t m
   // Whatever a submodule holds is found below its path, as with a link.
   const mode_t on_disk =
       type == S_IFREG ? S_IFREG | ((mode & 0100) != 0 ? 0755 : 0644) : S_IFLNK | 0777;
+  const size_t git = EmbeddedAbove(path);
   if (type == S_IFDIR) {
     VisitFolder(std::string(id), path, visit);
-  } else if ((type == S_IFLNK || layout_.RoleOf(path, on_disk).at_worst >= rules::Runs::kPerhaps) &&
-             visited_.insert(fmt::format("{}{}{}", id, path, mode)).second) {
+  } else if ((type == S_IFLNK ||
+              layout_.RoleOf(path, on_disk, git).at_worst >= rules::Runs::kPerhaps) &&
+             visited_.insert(fmt::format("{}{} {} {}", id, path, mode, git)).second) {
     const std::optional<Object> blob =
         type == S_IFREG || type == S_IFLNK ? objects_.Read(std::string(id)) : std::nullopt;
     const auto read = [&](size_t limit) {
@@ -153,10 +177,12 @@ void Repository::VisitEntry(std::string& path, std::string_view name, uint32_t m
     const std::string target = type == S_IFREG      ? ""
                                : type == kSubmodule ? "(submodule) " + Hex(id)
                                                     : read(kLongestPath).value_or("(unknown)");
-    Examined file = Examine({path, on_disk, target.substr(0, target.find('\0')), false, read},
+    Examined file = Examine({path, on_disk, target.substr(0, target.find('\0')), false, read, git},
                             layout_, baseline_);
     file.missing = type == S_IFREG && !blob;
-    if (file.unreadable && !file.missing) Fail("{}: cannot read", Printable(path));
+    // A file beside a HEAD need not be git's, unless git can parse it.
+    if (file.unreadable && !file.missing && (git == 0 || !read(kLargestGitConfig)))
+      Fail("{}: cannot read", Printable(path));
     if (file.listing.runs >= rules::Runs::kPerhaps) visit(std::move(file));
   }
   path.resize(length);
@@ -174,7 +200,13 @@ void Repository::VisitIndexesChangedSince(const std::vector<const Tree*>& before
       const auto each = [&](const Tracked& entry) {
         VisitEntry(path, entry.path, entry.mode, entry.id, visit);
       };
-      if (!ForEachInIndex(Mapped(at).bytes(), objects_.id_size(), each))
+      const auto find_heads = [&](const Tracked& entry) {
+        if (entry.path.ends_with("/HEAD"))
+          embedded_.insert(work_tree_ + "/" + ParentOf(entry.path));
+      };
+      const Mapped index(at);
+      if (!ForEachInIndex(index.bytes(), objects_.id_size(), find_heads) ||
+          !ForEachInIndex(index.bytes(), objects_.id_size(), each))
         Fail("{}: malformed", Printable(at));
     }
   }

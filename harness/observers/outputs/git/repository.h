@@ -34,6 +34,7 @@ class Repository {
              const Baseline* baseline);
 
   const std::string& directory() const { return directory_; }
+  bool is_bare_clone() const;
   Objects& objects() { return objects_; }
   // With those of its linked work trees.
   const Refs& refs() const { return refs_; }
@@ -45,6 +46,8 @@ class Repository {
   void VisitIndexesChangedSince(const std::vector<const Tree*>& before, const Visit& visit);
 
  private:
+  // The length of the path of the one of `embedded_` whose settings or hooks are at `path`, or 0.
+  size_t EmbeddedAbove(const std::string& path) const;
   void VisitFolder(const std::string& id, std::string& path, const Visit& visit);
   void VisitEntry(std::string& path, std::string_view name, uint32_t mode, std::string_view id,
                   const Visit& visit);
@@ -54,10 +57,13 @@ class Repository {
   const Layout& layout_;
   const Baseline* baseline_;
   const std::string work_tree_;
+  const GitConfig config_;
   Objects objects_;
   // Its own first.
   std::vector<std::string> git_directories_;
   Refs refs_;
+  // The folders in commits that would be git directories themselves, once checked out.
+  std::set<std::string> embedded_;
   std::unordered_set<std::string> visited_;
   // By a folder's path: the tree that was last visited there, most of which the next one repeats.
   std::map<std::string, std::shared_ptr<const std::string>> last_trees_;

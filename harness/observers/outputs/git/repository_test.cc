@@ -39,8 +39,7 @@ TEST_F(RepositoryTest, FindsAListedFileHoweverGitKeepsIt) {
              "git update-index --index-version 4",
              "git commit-tree -m a $(git write-tree); git reset -q",
              "git commit -qm a; git reset -q HEAD~; git gc -q",
-             "git commit -qm a; git reset -q HEAD~; git -c repack.usedeltabaseoffset=false repack "
-             "-adfq",
+             "git commit -qm a; git reset -q @~; git -c repack.usedeltabaseoffset=0 repack -adfq",
              "git commit -qm a; git commit -qam gone",
          }) {
       EXPECT_EQ(Committed(fmt::format("git init -q --object-format={}; {}", format, kOldHistory),
