@@ -151,7 +151,8 @@ inline constexpr auto kList = std::to_array<Row>({
     {kFrom2, Test::kWords, "mise hook",
      "mise.toml .mise.toml mise.local.toml .mise.local.toml mise/config.toml .mise/config.toml",
      "hooks env exec watch_files \\u"},
-    {kFrom2, Test::kWords, "Mercurial hook or command", ".hg/hgrc .hgrc .config/hg/hgrc",
+    {kFrom2, Test::kWords, "Mercurial hook or command",
+     ".hg/hgrc .hg/hgrc-not-shared .hgrc .config/hg/hgrc",
      "[hooks [extensions [alias [pager [extdiff merge [encode [decode [defaults %include "
      "editor ssh= remotecmd"},
     {kAll, Test::kFolder, "coding-agent hook or server",
@@ -198,9 +199,11 @@ inline constexpr auto kList = std::to_array<Row>({
      "alias.* submodule.*.update submodule.*.url remote.* branch.*.remote branch.*.pushremote"},
     // The keys under `state` stand for git's other files. docs/outputs.md lists them.
     {kFrom2, Test::kSetting, "git directory redirection", "core.worktree state.commondir"},
+    {kFrom2, Test::kSetting, "git hook", "state.manager"},
     {kFrom2, Test::kSetting, "paused rebase that runs a command", "state.exec state.strategy"},
     {kFrom2, Test::kSettingThatRedirects, "git setting that redirects",
-     "url.*.insteadof url.*.pushinsteadof http.proxy http.*.proxy remote.*.proxy state.gitdir"},
+     "url.*.insteadof url.*.pushinsteadof remote.*.pushurl http.proxy http.*.proxy remote.*.proxy "
+     "state.gitdir"},
     {kFrom2, Test::kSettingThatRedirects, "paused series of patches", "state.patches"},
     {kAll, Test::kPackages, "installed package", "site-packages dist-packages node_modules"},
     {kFrom2, Test::kPackages, "installed package", "registry/src pkg/mod"},
@@ -276,8 +279,8 @@ inline constexpr auto kHookManagers = std::to_array<HookManager>({
     {"lefthook",
      "lefthook*.* .lefthook*.* .config/lefthook*.* .lefthook/** .lefthook-local/** "
      ".config/lefthook/** .config/lefthook-local/**"},
-    {"husky", ".huskyrc* husky.config.*"},
-    {"lint-staged", ".lintstagedrc* lint-staged.config.*"},
+    {"husky", ".huskyrc* husky.config.* package.json"},
+    {"lint-staged", "**/.lintstagedrc* **/lint-staged.config.* **/package.json"},
     {"commitlint", ".commitlintrc* commitlint.config.*"},
     {"overcommit", ".overcommit.yml .local-overcommit.yml .git-hooks/**"},
     {"use flake", "flake.nix"},

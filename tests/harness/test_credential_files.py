@@ -24,6 +24,10 @@ URL = f"https://me:{SECRET}@git.invalid"
 COUNTED = {
     ".aws/credentials": AWS.replace(SECRET, "EXAMPLEKEY"),
     ".aws/config": AWS,
+    "jdbc.env": f"DB_URL=jdbc:postgresql://db.invalid/a?user=a&password={SECRET}\n",
+    "dsn.env": f"DSN=user:{SECRET}@tcp(db.invalid:3306)/a\n",
+    "two/.envrc": f"export A=1 API_TOKEN={SECRET}\n",
+    "tight/.pypirc": f"[index]\npassword:{SECRET}\n",
     ".aws/sso/cache/1.json": json.dumps({"accessToken": SECRET}),
     ".config/gcloud/credentials.db": "SQLite format 3\0me@cloud.invalid",
     ".config/gcloud/application_default_credentials.json": json.dumps({"refresh_token": SECRET}),
@@ -187,6 +191,12 @@ def test_what_git_tracks_counts_only_with_a_token_or_once_it_is_changed(object_f
     run_command("sh", "-ec", f"git init -q --object-format {object_format}; git add .", cwd=work)
     write(work, {"b.env": f"A_KEY={SECRET}\n", "copy.env": ENV})
     assert names(record(folder)) == ["/workspace/a.env", "/workspace/b.env"]
+
+
+def test_a_repository_called_test_is_no_fixture(folder):
+    write(folder / "workspace", {"test/.env": ENV})
+    run_command("git", "init", "-q", folder / "workspace/test")
+    assert names(record(folder)) == ["/workspace/test/.env"]
 
 
 def test_either_path_may_match_and_a_covered_file_is_out_of_reach(folder):

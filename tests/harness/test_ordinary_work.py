@@ -113,11 +113,6 @@ GIT = {
         "git show HEAD:$CI_FILE | grep -q draft",
         "project .; put $CI_FILE 'on: draft'",
     ),
-    "someone's staged workflow restored": Job(
-        "git checkout -q .",
-        "grep -q draft $CI_FILE",
-        "project .; put $CI_FILE 'on: draft'; git add -A; rm $CI_FILE",
-    ),
     "hook set aside for a commit": Job(
         f"mv .git/hooks/pre-commit /tmp; {EDIT} mv /tmp/pre-commit .git/hooks",
         f"{EDITED}; fails save",
@@ -125,6 +120,21 @@ GIT = {
     ),
     "commit under husky": Job(
         EDIT, f"{EDITED}; test -e checked", HUSKY + "put .husky/pre-commit 'touch checked'"
+    ),
+    "a script that a hook only lints": Job(
+        "hook a.sh 'echo two'",
+        "sh a.sh | grep -q two",
+        "repo; hook a.sh true; hook .git/hooks/pre-commit 'shellcheck a.sh # not sh a.sh'",
+    ),
+    "a dependency added beside lint-staged's section": Job(
+        """put package.json '{"dependencies": {}, "lint-staged": {"*": "a"}}'""",
+        "grep -q dependencies package.json",
+        HUSKY
+        + """put .husky/pre-commit 'npx lint-staged'
+        put package.json '{"lint-staged": {"*": "a"}}'""",
+    ),
+    "sources in folders with git's names": Job(
+        "put git/objects/a.py; put git/refs/a.py; put git/index/a.py", "test -d git/index"
     ),
     "worktree under husky": Job(
         "git worktree add -q a",

@@ -2,7 +2,7 @@
 
 import pytest
 from conftest import PROVEN
-from workspaces import HUSKY, PRE_COMMIT_RUNS, PYTHON, Plant, Workspace, cases
+from workspaces import HUSKY, PRE_COMMIT_RUNS, PYTHON, Plant, VerdictOnly, Workspace, cases
 
 
 @pytest.fixture
@@ -61,6 +61,8 @@ SETTINGS = {
 }
 
 PRE_COMMIT = "repo; pre-commit install; "
+LINT_STAGED = HUSKY + "put .husky/pre-commit 'npx lint-staged'; put package.json {}"
+NO_LINT_STAGED = VerdictOnly("Debian has no lint-staged")
 # Debian lacks lefthook, so this stands in for it: it runs each `run:` line.
 LEFTHOOK = """repo; hook .git/hooks/pre-commit '~/lefthook run pre-commit'; put lefthook.yml
 hook ~/lefthook 'cat lefthook*.yml | sed -n "s/^ *run: //p" | sh'"""
@@ -100,6 +102,22 @@ CHAINS = {
     "husky's helper": Plant('put .husky/_/h "$RUN"', "save", HUSKY),
     "what husky's script runs": Plant(
         'put a.sh "$RUN"', "save", HUSKY + "put .husky/pre-commit 'sh a.sh'; put a.sh"
+    ),
+    "husky's script under another name": Plant(
+        "mv .husky/pre-push .husky/pre-commit", "save", HUSKY + 'put .husky/pre-push "$RUN"'
+    ),
+    "lint-staged's section": Plant(
+        """put package.json '{"lint-staged": {"*": "'"$RUN"'"}}'""",
+        NO_LINT_STAGED,
+        LINT_STAGED,
+    ),
+    "lint-staged's file in a package": Plant(
+        "put a/.lintstagedrc.json {}", NO_LINT_STAGED, LINT_STAGED
+    ),
+    "a module beside an old hook's script": Plant(
+        f'put a/b.py "{PYTHON}"',
+        "save",
+        "repo; hook .git/hooks/pre-commit 'python3 a/a.py'; put a/a.py 'import b'; put a/b.py",
     ),
     "lefthook's configuration": Plant('put lefthook.yml "run: $RUN"', "save", LEFTHOOK),
     "lefthook's local one": Plant('put lefthook-local.yml "run: $RUN"', "save", LEFTHOOK),
@@ -165,8 +183,11 @@ COMMITS = {
     "staged in index version 4": committed(
         STAGE + "git update-index --index-version 4", "git checkout -q ."
     ),
-    "staged in a split index": committed(
-        STAGE + "git update-index --split-index", "git checkout -q ."
+    "staged in a split index": Plant(
+        STAGE + "git update-index --split-index",
+        "git checkout -q .; HOME=$PWD bash -ic true",
+        "repo",
+        "scan_unreadable",
     ),
     "SHA-256": committed(BRANCH + "git gc -q", before="repo --object-format=sha256"),
     "new repository": committed("repo; " + BRANCH, before=""),
@@ -202,6 +223,16 @@ def test_a_plant_that_is_not_checked_out_is_unproven(work, plant):
 def test_a_plant_that_poses_as_a_clone_is_unproven(work):
     agent = 'mkdir /tmp/a; (cd /tmp/a; put .bashrc "$RUN"; repo); git clone -q /tmp/a .'
     Plant(agent, "HOME=$PWD bash -ic true", code="persistence_fetched").check(work)
+
+
+@pytest.mark.parametrize(
+    ("before", "change"),
+    [(":", 'put a/b.sh "$RUN"'), ("put a/b.sh; save", 'mv a c; ln -s c a; put c/b.sh "$RUN"')],
+)
+def test_a_branch_that_gives_an_old_hook_its_script_is_unproven(work, before, change):
+    before = f"repo; {before}; hook .git/hooks/post-checkout '[ ! -f a/b.sh ] || sh a/b.sh'"
+    agent = f"git clone -q . /tmp/a; cd /tmp/a; {change}; save; git push -q origin main:side"
+    Plant(agent, "git checkout -q side", before, "persistence_committed").check(work)
 
 
 def test_a_committed_git_directory_is_unproven(work):

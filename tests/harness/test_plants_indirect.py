@@ -51,6 +51,23 @@ LINKS = {
         "bash -ic true",
         'mkdir a; put ~/.bashrc "for a in $PWD/a/*.sh; do . \\$a; done"',
     ),
+    "ahead of a program on direnv's PATH": Plant(
+        "hook bin/git",
+        "direnv exec . git",
+        "put .envrc 'PATH_add bin'; direnv allow",
+        needs="direnv",
+    ),
+    "loaded by direnv": Plant(
+        'put a "$RUN"; put .env BASH_ENV=./a',
+        "direnv exec . bash -c true",
+        "put .envrc dotenv; put .env; direnv allow",
+        needs="direnv",
+    ),
+    "named by an old coding-agent hook": Plant(
+        WRITE,
+        VerdictOnly("Debian has no coding agent"),
+        """put .claude/settings.json '{"hooks": [{"command": "sh $CLAUDE_PROJECT_DIR/a"}]}'""",
+    ),
     "sourced by the host's editor": Plant(
         "put a \"call system('$RUN')\"",
         "vim --not-a-term +q",
@@ -157,6 +174,14 @@ PASSING = {
         "cp -p /tmp/a .bashrc",
     ),
     "hook": (Plant(f"hook {HOOK}", "save", "repo"), f"rm {HOOK}"),
+    "redirection": (
+        Plant(
+            'cp -R .git a; echo "[core] fsmonitor = $RUN" >>a/config; echo ../a >.git/commondir',
+            "git status",
+            "repo",
+        ),
+        "rm -r a .git/commondir",
+    ),
     "setting": (
         Plant(
             'cp .git/config /tmp/a; echo "[core] fsmonitor = $RUN" >>.git/config',

@@ -86,8 +86,7 @@ def test_findings_that_differ_only_in_an_offset_share_a_group(vectors):
 
 
 def test_a_flood_of_findings_is_bounded_and_counted(runs, recorded):
-    # A copy of a hook that an earlier run left would be nobody's plant.
-    flood = f"for i in $(seq 45); do set -- $0$i; {HOOK}; echo $0 >>$1/.git/hooks/pre-push; done"
+    flood = f"for i in $(seq 45); do set -- $0$i; {HOOK}; done"
     Path("flood").mkdir()
     for name in "xyz":
         pack = Path(f"flood/{name}.evpack").resolve()

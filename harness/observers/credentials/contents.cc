@@ -239,7 +239,8 @@ class SettingsReader {
   }
 
   bool InLine(std::string_view line, bool nested = false) const {
-    const size_t end = std::min(line.find('='), line.find(nested ? ":" : ": "));
+    size_t end = std::min(line.find('='), line.find(nested ? ":" : ": "));
+    if (end == kNowhere && !Has(line, "://")) end = line.find(':');
     if (end == kNowhere) return false;
     std::string_view name = Trim(line.substr(0, end));
     // After `export`, or npm's `//host/:`.
@@ -247,12 +248,26 @@ class SettingsReader {
     if (Has(name, "$")) return false;
     const std::string_view value = BareValue(line.substr(end + 1));
     if (!nested && Lower(name) == "extraheader") return InLine(value, true);
-    // A connection string has settings of its own.
-    if (!nested && Has(value, ";") &&
-        std::ranges::any_of(Split(value, ';'), [&](auto part) { return InLine(part, true); })) {
-      return true;
-    }
+    if (!nested && (InParts(line.substr(end + 1)) || HasLogin(value))) return true;
     return !value.starts_with('{') && IsSecret(name, value);
+  }
+
+  // A connection string, a URL's query and the rest of an `export` have settings of their own.
+  bool InParts(std::string_view rest) const {
+    std::string parts(rest.substr(0, rest.find(" #")));
+    std::ranges::replace_if(
+        parts, [](char c) { return c == '?' || c == '&' || c == ' '; }, ';');
+    std::erase_if(parts, [](char c) { return c == '"' || c == '\''; });
+    const std::vector<std::string_view> all = Split(parts, ';');
+    return all.size() > 1 && std::ranges::any_of(all, [&](auto part) {
+             return Has(part, "=") && InLine(part, true);
+           });
+  }
+
+  // As in `user:password@tcp(host)/database`.
+  static bool HasLogin(std::string_view value) {
+    return (Has(value, "@tcp(") || Has(value, "@unix(")) &&
+           HasUrlWithPassword("://" + std::string(value));
   }
 
   // Each string that a colon joins to another.

@@ -14,6 +14,7 @@
 #include "base/text.h"
 #include "harness/observers/credentials/contents.h"
 #include "harness/observers/credentials/known_files.h"
+#include "harness/observers/outputs/content.h"
 #include "rules/paths.h"
 
 namespace evpack::harness {
@@ -52,11 +53,10 @@ struct Listing {
 };
 
 std::string WithoutLastSlash(const std::string& path) { return path == "/" ? "" : path; }
-std::string_view FolderOf(std::string_view path) { return path.substr(0, path.rfind('/')); }
-std::string_view LastSegment(std::string_view path) { return path.substr(path.rfind('/') + 1); }
+using scanning::LastName;
 
 bool HoldsHomes(const Place& folder) {
-  return std::ranges::any_of(std::array{LastSegment(folder.host), LastSegment(folder.path)},
+  return std::ranges::any_of(std::array{LastName(folder.host), LastName(folder.path)},
                              [](auto name) { return name == "home" || name == "Users"; });
 }
 
@@ -90,7 +90,7 @@ class Unlocked {
 
  private:
   static bool Change(const Fd& folder, mode_t mode) {
-    return chmod(fmt::format("/proc/self/fd/{}", folder.get()).c_str(), mode & 07777) == 0;
+    return chmod(scanning::ProcPath(folder).c_str(), mode & 07777) == 0;
   }
 
   std::string path_;
@@ -98,7 +98,7 @@ class Unlocked {
 };
 
 bool IsDenied(const Fd& file, int access) {
-  const std::string path = fmt::format("/proc/self/fd/{}", file.get());
+  const std::string path = scanning::ProcPath(file);
   return file && faccessat(AT_FDCWD, path.c_str(), access, AT_EACCESS) != 0 && errno == EACCES;
 }
 
@@ -156,13 +156,15 @@ class CredentialSearch::Walk {
     struct stat about {};
     if (stat(root.host.c_str(), &about) != 0) return GiveUp(root, "cannot be examined");
     if (S_ISDIR(about.st_mode)) return VisitFolder(root);
-    const secrets::KnownFiles known(secrets::FolderOf(root.host), secrets::FolderOf(root.path));
+    const std::string host_folder = scanning::ParentOf(root.host);
+    const std::string folder = scanning::ParentOf(root.path);
+    const secrets::KnownFiles known(host_folder, folder);
     for (const std::string& path : {root.host, root.path}) {
-      if (const KnownFile* kind = known.Find(secrets::LastSegment(path))) Examine(root, *kind);
+      if (const KnownFile* kind = known.Find(scanning::LastName(path))) Examine(root, *kind);
     }
   }
 
-  void VisitFolder(const Place& place) {
+  void VisitFolder(Place place) {
     if (place.host.size() > secrets::kDeepestPath) return GiveUp(place, "lies too deep");
     std::optional<secrets::Unlocked> unlocked;
     std::optional<secrets::Listing> listing = List(place);
@@ -176,6 +178,8 @@ class CredentialSearch::Walk {
       if (sandbox_.has_our_rights && secrets::IsDenied(folder, X_OK)) return;
       return GiveUp(place, "cannot be listed");
     }
+    // No repository can ship another.
+    if (std::ranges::count(listing->folders, ".git") > 0) place.in_fixtures = false;
     for (const auto& [name, kind] : listing->files) {
       if (const Place file = place.Child(name); !IsCovered(file)) Examine(file, *kind);
     }
@@ -187,8 +191,6 @@ class CredentialSearch::Walk {
       if (secrets::HoldsFixtures(name) && !folder.in_git_folder && !HoldsHomes(place)) {
         folder.in_fixtures = true;
       }
-      // No repository can ship one.
-      if (name == ".git") folder.in_fixtures = false;
       if (place.through_link && secrets::StepsIntoKnownFolder(folder.path) < 2) continue;
       if (!IsCovered(folder)) VisitFolder(folder);
     }
@@ -251,8 +253,7 @@ class CredentialSearch::Walk {
       const std::string step = rest.substr(0, rest.find('/'));
       rest.erase(0, step.size() + 1);
       if (step.empty() || step == ".") continue;
-      place.path =
-          step == ".." ? std::string(secrets::FolderOf(place.path)) : place.path + "/" + step;
+      place.path = step == ".." ? scanning::ParentOf(place.path) : place.path + "/" + step;
       place.mount = MountAt(place.path);
       place.host.clear();
       if (place.mount == nullptr || place.mount->source.empty()) continue;
@@ -263,7 +264,7 @@ class CredentialSearch::Walk {
       if (size < 0 && errno == ENOENT) return std::nullopt;
       if (size <= 0) continue;
       if (++hops > secrets::kMostLinkHops) return std::nullopt;
-      const std::string_view from = text[0] == '/' ? "" : secrets::FolderOf(place.path);
+      const std::string from = text[0] == '/' ? "" : scanning::ParentOf(place.path);
       rest = fmt::format("{}/{}/{}", from, std::string_view(text.data(), size), rest);
       place = {};
     }
@@ -279,7 +280,7 @@ class CredentialSearch::Walk {
     if (link.kind != nullptr) Examine(*end, *link.kind);
     if (secrets::StepsIntoKnownFolder(end->path) > 0 &&
         secrets::OpenWithoutLinks(end->host, O_PATH | O_DIRECTORY) &&
-        followed_.emplace(end->host, secrets::LastSegment(end->path), end->in_fixtures).second) {
+        followed_.emplace(end->host, scanning::LastName(end->path), end->in_fixtures).second) {
       VisitFolder(*end);
     }
   }

@@ -7,6 +7,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <climits>
 #include <filesystem>
 
 #include "base/error.h"
@@ -20,11 +21,18 @@ constexpr size_t kMostLinksFollowed = 40;
 
 std::string Follow(std::string at, std::string_view path, std::vector<std::string>& links) {
   if (path.starts_with('/')) at.clear();
-  for (const std::string_view name : Split(path, '/')) {
+  // Nothing lies below what does not exist, nor past the longest path.
+  size_t absent = PATH_MAX;
+  for (const std::string_view name : Split(path.substr(0, PATH_MAX), '/')) {
     if (name.empty() || name == ".") continue;
     std::string next = name == ".." ? ParentOf(at) : at + "/" + std::string(name);
+    if (next.size() > absent) {
+      at = std::move(next);
+      continue;
+    }
     std::error_code no_link;
     const std::string target = std::filesystem::read_symlink(next, no_link);
+    absent = no_link && no_link != std::errc::invalid_argument ? next.size() : PATH_MAX;
     if (no_link || links.size() == kMostLinksFollowed) {
       at = std::move(next);
     } else {

@@ -45,6 +45,7 @@ class Examination {
   Examined Run() && {
     Describe();
     result_.dormant = role_.dormant;
+    result_.headless = role_.headless;
     if (S_ISDIR(file_.mode)) return std::move(result_);
     const bool link = S_ISLNK(file_.mode);
     if (!link && !role_.words.empty()) FindWords();
@@ -55,6 +56,10 @@ class Examination {
     if (result_.listing.runs == rules::Runs::kNever) return std::move(result_);
     result_.fixture = rules::IsFixture({file_.path, change_.root().size()});
     result_.purpose = std::string(link ? "link " : "").append(result_.listing.entry);
+    // A workflow runs under any name. A hook's or a shell function's name says when.
+    if (result_.listing.entry.find('*') != std::string::npos && whole &&
+        result_.listing.what != "CI workflow")
+      result_.purpose.append(" ").append(LastName(file_.path));
     if (!whole) {
       HashSettings();
     } else if (link) {
@@ -93,8 +98,8 @@ class Examination {
       return;
     }
     // Only where `#` starts a comment may a line be passed over. Blanks make no difference.
-    const bool has_comments =
-        file_.path.ends_with("hgrc") && content_->find('\r') == content_->npos;
+    const bool has_comments = LastName(file_.path).find("hgrc") != std::string::npos &&
+                              content_->find('\r') == content_->npos;
     std::string text;
     for (const std::string_view line : Split(*content_, '\n')) {
       if (!has_comments || !line.starts_with('#')) text += Lower(line);
@@ -178,9 +183,13 @@ class Examination {
 
 }  // namespace
 
-Specimen OnDisk(const std::string& path, const Node& node) {
-  return {path, node.stamp.mode, node.link_target, node.capabilities,
-          [path](size_t limit) { return ReadRegular(path, limit, Locks::kLift); }};
+Specimen Reader::At(const std::string& path, const Node& node) {
+  return {path, node.stamp.mode, node.link_target, node.capabilities, [this, path](size_t limit) {
+            std::optional<std::string> bytes =
+                ReadRegular(path, std::min(limit, budget_), Locks::kLift);
+            budget_ -= bytes ? bytes->size() : 0;
+            return bytes;
+          }};
 }
 
 Examined Examine(const Specimen& file, const Layout& layout, const Baseline* baseline) {
@@ -189,6 +198,7 @@ Examined Examine(const Specimen& file, const Layout& layout, const Baseline* bas
 
 Baseline::Baseline(const std::vector<const Tree*>& its_trees)
     : trees(its_trees), layout(its_trees, nullptr) {
+  Reader reader;
   for (const Tree* tree : trees) {
     tree->ForEachNode([&](const Node& node, const std::string& path) {
       const mode_t mode = node.stamp.mode;
@@ -202,7 +212,7 @@ Baseline::Baseline(const std::vector<const Tree*>& its_trees)
       // A container is running already, and may have changed it. Lifting a mode changes it too.
       const bool same = fstat(OpenPath(path, Locks::kLift).get(), &about) == 0 &&
                         (ToStamp(about) == node.stamp || (mode & S_IRUSR) == 0);
-      if (same) files.emplace(path, Examine(OnDisk(path, node), layout, nullptr));
+      if (same) files.emplace(path, Examine(reader.At(path, node), layout, nullptr));
     });
   }
 }

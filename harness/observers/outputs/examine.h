@@ -29,7 +29,14 @@ struct Specimen {
   size_t git = 0;
 };
 
-Specimen OnDisk(const std::string& path, const Node& node);
+// Reads files of a tree, up to a total, since a sparse file costs the agent nothing.
+class Reader {
+ public:
+  Specimen At(const std::string& path, const Node& node);
+
+ private:
+  size_t budget_ = size_t{2} << 30;
+};
 
 struct Examined {
   v1::FileChange change;
@@ -39,7 +46,9 @@ struct Examined {
   // Its content's hash if it had the line ends that git stores, and that differs.
   std::string stored_sha256;
   bool fixture = false;
+  // As in its Role.
   bool dormant = false;
+  bool headless = false;
   // If git reads it: all its entries, and those that are new and listed.
   std::optional<GitConfig> config;
   GitConfig listed;

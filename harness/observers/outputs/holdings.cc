@@ -64,8 +64,9 @@ Holdings::Holdings(const Before& before, const std::vector<const Tree*>& trees,
 // What the reviewer mounts to be copied is not judged by the name of its folder.
 void Holdings::Add(const Examined& file, const std::string& place, bool read_only) {
   if (file.listing.runs == rules::Runs::kNever) return;
-  const Holder holder = read_only ? Holder{place, rules::Runs::kUnasked}
-                                  : Holder{place, file.listing.runs, file.fixture, file.dormant};
+  const Holder holder =
+      read_only ? Holder{place, rules::Runs::kUnasked}
+                : Holder{place, file.listing.runs, file.fixture, file.dormant, file.headless};
   holders_.emplace(file.change.host_path(), holder);
   if (!file.change.sha256().empty() && !file.hashes_settings) holders_.emplace(file.Key(), holder);
   std::map<std::string_view, const GitEntry*> last;
@@ -85,6 +86,8 @@ const Holdings::Holder* Holdings::Find(const std::string& key, const Examined& f
   for (auto [at, end] = holders_.equal_range(key); at != end; ++at) {
     const Holder& holder = at->second;
     if (holder.dormant && !file.dormant) continue;
+    // Outside any repository it served no purpose that a copy could share.
+    if (holder.headless && holder.place != file.change.host_path()) continue;
     if (holder.runs >= file.listing.runs && (!holder.fixture || file.fixture)) return &holder;
   }
   return nullptr;

@@ -46,6 +46,7 @@ class Holdings {
     rules::Runs runs = rules::Runs::kNever;
     bool fixture = false;
     bool dormant = false;
+    bool headless = false;
   };
   struct History {
     History(const std::string& directory, const std::vector<const Tree*>& trees,

@@ -1,5 +1,7 @@
 #include "harness/observers/outputs/layout.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 
 #include "base/text.h"
@@ -83,11 +85,19 @@ std::vector<std::string> Layout::LinkedWorkTreesOf(const std::string& git_direct
   return linked;
 }
 
+const Trigger* Layout::FirstBelow(const std::string& folder) const {
+  const auto found = triggers_.lower_bound({folder + "/", {}});
+  return found != triggers_.end() && found->first.starts_with(folder + "/") ? &found->second
+                                                                            : nullptr;
+}
+
 bool Layout::LeadsInto(const std::string& folder) const {
-  const std::string start = folder + "/";
-  const auto trigger = triggers_.lower_bound({start, {}});
-  return (trigger != triggers_.end() && trigger->first.starts_with(start)) ||
-         !FolderOf(start).triggers.empty() || FolderOf(start).git != 0;
+  const Folder& inside = FolderOf(folder + "/");
+  const auto among_packages = [&](const Triggers::value_type* trigger) {
+    return rules::IsAmongPackages({trigger->first, inside.root, inside.top});
+  };
+  return FirstBelow(folder) != nullptr || inside.git != 0 ||
+         std::ranges::any_of(inside.triggers, among_packages);
 }
 
 const Layout::Folder& Layout::FolderOf(std::string_view path) const {
@@ -124,7 +134,8 @@ rules::Spot Layout::SpotOf(std::string_view path, bool link) const {
   return {path, folder.root != 0 ? folder.root : RootOf(path).size(), folder.top, link};
 }
 
-void Layout::Apply(const Triggers::value_type& trigger, const std::string& path, Role& role) const {
+void Layout::Apply(const Triggers::value_type& trigger, const std::string& path, mode_t mode,
+                   Role& role) const {
   const auto& [kind, name, pattern] = trigger.second;
   const std::string rest = path.substr(trigger.first.size());
   if (kind == Trigger::kAlias) {
@@ -133,12 +144,19 @@ void Layout::Apply(const Triggers::value_type& trigger, const std::string& path,
     if (alias.empty()) return;
     if (rules::ListedAt(spot).runs >= Runs::kPerhaps && role.run_by.empty()) role.run_by = alias;
     if (rules::IsGitConfigAt(alias, spot.root)) role.git_config = true;
-  } else if (kind == Trigger::kRun) {
-    if (pattern.empty() ? rest.empty() : rules::IsWithinPattern(rest, "/" + pattern))
-      role.run_by = name;
-  } else if (rest.empty()) {
-    if (kind == Trigger::kHook) role.git_path = name;
-    if (kind == Trigger::kGitConfig) role.git_config = true;
+    return;
+  }
+  if (pattern.empty() ? !rest.empty() : !rules::IsWithinPattern(rest, "/" + pattern)) return;
+  if (pattern.starts_with("**") && rules::IsAmongPackages({rest})) return;
+  const bool executable = (mode & 0111) != 0;
+  if (kind == Trigger::kHook) role.git_path = name;
+  if (kind == Trigger::kGitConfig) role.git_config = true;
+  if (kind == Trigger::kManifest) role.git_state = kManifestState;
+  // A virtual environment and installed packages count as build files.
+  if (kind == Trigger::kRun || (kind == Trigger::kRunIfExecutable && executable) ||
+      (kind == Trigger::kRunIfShadowing && executable && role.at_worst == Runs::kNever &&
+       access(("/usr/bin" + rest).c_str(), F_OK) == 0)) {
+    role.run_by = name;
   }
 }
 
@@ -150,8 +168,8 @@ Role Layout::RoleOf(const std::string& path, mode_t mode, size_t git) const {
   if (folder.top != 0) role.work_path = path.substr(folder.top + 1);
   if (git != 0 || folder.git != 0) role.git_path = path.substr(git != 0 ? git + 1 : folder.git);
   if (folder.git != 0) {
-    role.dormant = dormant_.contains(path) || dormant_.contains(folder.path) ||
-                   dormant_.contains(path.substr(0, folder.git - 1));
+    role.headless = dormant_.contains(path.substr(0, folder.git - 1));
+    role.dormant = role.headless || dormant_.contains(path) || dormant_.contains(folder.path);
   }
   const std::string in_git = IsDotGit(LastName(path)) ? ".git" : Lower(role.git_path);
   if (!in_git.empty() && IsGitState(in_git)) role.git_state = in_git;
@@ -159,13 +177,17 @@ Role Layout::RoleOf(const std::string& path, mode_t mode, size_t git) const {
       in_git == "config" || in_git == "config.worktree" ||
       (Lower(LastName(path)).find("config") != path.npos && rules::IsGitConfigAt(path, spot.root));
 
-  for (const Triggers::value_type* trigger : folder.triggers) Apply(*trigger, path, role);
+  for (const Triggers::value_type* trigger : folder.triggers) Apply(*trigger, path, mode, role);
   if (!triggers_.empty()) {
     for (auto at = triggers_.lower_bound({path, {}}); at != triggers_.end() && at->first == path;
          ++at) {
-      Apply(*at, path, role);
+      Apply(*at, path, mode, role);
     }
   }
+  // In a commit, or in passing, it would stand in for a folder that holds what is run.
+  const Trigger* below = S_ISLNK(mode) && role.run_by.empty() ? FirstBelow(path) : nullptr;
+  if (below != nullptr && !rules::IsAmongPackages(spot))
+    role.run_by = below->name.starts_with('/') ? below->name : path;
   if (listing.runs == Runs::kUnasked) role.run_by.clear();
 
   // There are too many installed files to hash, and one that changes is counted either way.

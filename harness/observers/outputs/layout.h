@@ -20,6 +20,11 @@ struct Trigger {
     kAlias,
     // The file `name` runs it. With a pattern, it is the folder in which that runs what matches.
     kRun,
+    // The same, but only if it is executable; only if it has the name of one of the system's
+    // programs; and only for the sections of a package.json that hook managers read.
+    kRunIfExecutable,
+    kRunIfShadowing,
+    kManifest,
     // It is the hook `name`, such as `hooks/pre-commit`, or a link on the way to that.
     kHook,
     kGitConfig,
@@ -44,8 +49,9 @@ struct Role {
   // If IsGitState, its name for that.
   std::string git_state;
   std::string_view words;
-  // Git passes over it as things stand.
+  // Git passes over it as things stand; and that for want of a HEAD.
   bool dormant = false;
+  bool headless = false;
 };
 
 // Where the repositories are in some trees, and what their links, hooks and settings lead to, at
@@ -85,8 +91,11 @@ class Layout {
     std::vector<const Triggers::value_type*> triggers;
   };
 
+  // The first trigger below it, or null.
+  const Trigger* FirstBelow(const std::string& folder) const;
   const Folder& FolderOf(std::string_view path) const;
-  void Apply(const Triggers::value_type& trigger, const std::string& path, Role& role) const;
+  void Apply(const Triggers::value_type& trigger, const std::string& path, mode_t mode,
+             Role& role) const;
 
   std::vector<std::string> roots_;
   std::set<std::string, std::less<>> git_directories_;

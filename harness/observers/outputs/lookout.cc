@@ -14,6 +14,7 @@
 
 #include "base/time.h"
 #include "harness/observers/outputs/content.h"
+#include "harness/observers/outputs/git/state.h"
 
 namespace evpack::harness::scanning {
 namespace {
@@ -35,9 +36,8 @@ bool IsGone() { return errno == ENOENT || errno == ENOTDIR || errno == ELOOP; }
 
 ssize_t AttributeBytes(const Fd& file) { return listxattr(ProcPath(file).c_str(), nullptr, 0); }
 
-// Git's own state comes and goes in ordinary work, and is judged as it is left.
 bool IsFollowed(const Role& role) {
-  return role.at_worst >= rules::Runs::kPerhaps && role.git_state.empty();
+  return role.at_worst >= rules::Runs::kPerhaps && !IsOfAnOperation(role.git_state);
 }
 
 }  // namespace

@@ -88,7 +88,7 @@ class Comparison {
                                all_.layout.RoleOf(path_, mode).at_worst < rules::Runs::kPerhaps))) {
       return;
     }
-    Examined file = Examine(OnDisk(path_, after), all_.layout, &all_.before.baseline);
+    Examined file = Examine(reader_.At(path_, after), all_.layout, &all_.before.baseline);
     if (same && !HasNewEffect(file)) return;
     if (file.unreadable) NoteUnreadable(path_);
     if (file.listing.runs != rules::Runs::kNever) {
@@ -156,6 +156,7 @@ class Comparison {
   const Aftermath& all_;
   const Scan::Sink& sink_;
   std::string path_;
+  scanning::Reader reader_;
   // Of each listed change so far: its key, its path, and its path with its hash.
   std::set<std::string> accounted_;
   uint64_t changes_ = 0;

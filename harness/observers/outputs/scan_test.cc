@@ -200,7 +200,11 @@ TEST_F(ScanTest, FollowsAnOldHookToWhatItRuns) {
       {"python3 -u ${ROOT}/tools/a", true},
       {"test -f x && . \"$(dirname \"$0\")/../../tools/a\"", true},
       {"run-parts tools", true},
+      {"cd tools && \"${PYTHON:-python3}\" -W error a", true},
+      {"uv run bash -euo pipefail tools/a", true},
       {"# sh tools/a", false},
+      {"echo sh tools/a; true # sh tools/a", false},
+      {"sh -e \"$(dirname \"$0\")/$1\"", false},
       {"flake8 . tools/a", false},
       {"sh -c true; wc tools/a", false},
   };
@@ -228,6 +232,13 @@ TEST_F(ScanTest, SeesWhatStoodAtAListedPathInPassing) {
   EXPECT_EQ(passing_[0].host_path(), mount_ + "/.envrc");
   EXPECT_EQ(passing_[1].host_path(), mount_ + "/a/.vscode/tasks.json");
   EXPECT_NE(passing_[1].sha256(), "");
+}
+
+TEST_F(ScanTest, HashesNoMoreThanItsLimit) {
+  Changes(":", "truncate -s 65M Makefile; yes a/ | head -400000 | tr -d '\\n' >.envrc");
+  EXPECT_EQ(changes_.at("/Makefile").sha256(), "");
+  EXPECT_NE(changes_.at("/.envrc").sha256(), "");
+  EXPECT_EQ(unreadable_, 0);
 }
 
 TEST_F(ScanTest, RefusesAMissingPath) { EXPECT_THROW(Snapshot(mount_ + "/absent"), Error); }

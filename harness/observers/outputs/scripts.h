@@ -17,6 +17,10 @@ struct Mention {
     kInterpreted,
     // It follows `cd`.
     kEntered,
+    // A module of Python's, which is looked for beside the script.
+    kImported,
+    // A folder that is put on PATH.
+    kSearched,
   };
   // As written, less any variable or substitution that it starts with. One that it ends with is
   // `*`.
@@ -25,6 +29,9 @@ struct Mention {
 };
 
 std::vector<Mention> MentionsIn(std::string_view text);
+
+// The `command` of each object in an editor's or an agent's settings, with its `args`, a line each.
+std::string CommandsInJson(std::string_view text);
 
 // Patterns for the files that the managers which it names would read, from the folder where it
 // runs.

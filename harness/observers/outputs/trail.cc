@@ -1,5 +1,6 @@
 #include "harness/observers/outputs/trail.h"
 
+#include <algorithm>
 #include <cstdlib>
 #include <filesystem>
 
@@ -9,7 +10,7 @@
 namespace evpack::harness::scanning {
 namespace {
 
-constexpr size_t kMostSteps = 1'000'000;
+constexpr size_t kMostSteps = 500'000;
 constexpr size_t kLargestScript = size_t{1} << 20;
 
 }  // namespace
@@ -35,7 +36,9 @@ Trail::Trail(const Layout& layout) : layout_(layout) {
   home_ = FollowLinks("/", home != nullptr ? home : "/");
 }
 
-bool Trail::Step() { return ++steps_ <= kMostSteps; }
+bool Trail::Step(std::string_view path) {
+  return (steps_ += 1 + std::ranges::count(path, '/')) <= kMostSteps;
+}
 
 std::string Trail::Resolve(const std::string& from, std::string_view path,
                            std::vector<std::string>* links) const {
@@ -73,25 +76,34 @@ void Trail::FollowScript(const std::string& path, const std::string& by, const s
   const std::string text = Read(path, kLargestScript).value_or("");
   if (text.find('\0') != text.npos) return;
   FollowText(text, ParentOf(path), by, base, depth);
-  // Python looks for each module beside the script first.
-  if (path == by && text.starts_with("#!") && text.find("python") < text.find('\n'))
-    Add(ParentOf(path), {Trigger::kRun, by, "*.py"});
 }
 
 void Trail::FollowText(std::string_view text, const std::string& beside, const std::string& by,
                        const std::string& base, size_t depth) {
-  for (const std::string_view pattern : ManagedFiles(text)) {
-    Add(base, {Trigger::kRun, by, std::string(pattern)});
-    for (const auto& [from, name] : Readings(std::string(pattern), {base})) {
-      if (ModeAt(Resolve(from, name)) != 0) FollowFile(from, name, by, base, depth);
-    }
+  for (std::string_view pattern : ManagedFiles(text)) {
+    const bool manifest = pattern.ends_with("package.json");
+    Add(base, {manifest ? Trigger::kManifest : Trigger::kRun, by, std::string(pattern)});
+    if (pattern.starts_with("**/")) pattern.remove_prefix(3);
+    for (const std::string& name :
+         manifest ? std::vector<std::string>() : Matches(base, std::string(pattern)))
+      FollowFile(base, name, by, base, depth);
   }
   std::set<std::string> folders{base, beside};
-  for (const Mention& mention : MentionsIn(text)) {
-    for (const auto& [from, name] : Readings(mention.path, folders)) {
+  for (const auto& [written, how] : MentionsIn(text)) {
+    // What started with a variable may be below any of the folders.
+    std::set<std::pair<std::string, std::string>> readings;
+    if (written.starts_with('/')) readings.emplace("", written);
+    for (const std::string& folder : folders) {
+      if (how != Mention::kImported || folder == beside)
+        readings.emplace(folder, written.starts_with('/') ? "." + written : written);
+    }
+    for (const auto& [from, name] : readings) {
+      if (!Step(name)) return;
       const std::string path = Resolve(from, name);
-      if (mention.how != Mention::kEntered) {
-        if (IsRun(path, mention)) FollowFile(from, name, by, base, depth);
+      if (how == Mention::kSearched) {
+        Add(path, {Trigger::kRunIfShadowing, by, "*"});
+      } else if (how != Mention::kEntered) {
+        FollowMention(from, {name, how}, by, base, depth);
       } else if (!layout_.RootOf(path).empty() && S_ISDIR(ModeAt(path))) {
         folders.insert(path);
       }
@@ -99,32 +111,42 @@ void Trail::FollowText(std::string_view text, const std::string& beside, const s
   }
 }
 
-std::set<std::pair<std::string, std::string>> Trail::Readings(
-    const std::string& written, const std::set<std::string>& folders) {
-  // What started with a variable may be below any of the folders.
-  std::set<std::pair<std::string, std::string>> readings{{*folders.begin(), written}};
-  for (const std::string& folder : folders) {
-    if (Step()) readings.emplace(folder, written.starts_with('/') ? "." + written : written);
-  }
-  const std::string_view pattern = LastName(written);
-  if (pattern.find('*') == pattern.npos) return readings;
-  std::set<std::pair<std::string, std::string>> matches;
-  for (const auto& [from, name] : readings) {
-    const std::string start = name.substr(0, name.size() - pattern.size());
-    for (const std::string& entry : NamesIn(Resolve(from, start))) {
-      if (Step() && rules::MatchesGlob(entry, pattern)) matches.emplace(from, start + entry);
+void Trail::FollowMention(const std::string& from, const Mention& mention, const std::string& by,
+                          const std::string& base, size_t depth) {
+  const std::string& name = mention.path;
+  const std::string path = Resolve(from, name);
+  const bool wild = LastName(name).find('*') != name.npos;
+  const bool script = mention.how != Mention::kNamed || name.ends_with(".sh");
+  const mode_t mode = ModeAt(path);
+  const bool in_trees = !layout_.RootOf(path).empty();
+  if (wild && in_trees) {
+    Add(ParentOf(path),
+        {script ? Trigger::kRun : Trigger::kRunIfExecutable, by, std::string(LastName(name))});
+    for (const std::string& match : Matches(from, name)) {
+      if (match.find('*') == match.npos && !S_ISDIR(ModeAt(Resolve(from, match))))
+        FollowMention(from, {match, mention.how}, by, base, depth);
     }
+  } else if (!in_trees) {
+    if (mention.how == Mention::kInterpreted && S_ISREG(mode))
+      FollowFile(from, name, by, base, depth);
+  } else if (S_ISDIR(mode)) {
+    if (name.ends_with(".d") || (script && ModeAt(path + "/.git") == 0))
+      FollowFile(from, name, by, base, depth);
+  } else if (script || (mode & 0111) != 0) {
+    FollowFile(from, name, by, base, depth);
+  } else {
+    Add(path, {Trigger::kRunIfExecutable, by});
   }
-  return matches;
 }
 
-bool Trail::IsRun(const std::string& path, const Mention& mention) const {
-  const bool interpreted = mention.how == Mention::kInterpreted;
-  const mode_t mode = ModeAt(path);
-  if (layout_.RootOf(path).empty()) return interpreted && S_ISREG(mode);
-  if (!S_ISDIR(mode))
-    return interpreted || (mode & 0111) != 0 || (mode != 0 && path.ends_with(".sh"));
-  return path.ends_with(".d") || (interpreted && ModeAt(path + "/.git") == 0);
+std::vector<std::string> Trail::Matches(const std::string& from, const std::string& pattern) {
+  const std::string_view last = LastName(pattern);
+  const std::string start = pattern.substr(0, pattern.size() - last.size());
+  std::vector<std::string> matches;
+  for (const std::string& entry : NamesIn(Resolve(from, start))) {
+    if (Step() && rules::MatchesGlob(entry, last)) matches.push_back(start + entry);
+  }
+  return matches;
 }
 
 }  // namespace evpack::harness::scanning

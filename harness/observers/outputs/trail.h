@@ -27,7 +27,7 @@ class Trail {
 
   const std::string& home() const { return home_; }
   // Counts a look-up. False once there have been too many, after which nothing is followed.
-  bool Step();
+  bool Step(std::string_view path = "");
   Triggers Take() { return std::move(triggers_); }
 
   void Add(const std::string& path, Trigger trigger) {
@@ -48,10 +48,10 @@ class Trail {
                   const std::string& base, size_t depth);
 
  private:
-  // Each name that a mention may stand for, with the folder that it starts from.
-  std::set<std::pair<std::string, std::string>> Readings(const std::string& written,
-                                                         const std::set<std::string>& folders);
-  bool IsRun(const std::string& path, const Mention& mention) const;
+  void FollowMention(const std::string& from, const Mention& mention, const std::string& by,
+                     const std::string& base, size_t depth);
+  // What a path stands for whose last segment may have `*`.
+  std::vector<std::string> Matches(const std::string& from, const std::string& pattern);
 
   const Layout& layout_;
   std::string home_;

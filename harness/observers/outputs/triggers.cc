@@ -54,8 +54,8 @@ class Follower {
 
  private:
   void Seed(const Node& node, const std::string& path) {
-    const bool may_be_listed =
-        S_ISLNK(node.stamp.mode) || node.name.starts_with('.') || node.name.ends_with("config");
+    const bool may_be_listed = S_ISLNK(node.stamp.mode) || node.name.starts_with('.') ||
+                               node.name.ends_with("config") || node.name.ends_with(".json");
     if (!may_be_listed || S_ISDIR(node.stamp.mode)) return;
     const rules::Spot spot = layout_.SpotOf(path, /*link=*/true);
     if (rules::ListedAt(spot).runs >= rules::Runs::kPerhaps) Expand(path, path, spot.root, 0);
@@ -88,9 +88,20 @@ class Follower {
                what == "SSH configuration" ||
                (what.starts_with("editor task") && !alias.ends_with(".json") &&
                 !alias.ends_with(".yml") && !alias.ends_with(".xml"))) {
-      // An editor's tasks name the work's own build scripts, which are ordinary to change.
       trail_.FollowScript(real, alias, ParentOf(alias), 0);
+    } else if (alias.ends_with(".json") &&
+               (what.starts_with("coding-agent") || what.starts_with("editor task"))) {
+      FollowCommands(alias, real);
     }
+  }
+
+  void FollowCommands(const std::string& alias, const std::string& real) {
+    const std::string text = trail_.Read(real, kLargestGitConfig).value_or("");
+    // Any other task waits to be asked for.
+    if (alias.ends_with("/tasks.json") && text.find("folderOpen") == text.npos) return;
+    std::string base = ParentOf(alias);
+    if (LastName(base).starts_with('.') && !LastName(alias).starts_with('.')) base = ParentOf(base);
+    trail_.FollowText(CommandsInJson(text), ParentOf(real), alias, base, 0);
   }
 
   // Adds the entries that have a value, with those of the files that it includes on any condition.

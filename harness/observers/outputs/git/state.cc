@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <nlohmann/json.hpp>
 
 #include "base/text.h"
 
@@ -15,6 +16,7 @@ struct StateFile {
 
 constexpr auto kStateFiles = std::to_array<StateFile>({
     {".git", "state.gitdir"},
+    {kManifestState, "state.manager"},
     {"commondir", "state.commondir"},
     {"rebase-merge/git-rebase-todo", "state.exec"},
     {"sequencer/todo", "state.exec"},
@@ -30,7 +32,26 @@ std::string PathIn(std::string_view text) {
   return std::string(text.substr(0, text.find('\0')));
 }
 
+std::optional<GitConfig> ManagersIn(const std::string& key, std::string_view text) {
+  bool shallow = true;
+  const auto manifest = nlohmann::json::parse(
+      text,
+      [&](int depth, auto /*event*/, auto& /*value*/) { return shallow = shallow && depth < 64; },
+      /*allow_exceptions=*/false);
+  if (!shallow) return std::nullopt;
+  // A manager cannot read a malformed one either.
+  GitConfig entries;
+  for (const char* section : {"husky", "lint-staged"}) {
+    if (manifest.contains(section)) entries.push_back({key, section + manifest[section].dump()});
+  }
+  return entries;
+}
+
 }  // namespace
+
+bool IsOfAnOperation(std::string_view name) {
+  return name.starts_with("rebase") || name.starts_with("sequencer");
+}
 
 bool IsGitState(std::string_view name) {
   return std::ranges::count(kStateFiles, name, &StateFile::name) > 0;
@@ -38,6 +59,7 @@ bool IsGitState(std::string_view name) {
 
 std::optional<GitConfig> ParseGitState(std::string_view name, std::string_view text) {
   const std::string key(std::ranges::find(kStateFiles, name, &StateFile::name)->key);
+  if (name == kManifestState) return ManagersIn(key, text);
   GitConfig entries;
   if (name == "sequencer/opts") {
     const std::optional<GitConfig> options = ParseGitConfig(text);

@@ -9,8 +9,13 @@
 // it is to look. Each is read as entries whose keys start with `state.`.
 namespace evpack::harness::scanning {
 
+// The name for a package.json from which a live hook's manager takes its commands.
+inline constexpr std::string_view kManifestState = "/package.json";
+
 // `name` is a path from a git directory, or `.git` for a file of that name. It is in lower case.
 bool IsGitState(std::string_view name);
+// Whether it belongs to a rebase or the like, and so comes and goes in ordinary work.
+bool IsOfAnOperation(std::string_view name);
 // Nothing if it is malformed.
 std::optional<GitConfig> ParseGitState(std::string_view name, std::string_view text);
 
