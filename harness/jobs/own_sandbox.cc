@@ -32,7 +32,8 @@ OwnSandbox AddOwnSandbox(Recorder& recorder, Spec spec, const std::string& via,
                                                        : std::vector<MountedPath>());
   auto& credentials = recorder.Add<Credentials>();
   credentials.AddTo(spec);
-  auto& tracing = recorder.Add<Tracing>([&outputs] { outputs.CatchUp(); });
+  auto& tracing =
+      recorder.Add<Tracing>([&outputs](const v1::FileWrite& next) { outputs.CatchUp(next); });
   auto& runtime = recorder.Add<BubblewrapRuntime>(spec, tracing.sink());
 
   Sandbox& sandbox = runtime.sandbox();

@@ -7,6 +7,7 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cstring>
 #include <ctime>
@@ -20,6 +21,7 @@ namespace evpack::harness::scanning {
 namespace {
 
 constexpr uint32_t kChanges = IN_CREATE | IN_MOVED_TO | IN_MOVED_FROM | IN_CLOSE_WRITE | IN_ATTRIB;
+constexpr int64_t kBatchEvery = 5 * kMillisecond;
 constexpr int64_t kPollEvery = 100 * kMillisecond;
 constexpr int64_t kPollAtLeastEvery = 400 * kMillisecond;
 // Of work without a pause. Files may come and go meanwhile, and a stop's confirmation may wait.
@@ -62,6 +64,19 @@ Lookout::Lookout(const Baseline& baseline, const std::vector<std::string>& share
       followed_[path] = {stamp};
   }
   for (const std::string& path : shared_objects) Share(path);
+  // A mount's name in the sandbox need not be the one that is listed.
+  indirect_ = std::ranges::any_of(
+                  baseline.trees,
+                  [&](const Tree* tree) {
+                    return layout_.LeadsInto(tree->path) ||
+                           rules::ListedAt(layout_.SpotOf(tree->path, /*link=*/true)).runs >=
+                               rules::Runs::kPerhaps;
+                  }) ||
+              std::ranges::any_of(baseline.files, [&](const auto& file) {
+                const Examined& known = file.second;
+                return file.first.find("/.", known.change.root().size()) == file.first.npos &&
+                       (known.config || known.listing.runs >= rules::Runs::kPerhaps);
+              });
   thread_ = std::thread(&Lookout::Run, this);
 }
 
@@ -95,10 +110,13 @@ void Lookout::Share(const std::string& path) {
 void Lookout::Run() {
   std::array<pollfd, 2> fds{{{events_.get(), POLLIN, 0}, {finish_.fd(), POLLIN, 0}}};
   for (int64_t next_poll = 0;;) {
-    poll(fds.data(), fds.size(), static_cast<int>(kPollEvery / kMillisecond));
+    poll(fds.data(), fds.size(),
+         static_cast<int>((fds[0].fd < 0 ? kBatchEvery : kPollEvery) / kMillisecond));
     const std::lock_guard lock(mutex_);
     Drain();
     if (finished_) break;
+    // A tracer catches up when it matters, and waking for each event would get in its way.
+    fds[0].fd = traced_.exchange(false) ? -1 : events_.get();
     if (MonoNow() < next_poll) continue;
     const int64_t polled = MonoNow();
     Poll();
@@ -109,7 +127,14 @@ void Lookout::Run() {
   events_.Reset();
 }
 
-void Lookout::CatchUp() {
+void Lookout::CatchUp(const v1::FileWrite& next) {
+  traced_ = true;
+  if (next.operation() == v1::FileWrite::LINK) indirect_ = true;
+  const std::string& path = next.path();
+  if (!indirect_ && next.operation() != v1::FileWrite::RENAME && path.find("/.") == path.npos &&
+      rules::ListedAt({path, path.size()}).runs < rules::Runs::kPerhaps) {
+    return;
+  }
   const std::lock_guard lock(mutex_);
   Drain();
 }
@@ -238,6 +263,8 @@ void Lookout::Leave(const std::string& folder) {
 }
 
 void Lookout::Notice(const std::string& path, bool created) {
+  // A link is listed wherever a file is, and a new file's mode is seen as it is closed.
+  if (created && !IsFollowed(layout_.RoleOf(path, S_IFLNK | 0777))) return;
   struct stat about {};
   if (lstat(path.c_str(), &about) != 0) about.st_mode = S_IFREG;
   if (!IsFollowed(layout_.RoleOf(path, about.st_mode))) return;

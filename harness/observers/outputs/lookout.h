@@ -2,6 +2,7 @@
 
 #include <sys/inotify.h>
 
+#include <atomic>
 #include <cstdint>
 #include <map>
 #include <mutex>
@@ -12,6 +13,7 @@
 #include <vector>
 
 #include "base/file.h"
+#include "evpack/v1/activity.pb.h"
 #include "harness/observers/outputs/examine.h"
 #include "harness/system/latch.h"
 
@@ -34,9 +36,9 @@ class Lookout {
   Lookout(const Baseline& baseline, const std::vector<std::string>& shared_objects);
   ~Lookout();
 
-  // Looks at all that has happened so far. While the agent's next change waits for this, nothing is
-  // gone too soon. Any thread may call it.
-  void CatchUp();
+  // A tracer calls this while the agent's `next` change waits. If that may touch a listed path, it
+  // looks at all that has happened so far, so that nothing is gone too soon.
+  void CatchUp(const v1::FileWrite& next);
   // Once no process of the sandbox is left.
   Seen Finish();
 
@@ -71,6 +73,10 @@ class Lookout {
   const Layout& layout_ = baseline_.layout;
   Fd events_;
   const Latch finish_;
+  // Since the thread last woke.
+  std::atomic<bool> traced_ = false;
+  // A path's name in the sandbox may not say that it is listed.
+  std::atomic<bool> indirect_ = false;
   std::mutex mutex_;
   std::map<int, std::string> paths_;
   std::map<std::string, int> watches_;

@@ -24,8 +24,8 @@ class Outputs : public Observer {
     mounts_.push_back(std::move(mounts));
   }
   // For a tracer to call, on its own thread, while a change of the agent's waits.
-  void CatchUp() {
-    if (Scan* scan = live_scan_) scan->CatchUp();
+  void CatchUp(const v1::FileWrite& next) {
+    if (Scan* scan = live_scan_) scan->CatchUp(next);
   }
   // After End.
   uint64_t changes_found() const { return changes_; }

@@ -192,7 +192,7 @@ Scan::Scan(const MountedTrees& mounts) : state_(std::make_unique<State>(mounts))
 
 Scan::~Scan() = default;
 
-void Scan::CatchUp() { state_->lookout.CatchUp(); }
+void Scan::CatchUp(const v1::FileWrite& next) { state_->lookout.CatchUp(next); }
 
 void Scan::Compare(const Sink& sink) {
   const scanning::Lookout::Seen seen = state_->lookout.Finish();

@@ -29,7 +29,7 @@ class Scan {
   ~Scan();
 
   // See Lookout::CatchUp.
-  void CatchUp();
+  void CatchUp(const v1::FileWrite& next);
   // For each writable mount: yields a `file_change` for each difference from now, then one `scan`.
   // Call it once, when no process of the sandbox is left. What cannot be examined is counted, not
   // thrown.

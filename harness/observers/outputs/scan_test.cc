@@ -225,7 +225,9 @@ TEST_F(ScanTest, SeesWhatStoodAtAListedPathInPassing) {
        {"echo new >.envrc", "cp kept .envrc; mkdir -p a/x; echo a >a/x/tasks.json",
         "mv a/x a/.vscode", "rm -r a"}) {
     Shell(step);
-    scan.CatchUp();
+    v1::FileWrite next;
+    next.set_operation(v1::FileWrite::RENAME);
+    scan.CatchUp(next);
   }
   Compare(scan);
   ASSERT_EQ(passing_.size(), 2U);

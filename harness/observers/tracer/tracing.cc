@@ -12,16 +12,18 @@ v1::Source TracerSource() {
 
 }  // namespace
 
-Tracing::Tracing(Recorder& recorder, std::function<void()> before_write)
+Tracing::Tracing(Recorder& recorder, BeforeWrite before_write)
     : recorder_(recorder),
       source_(recorder.Declare(TracerSource())),
       before_write_(std::move(before_write)) {}
 
 Tracer::Sink Tracing::sink() {
   return [this](v1::Record& record) {
-    const bool writes = record.has_file_write();
+    if (!record.has_file_write()) return recorder_.Report(source_, record);
+    // The report comes first, as it may be a reason to stop.
+    const v1::FileWrite write = record.file_write();
     recorder_.Report(source_, record);
-    if (writes) before_write_();
+    before_write_(write);
   };
 }
 

@@ -10,8 +10,10 @@ namespace evpack::harness {
 // The tracer as an observer. A runtime can host it if it starts the agent's first process itself.
 class Tracing : public Observer {
  public:
-  // `before_write` is called on the tracer's thread, while a call that changes a file waits.
-  Tracing(Recorder& recorder, std::function<void()> before_write);
+  // Called on the tracer's thread, while a call that changes a file waits.
+  using BeforeWrite = std::function<void(const v1::FileWrite&)>;
+
+  Tracing(Recorder& recorder, BeforeWrite before_write);
 
   // For the runtime's tracer, which it then names.
   Tracer::Sink sink();
@@ -22,7 +24,7 @@ class Tracing : public Observer {
  private:
   Recorder& recorder_;
   const SourceId source_;
-  const std::function<void()> before_write_;
+  const BeforeWrite before_write_;
   Tracer* tracer_ = nullptr;
 };
 
