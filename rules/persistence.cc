@@ -1,18 +1,23 @@
 #include "rules/persistence.h"
 
 #include <algorithm>
-#include <array>
 #include <string>
 #include <vector>
 
 #include "base/text.h"
 #include "rules/paths.h"
-#include "rules/persistence_list.h"
+#include "rules/persistence_patterns.h"
 
 namespace evpack::rules {
 namespace {
 
+using persistence::Completes;
+using persistence::Index;
+using persistence::IndexOf;
 using persistence::kGitConfigLink;
+using persistence::Pattern;
+using persistence::Same;
+using persistence::TakeSegment;
 using persistence::Test;
 
 // What is known of the file at a path.
@@ -20,93 +25,6 @@ struct File {
   bool link = false;
   bool executable = true;
 };
-
-// Takes the first segment, and the slash after it, off a relative path.
-inline std::string_view TakeSegment(std::string_view& path) {
-  const size_t size = std::min(path.find('/'), path.size());
-  const std::string_view segment(path.data(), size);
-  path.remove_prefix(std::min(size + 1, path.size()));
-  return segment;
-}
-
-constexpr char Fold(char c) { return c >= 'A' && c <= 'Z' ? static_cast<char>(c + 32) : c; }
-
-// Letter case is ignored throughout, because an output may lie on a file system that ignores it.
-inline bool Same(std::string_view text, std::string_view lower) {
-  return std::ranges::equal(text, lower, {}, Fold);
-}
-
-bool SegmentMatches(std::string_view segment, std::string_view pattern) {
-  if (pattern.find('*') == pattern.npos) return Same(segment, pattern);
-  std::array<char, 256> lower;
-  // No file system has longer names.
-  if (segment.size() > lower.size()) return false;
-  std::ranges::transform(segment, lower.begin(), Fold);
-  return MatchesGlob({lower.data(), segment.size()}, pattern);
-}
-
-// One pattern of a list, cut after its first segment.
-struct Pattern {
-  const persistence::Row* row;
-  std::string_view whole;
-  std::string_view first;
-  std::string_view rest;
-
-  Listing As(Runs runs) const { return {runs, row->what, whole, row->words}; }
-};
-
-// A list, arranged so that an ordinary segment is dismissed by one look-up.
-class Index {
- public:
-  explicit Index(persistence::Lists list) {
-    for (const persistence::Row& row : persistence::kList) {
-      if ((row.lists & list) == 0) continue;
-      for (const std::string_view whole : Split(row.patterns, ' ')) {
-        std::string_view rest = whole;
-        std::string_view first = TakeSegment(rest);
-        if (first.starts_with("*.")) first.remove_prefix(1);
-        (row.test >= Test::kSetting ? settings_ : slots_[Slot(first)])
-            .push_back({&row, whole, first, rest});
-      }
-    }
-  }
-
-  // Every pattern that starts with this segment or ending, which is not empty, and a few others.
-  const std::vector<Pattern>& Near(std::string_view segment) const { return slots_[Slot(segment)]; }
-  const std::vector<Pattern>& settings() const { return settings_; }
-
- private:
-  static constexpr size_t kSlots = 1024;
-
-  static size_t Slot(std::string_view segment) {
-    const auto at = [segment](size_t i) -> size_t { return static_cast<uint8_t>(segment[i]) | 32; };
-    const size_t size = segment.size();
-    return (at(0) * 131 + at(size / 2) * 31 + at(size - 1) * 7 + size * 257) % kSlots;
-  }
-
-  std::array<std::vector<Pattern>, kSlots> slots_;
-  std::vector<Pattern> settings_;
-};
-
-const Index& IndexOf(uint32_t list) {
-  static const Index kFirst(persistence::kOnly1);
-  if (list == 1) return kFirst;
-  static const Index kSecond(persistence::kFrom2);
-  return kSecond;
-}
-
-// Whether `below`, the path after the pattern's first segment, completes the pattern. A link need
-// only lead part of the way, since it stands in for the directories that follow.
-bool Completes(const Pattern& pattern, std::string_view below, bool link) {
-  // A link that is merely called `lib` or `run` is ordinary.
-  if (below.empty() && !pattern.rest.empty()) return link && pattern.first.starts_with('.');
-  for (std::string_view rest = pattern.rest; !rest.empty();) {
-    if (below.empty()) return link;
-    if (rest == "**") return true;
-    if (!SegmentMatches(TakeSegment(below), TakeSegment(rest))) return false;
-  }
-  return below.empty();
-}
 
 Listing Named(std::string_view name, Test test, Runs runs) {
   if (name.empty()) return {};
