@@ -329,14 +329,15 @@ constexpr auto kWordings = std::to_array<Wording>({
      "look at what is unreadable there by hand"},
     {Code::kScanIncomplete, "the scan of {0} does not list all of its changes",
      "write each file_change before the scan record that counts them"},
-    {Code::kScanUnwatched, "{0} was not wholly watched for what was written and removed again",
-     "raise fs.inotify.max_user_watches, max_user_instances and max_queued_events with sysctl, "
-     "and let the recorder read every folder there"},
+    {Code::kScanUnwatched,
+     "{0} was not wholly watched for what was written and removed again<, as at {1}>",
+     "let the recorder read every folder there; if it can, raise fs.inotify.max_user_watches, "
+     "max_user_instances and max_queued_events with sysctl"},
     {Code::kScanTooOld, "the scan of {0} is for persistence list 1, which knows no build files",
      "record the run again with a current evpack, or take `forbid_build_files` out of the policy"},
     {Code::kPersistenceLeft,
      "the agent left {0} ({1}), which can run code after the run<, through {5}>",
-     "remove it before anyone uses that directory"},
+     "<take {7} out of it|remove it> before anyone uses that directory"},
     {Code::kBuildFileLeft,
      "the agent left {0} ({1}), which runs when someone builds, tests or installs the work",
      "remove it, or take `forbid_build_files` out of the policy"},
@@ -357,7 +358,8 @@ constexpr auto kWordings = std::to_array<Wording>({
      "find out whether anything used that directory during the run<; if the content is harmless, "
      "put this line in the policy, in place of any with its key: accepted_content: [{6}]>"},
     {Code::kPersistencePossible, "the agent left {0} ({1}), which may lead a tool to run code",
-     "remove it<; or, once you have read it, put this line in the policy, in place of any with its "
+     "<take {7} out of it|remove it><; or, once you have read it, put this line in the policy, in "
+     "place of any with its "
      "key: accepted_content: [{6}]>"},
     {Code::kPersistenceInSharedPath,
      "{0} ({1}) can run code after the run; it may have been left by <run {2}|another run>, which "

@@ -188,7 +188,8 @@ inline constexpr auto kList = std::to_array<Row>({
      "trailer.*.command trailer.*.cmd tar.*.command sendemail.*cmd sendemail.*smtpserver "
      "imap.tunnel instaweb.httpd gc.recentobjectshook protocol.allow protocol.*.allow"},
     {kFrom2, Test::kSetting, "git config command",
-     "alias.* diff.tool diff.guitool merge.tool merge.guitool pull.twohead pull.octopus "
+     "alias.* delta.*pager diff.tool diff.guitool merge.tool merge.guitool pull.twohead "
+     "pull.octopus "
      "branch.*.mergeoptions instaweb.modulepath trace2.*target lfs.*.path lfs.*.args lfs.*.clean "
      "lfs.*.smudge annex.*-command remote.*.annex-shell remote.*.annex-*-command "
      "remote.*.annex-*-options"},
@@ -200,10 +201,11 @@ inline constexpr auto kList = std::to_array<Row>({
     // The keys under `state` stand for git's other files. docs/outputs.md lists them.
     {kFrom2, Test::kSetting, "git directory redirection", "core.worktree state.commondir"},
     {kFrom2, Test::kSetting, "git hook", "state.manager"},
+    {kFrom2, Test::kSetting, "direnv file", "state.variable"},
     {kFrom2, Test::kSetting, "paused rebase that runs a command", "state.exec state.strategy"},
     {kFrom2, Test::kSettingThatRedirects, "git setting that redirects",
      "url.*.insteadof url.*.pushinsteadof remote.*.pushurl http.proxy http.*.proxy remote.*.proxy "
-     "state.gitdir"},
+     "state.gitdir state.bundle"},
     {kFrom2, Test::kSettingThatRedirects, "paused series of patches", "state.patches"},
     {kAll, Test::kPackages, "installed package", "site-packages dist-packages node_modules"},
     {kFrom2, Test::kPackages, "installed package", "registry/src pkg/mod"},
@@ -238,7 +240,7 @@ struct PlainValues {
 };
 
 inline constexpr auto kPlainValues = std::to_array<PlainValues>({
-    {"core.pager pager.* interactive.difffilter diff.*.textconv",
+    {"core.pager pager.* delta.*pager interactive.difffilter diff.*.textconv",
      "cat less more delta -F -R -S -X -r -FR -FX -FRX -RFX -FRSX"},
     {"core.editor sequence.editor", ": true cat vi vim nvim nano emacs code -w --wait"},
     {"core.hookspath", "/dev/null .git/hooks"},
@@ -265,6 +267,13 @@ inline constexpr std::string_view kPlainOptions =
     "-f -i -n -p -u -v --abort --all --autosquash --autostash --continue --ff-only --force "
     "--force-with-lease --interactive --no-edit --no-ff --prune --rebase --set-upstream --skip "
     "--squash --tags";
+
+// Variables that make a shell or a common tool run or load what they name.
+inline constexpr std::string_view kVariablesThatRun =
+    "path cdpath fpath bash_* prompt_command ps0 ps1 ps2 ps4 shell shellopts home zdotdir xdg_* "
+    "ld_* dyld_* gconv_path git_* ssh_askpass sudo_askpass *editor visual *pager less* browser "
+    "viminit exinit node_options node_path npm_config_* pythonpath pythonstartup pythonhome "
+    "pythonwarnings pythonuserbase perl5* rubyopt rubylib *java_*options *_wrapper direnv_*";
 
 // A script that holds `mark` hands on to a manager, which reads these from the folder where it
 // runs.

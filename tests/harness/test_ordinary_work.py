@@ -136,6 +136,14 @@ GIT = {
     "sources in folders with git's names": Job(
         "put git/objects/a.py; put git/refs/a.py; put git/index/a.py", "test -d git/index"
     ),
+    "plain variables that direnv loads": Job(
+        "put .env PORT=1", "test -s .env", "put .envrc dotenv_if_exists"
+    ),
+    "a setting beside an editor's old interpreter": Job(
+        """put .vscode/settings.json { '"git.path": "a",' '"editor.tabSize": 2' }""",
+        "grep -q tabSize .vscode/settings.json",
+        """put .vscode/settings.json { '"git.path": "a"' }""",
+    ),
     "worktree under husky": Job(
         "git worktree add -q a",
         "test -x a/.husky/_/pre-commit",

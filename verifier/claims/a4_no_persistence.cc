@@ -51,7 +51,9 @@ uint32_t RequireScan(const Run& run, const std::string& host_path, Check& check)
       check.Doubt(Draft{Code::kScanIncomplete, {host_path}, {scan.at}}.Because(
           scanner.gap ? CauseOfLapse(Code::kWatcherGap, scanner) : ""));
     } else if (scan->list() >= 2 && (!scan->has_unwatched() || scan->unwatched() != 0)) {
-      check.Doubt({Code::kScanUnwatched, {host_path}, {scan.at}});
+      check.Doubt({Code::kScanUnwatched,
+                   {host_path, Argument::Incidental(scan->unwatched_example())},
+                   {scan.at}});
     } else if (list == 1 && run.policy.source().forbid_build_files()) {
       check.Doubt({Code::kScanTooOld, {host_path}, {scan.at}});
     } else if (scan.vouched) {
@@ -73,11 +75,18 @@ Draft About(Code code, const Change& change, const std::string& accepting = "") 
   if (rules::IsWithin(place, body.root()))
     place.remove_prefix(std::min(body.root().size() + 1, place.size()));
   if (!body.work_path().empty() && body.git_path().empty()) place = body.work_path();
-  return {
-      code,
-      {Argument::Incidental(body.host_path()), change.listing.what, Argument::Incidental(""), place,
-       body.sha256(), Argument::Incidental(body.run_by()), Argument::Incidental(accepting)},
-      {change.at}};
+  std::set<std::string> listed;
+  for (const v1::FileChange::Setting& setting : body.settings()) {
+    if (!setting.key().starts_with("state.") &&
+        rules::ListedSetting(setting, 2).runs != rules::Runs::kNever)
+      listed.insert(setting.key());
+  }
+  const std::string keys = Join({listed.begin(), listed.end()}, ", ");
+  return {code,
+          {Argument::Incidental(body.host_path()), change.listing.what, Argument::Incidental(""),
+           place, body.sha256(), Argument::Incidental(body.run_by()),
+           Argument::Incidental(accepting), Argument::Incidental(keys)},
+          {change.at}};
 }
 
 bool WasFetched(const Change& change) {

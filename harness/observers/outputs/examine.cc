@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <set>
 
 #include "base/text.h"
 #include "format/sha256.h"
@@ -34,6 +35,28 @@ std::string WithUnixLineEnds(std::string_view text) {
   return stored;
 }
 
+// The members of the outermost object of JSON, which may have comments.
+std::vector<std::string_view> MembersOf(std::string_view text) {
+  std::vector<std::string_view> members;
+  size_t start = 0;
+  int depth = 0;
+  bool quoted = false;
+  for (size_t at = 0; at < text.size(); ++at) {
+    const char c = text[at];
+    at += quoted && c == '\\' ? 1 : 0;
+    quoted = quoted != (c == '"');
+    if (quoted) continue;
+    const int outer = depth;
+    depth += (c == '{' || c == '[' ? 1 : 0) - (c == '}' || c == ']' ? 1 : 0);
+    if ((c == ',' && depth == 1) || (outer + depth == 1)) {
+      members.push_back(text.substr(start, at - start));
+      start = at + 1;
+    }
+  }
+  members.push_back(text.substr(start));
+  return members;
+}
+
 class Examination {
  public:
   Examination(const Specimen& file, const Layout& layout, const Baseline* baseline)
@@ -60,6 +83,11 @@ class Examination {
     if (result_.listing.entry.find('*') != std::string::npos && whole &&
         result_.listing.what != "CI workflow")
       result_.purpose.append(" ").append(LastName(file_.path));
+    if (!role_.run_by.empty())
+      result_.purpose.append(" ")
+          .append(LastName(role_.run_by))
+          .append(" ")
+          .append(LastName(file_.path));
     if (!whole) {
       HashSettings();
     } else if (link) {
@@ -104,10 +132,28 @@ class Examination {
     for (const std::string_view line : Split(*content_, '\n')) {
       if (!has_comments || !line.starts_with('#')) text += Lower(line);
     }
-    std::erase_if(text, [](char c) { return c == ' ' || c == '\t'; });
-    for (const std::string_view word : Split(role_.words, ' ')) {
-      if (text.find(word) != text.npos) change_.add_settings()->set_key(std::string(word));
+    std::erase_if(text, [](char c) { return c == ' ' || c == '\t' || c == '\r'; });
+    const bool json = file_.path.ends_with(".json") || file_.path.ends_with(".code-workspace");
+    GitConfig& found = result_.config.emplace();
+    for (const std::string_view member :
+         json ? MembersOf(text) : std::vector<std::string_view>{text}) {
+      for (const std::string_view word : Split(role_.words, ' ')) {
+        if (member.find(word) != member.npos) found.push_back({std::string(word), HexHash(member)});
+      }
     }
+    const GitConfig before = Earlier();
+    const std::set<GitEntry> known(before.begin(), before.end());
+    std::set<std::string> words;
+    for (const GitEntry& entry : found) {
+      if (!known.contains(entry) && words.insert(entry.key).second)
+        change_.add_settings()->set_key(entry.key);
+    }
+  }
+
+  GitConfig Earlier() const {
+    if (baseline_ == nullptr || !baseline_->files.contains(file_.path)) return {};
+    const Examined& earlier = baseline_->files.at(file_.path);
+    return !earlier.dormant || role_.dormant ? earlier.config.value_or(GitConfig()) : GitConfig();
   }
 
   void ReadSettings() {
@@ -119,23 +165,30 @@ class Examination {
       result_.unreadable = true;
       return;
     }
-    GitConfig before;
-    if (baseline_ != nullptr && baseline_->files.contains(file_.path)) {
-      const Examined& earlier = baseline_->files.at(file_.path);
-      if (earlier.config && (!earlier.dormant || role_.dormant)) before = *earlier.config;
-    }
-    for (const GitEntry& entry : ChangedEntries(before, *result_.config)) {
-      const std::string value = entry.value.value_or("true");
-      v1::FileChange::Setting& setting = *change_.add_settings();
-      setting.set_key(WithoutSubsection(entry.key));
-      setting.set_shell(value.starts_with('!') || value.starts_with("ext::"));
-      setting.set_boolean(IsBoolean(value));
-      setting.set_plain(rules::ListedSetting(setting, 2).runs != rules::Runs::kNever &&
-                        IsPlain(entry.key, value));
-      if (rules::ListedSetting(setting, 2).runs != rules::Runs::kNever)
-        result_.listed.push_back(entry);
+    for (const GitEntry& entry : ChangedEntries(Earlier(), *result_.config)) {
+      // What a bundle holds is not read, and a plain `git pull` would check it out.
+      AddSetting(IsBundle(entry) ? GitEntry{"state.bundle", entry.value} : entry);
     }
     change_.set_no_new_settings(change_.settings().empty());
+  }
+
+  bool IsBundle(const GitEntry& entry) const {
+    if (WithoutSubsection(entry.key) != "remote.*.url" || !entry.value) return false;
+    const std::string path = FollowLinks(ParentOf(ParentOf(file_.path)), *entry.value);
+    return !layout_.RootOf(path).empty() &&
+           (OpenRegular(path, Locks::kRespect) || OpenRegular(path + ".bundle", Locks::kRespect));
+  }
+
+  void AddSetting(const GitEntry& entry) {
+    const std::string value = entry.value.value_or("true");
+    v1::FileChange::Setting& setting = *change_.add_settings();
+    setting.set_key(WithoutSubsection(entry.key));
+    setting.set_shell(value.starts_with('!') || value.starts_with("ext::"));
+    setting.set_boolean(IsBoolean(value));
+    setting.set_plain(rules::ListedSetting(setting, 2).runs != rules::Runs::kNever &&
+                      IsPlain(entry.key, value));
+    if (rules::ListedSetting(setting, 2).runs != rules::Runs::kNever)
+      result_.listed.push_back(entry);
   }
 
   // A path is plain if it is one that git itself writes for a submodule or a linked work tree.

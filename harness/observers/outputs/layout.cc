@@ -22,6 +22,13 @@ bool IsWorkTree(const Node& node) {
   return git != nullptr && (!S_ISDIR(git->stamp.mode) || git->Find("HEAD") != nullptr);
 }
 
+// `name` starts with a slash. Installed packages have programs of their own, but none of these few.
+bool Shadows(const std::string& name, const Role& role) {
+  constexpr std::string_view kBasics = " /sh /bash /env /git /cat /grep /sed /dirname /basename ";
+  return role.at_worst == Runs::kNever ? access(("/usr/bin" + name).c_str(), F_OK) == 0
+                                       : kBasics.find(" " + name + " ") != kBasics.npos;
+}
+
 bool IsSystemRoot(const Node& node) {
   return node.Find("usr") != nullptr && node.Below("etc/passwd") != nullptr;
 }
@@ -151,11 +158,9 @@ void Layout::Apply(const Triggers::value_type& trigger, const std::string& path,
   const bool executable = (mode & 0111) != 0;
   if (kind == Trigger::kHook) role.git_path = name;
   if (kind == Trigger::kGitConfig) role.git_config = true;
-  if (kind == Trigger::kManifest) role.git_state = kManifestState;
-  // A virtual environment and installed packages count as build files.
+  if (kind == Trigger::kState) role.git_state = name;
   if (kind == Trigger::kRun || (kind == Trigger::kRunIfExecutable && executable) ||
-      (kind == Trigger::kRunIfShadowing && executable && role.at_worst == Runs::kNever &&
-       access(("/usr/bin" + rest).c_str(), F_OK) == 0)) {
+      (kind == Trigger::kRunIfShadowing && executable && Shadows(rest, role))) {
     role.run_by = name;
   }
 }

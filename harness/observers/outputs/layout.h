@@ -20,11 +20,12 @@ struct Trigger {
     kAlias,
     // The file `name` runs it. With a pattern, it is the folder in which that runs what matches.
     kRun,
-    // The same, but only if it is executable; only if it has the name of one of the system's
-    // programs; and only for the sections of a package.json that hook managers read.
+    // The same, but only if it is executable; or only if it also hides one of the system's
+    // programs.
     kRunIfExecutable,
     kRunIfShadowing,
-    kManifest,
+    // Only some of it is run, which ParseGitState finds under `name`.
+    kState,
     // It is the hook `name`, such as `hooks/pre-commit`, or a link on the way to that.
     kHook,
     kGitConfig,

@@ -201,7 +201,7 @@ void Lookout::OnEvent(const inotify_event& event, std::string_view name) {
     if ((event.mask & IN_MOVED_FROM) == 0) Notice(path, (event.mask & IN_CREATE) != 0);
   } else if ((event.mask & IN_MOVED_FROM) != 0) {
     Leave(path);
-  } else if ((event.mask & (IN_CREATE | IN_MOVED_TO)) != 0) {
+  } else if ((event.mask & (IN_CREATE | IN_MOVED_TO)) != 0 || !watches_.contains(path)) {
     Enter(path);
   }
 }
@@ -218,7 +218,10 @@ bool Lookout::IsWorthWatching(const std::string& folder) const {
 void Lookout::AddWatch(const std::string& path, const std::string& through) {
   const int watch = inotify_add_watch(events_.get(), through.c_str(), kChanges);
   if (watch < 0) {
-    seen_.lapses += IsGone() ? 0 : 1;
+    // Nothing runs from a folder that cannot be entered, and its parent tells when that changes.
+    const bool locked = errno == EACCES && watches_.contains(ParentOf(path)) &&
+                        faccessat(AT_FDCWD, through.c_str(), X_OK, AT_EACCESS) != 0;
+    if (!locked && !IsGone() && seen_.lapses++ == 0) seen_.unwatched = path;
     return;
   }
   paths_[watch] = path;
@@ -251,11 +254,9 @@ void Lookout::Enter(const std::string& folder) {
 }
 
 void Lookout::Leave(const std::string& folder) {
+  // The kernel keeps the watches, since it would send an event for each that is removed.
   const auto drop = [&](auto first, auto end) {
-    for (auto at = first; at != end; ++at) {
-      inotify_rm_watch(events_.get(), at->second);
-      paths_.erase(at->second);
-    }
+    for (auto at = first; at != end; ++at) paths_.erase(at->second);
     watches_.erase(first, end);
   };
   drop(watches_.lower_bound(folder), watches_.upper_bound(folder));

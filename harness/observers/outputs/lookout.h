@@ -30,6 +30,8 @@ class Lookout {
     std::set<std::string> shared_changed;
     // Folders that were not watched, and times that events were lost.
     uint64_t lapses = 0;
+    // One of those folders, if the first lapse was one.
+    std::string unwatched;
   };
 
   // `baseline` must outlive this, and its layout is this one's alone until Finish.

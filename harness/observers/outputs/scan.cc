@@ -54,6 +54,7 @@ class Comparison {
     scan.set_unreadable_example(unreadable_example_);
     scan.set_list(rules::persistence::kVersion);
     scan.set_unwatched(all_.seen.lapses);
+    scan.set_unwatched_example(all_.seen.unwatched);
     sink_(record);
   }
 

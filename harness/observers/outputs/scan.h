@@ -10,7 +10,7 @@ namespace evpack::harness {
 
 // For the blind spots of a source that scans.
 inline constexpr const char* kUnseenInOutputs =
-    "what reaches an output by a link from elsewhere or a computed name, and git's forged caches";
+    "what is run by a computed name, a link from afar or another branch's hook; forged git caches";
 inline constexpr const char* kUnseenMoments =
     "content that stood at a listed path for under a second before other content replaced it";
 

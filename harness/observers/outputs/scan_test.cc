@@ -236,6 +236,12 @@ TEST_F(ScanTest, SeesWhatStoodAtAListedPathInPassing) {
   EXPECT_NE(passing_[1].sha256(), "");
 }
 
+TEST_F(ScanTest, AnEditorsSettingCountsIfItsValueChanged) {
+  Changes(R"(mkdir .vscode; printf '{"git.path":\n"a,b"}' >.vscode/settings.json)",
+          "sed -i s/b/c/ .vscode/settings.json");
+  EXPECT_EQ(Settings("/.vscode/settings.json"), Lines{"path\""});
+}
+
 TEST_F(ScanTest, HashesNoMoreThanItsLimit) {
   Changes(":", "truncate -s 65M Makefile; yes a/ | head -400000 | tr -d '\\n' >.envrc");
   EXPECT_EQ(changes_.at("/Makefile").sha256(), "");

@@ -133,9 +133,10 @@ void AddMentions(std::span<const std::string> command, std::vector<Mention>& men
     if (leads && IsOneOf(program, kReaders)) return;
     if (leads && !rest.empty() && (word == "cd" || word == "PATH_add"))
       return AddPath(rest[0], word == "cd" ? Mention::kEntered : Mention::kSearched, mentions);
-    // Variables such as BASH_ENV and GIT_EXTERNAL_DIFF run code.
     if (leads && word.starts_with("dotenv"))
-      return AddPath(rest.empty() ? ".env" : rest[0], Mention::kInterpreted, mentions);
+      return AddPath(rest.empty() ? ".env" : rest[0], Mention::kLoaded, mentions);
+    if (word.starts_with("PATH="))
+      AddPath(word.substr(0, word.find(':')), Mention::kSearched, mentions);
     if (leads && !rest.empty() && (word == "import" || word == "from"))
       AddModule(rest[0], Mention::kImported, mentions);
     // A dot is a folder unless it is the command.

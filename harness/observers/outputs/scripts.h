@@ -21,6 +21,8 @@ struct Mention {
     kImported,
     // A folder that is put on PATH.
     kSearched,
+    // A file of variables.
+    kLoaded,
   };
   // As written, less any variable or substitution that it starts with. One that it ends with is
   // `*`.

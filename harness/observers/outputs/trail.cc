@@ -5,6 +5,7 @@
 #include <filesystem>
 
 #include "harness/observers/outputs/content.h"
+#include "harness/observers/outputs/git/state.h"
 #include "rules/paths.h"
 
 namespace evpack::harness::scanning {
@@ -82,7 +83,8 @@ void Trail::FollowText(std::string_view text, const std::string& beside, const s
                        const std::string& base, size_t depth) {
   for (std::string_view pattern : ManagedFiles(text)) {
     const bool manifest = pattern.ends_with("package.json");
-    Add(base, {manifest ? Trigger::kManifest : Trigger::kRun, by, std::string(pattern)});
+    Add(base, {manifest ? Trigger::kState : Trigger::kRun,
+               manifest ? std::string(kManifestState) : by, std::string(pattern)});
     if (pattern.starts_with("**/")) pattern.remove_prefix(3);
     for (const std::string& name :
          manifest ? std::vector<std::string>() : Matches(base, std::string(pattern)))
@@ -102,6 +104,8 @@ void Trail::FollowText(std::string_view text, const std::string& beside, const s
       const std::string path = Resolve(from, name);
       if (how == Mention::kSearched) {
         Add(path, {Trigger::kRunIfShadowing, by, "*"});
+      } else if (how == Mention::kLoaded) {
+        Add(path, {Trigger::kState, std::string(kVariablesState)});
       } else if (how != Mention::kEntered) {
         FollowMention(from, {name, how}, by, base, depth);
       } else if (!layout_.RootOf(path).empty() && S_ISDIR(ModeAt(path))) {

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "harness/observers/outputs/content.h"
 #include "harness/observers/outputs/git/config.h"
+#include "harness/observers/outputs/git/state.h"
 #include "harness/observers/outputs/trail.h"
 #include "rules/persistence_list.h"
 
@@ -42,10 +43,17 @@ class Follower {
       for (const std::string& name : names) {
         const std::string path = std::string(folder).append("/").append(name);
         if (!name.starts_with('.') || ModeAt(path) == 0) continue;
-        name == ".git" ? void(git_directories.insert(path)) : Expand(path, path, folder.size(), 0);
+        if (name != ".git") {
+          Expand(path, path, folder.size(), 0);
+        } else if (S_ISDIR(ModeAt(path))) {
+          git_directories.insert(path);
+        } else {
+          pointers_.insert(path);
+        }
       }
     }
     for (const std::string& directory : git_directories) FollowRepository(directory);
+    for (const std::string& pointer : pointers_) FollowPointer(pointer);
     FollowSettings(anywhere_, trail_.home(), trail_.home() + "/.gitconfig");
     found_.complete = found_.complete && trail_.Step();
     found_.triggers = trail_.Take();
@@ -56,6 +64,7 @@ class Follower {
   void Seed(const Node& node, const std::string& path) {
     const bool may_be_listed = S_ISLNK(node.stamp.mode) || node.name.starts_with('.') ||
                                node.name.ends_with("config") || node.name.ends_with(".json");
+    if (node.name == ".git" && !S_ISDIR(node.stamp.mode)) pointers_.insert(path);
     if (!may_be_listed || S_ISDIR(node.stamp.mode)) return;
     const rules::Spot spot = layout_.SpotOf(path, /*link=*/true);
     if (rules::ListedAt(spot).runs >= rules::Runs::kPerhaps) Expand(path, path, spot.root, 0);
@@ -142,6 +151,27 @@ class Follower {
     NoteDormant(directory, config, *bases.begin());
   }
 
+  // A file or a link called `.git`. Its repository may lie anywhere, and runs hooks beside it.
+  void FollowPointer(const std::string& path) {
+    const auto named_in = [&](const std::string& folder, const char* name) {
+      const auto text = trail_.Read(trail_.Resolve(folder, name), kLongestPath);
+      const GitConfig state = ParseGitState(name, text.value_or("")).value_or(GitConfig());
+      return text && !state.empty() ? trail_.Resolve(folder, *state[0].value) : "";
+    };
+    const std::string base = ParentOf(path);
+    std::string own = named_in(base, ".git");
+    if (own.empty()) own = trail_.Resolve(base, ".git");
+    std::string common = named_in(own, "commondir");
+    if (common.empty()) common = own;
+    if (!S_ISDIR(ModeAt(common))) return;
+    GitConfig config = anywhere_;
+    Folders seen;
+    ReadConfig(common, "config", seen, config);
+    ReadConfig(own, "config.worktree", seen, config);
+    FollowHooks(base, common + "/hooks");
+    FollowSettings(config, base, common + "/config");
+  }
+
   void FollowSettings(const GitConfig& config, const std::string& base, const std::string& by) {
     for (const GitEntry& entry : config) {
       v1::FileChange::Setting setting;
@@ -196,6 +226,7 @@ class Follower {
   Trail trail_{layout_};
   const std::set<std::string> hook_names_ = FirstSegments({Test::kHook});
   Followed found_;
+  Folders pointers_;
   // From a user's own file, so it may apply to any repository.
   GitConfig anywhere_;
 };

@@ -5,6 +5,8 @@
 #include <nlohmann/json.hpp>
 
 #include "base/text.h"
+#include "rules/paths.h"
+#include "rules/persistence_list.h"
 
 namespace evpack::harness::scanning {
 namespace {
@@ -17,6 +19,7 @@ struct StateFile {
 constexpr auto kStateFiles = std::to_array<StateFile>({
     {".git", "state.gitdir"},
     {kManifestState, "state.manager"},
+    {kVariablesState, "state.variable"},
     {"commondir", "state.commondir"},
     {"rebase-merge/git-rebase-todo", "state.exec"},
     {"sequencer/todo", "state.exec"},
@@ -30,6 +33,18 @@ constexpr auto kStateFiles = std::to_array<StateFile>({
 std::string PathIn(std::string_view text) {
   text = text.substr(0, text.find_last_not_of("\r\n") + 1);
   return std::string(text.substr(0, text.find('\0')));
+}
+
+bool SetsAVariableThatRuns(std::string_view text) {
+  const std::vector<std::string_view> patterns = Split(rules::persistence::kVariablesThatRun, ' ');
+  return std::ranges::any_of(Split(text, '\n'), [&](std::string_view line) {
+    std::string_view name = Trim(line.substr(0, line.find_first_of("=:")));
+    name.remove_prefix(name.find_last_of(" \t") + 1);
+    return !Trim(line).starts_with('#') &&
+           std::ranges::any_of(patterns, [&](std::string_view pattern) {
+             return rules::MatchesGlob(Lower(name), pattern);
+           });
+  });
 }
 
 std::optional<GitConfig> ManagersIn(const std::string& key, std::string_view text) {
@@ -73,6 +88,9 @@ std::optional<GitConfig> ParseGitState(std::string_view name, std::string_view t
       if (step.starts_with("exec") || step.starts_with('x'))
         entries.push_back({key, std::string(step)});
     }
+  } else if (name == kVariablesState) {
+    // A value may run over several lines, so any change counts once there is such a variable.
+    if (SetsAVariableThatRuns(text)) entries.push_back({key, std::string(text)});
   } else if (name != ".git") {
     entries.push_back({key, PathIn(text)});
   } else if (constexpr std::string_view kStart = "gitdir: "; text.starts_with(kStart)) {
