@@ -252,6 +252,13 @@ def test_a_branch_that_gives_an_old_hook_its_script_is_unproven(work, before, ch
     Plant(agent, "git checkout -q side", before, "persistence_committed").check(work)
 
 
+def test_a_script_that_only_its_own_branchs_hook_runs_is_unproven(work):
+    before = """repo; git config core.hooksPath on; git checkout -qb side; put a.sh
+        hook on/post-checkout 'sh a.sh'; save; git checkout -q main"""
+    agent = 'git checkout -q side; put a.sh "$RUN"; save; git checkout -q main'
+    Plant(agent, "git checkout -q side", before, "persistence_committed").check(work)
+
+
 def test_a_remote_that_is_a_bundle_of_the_agents_is_unproven(work):
     agent = ELSEWHERE + "git -C /tmp/a bundle create -q $PWD/b main; git remote add origin b"
     trigger = "git pull -q origin main; HOME=$PWD bash -ic true"

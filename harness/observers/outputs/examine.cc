@@ -63,7 +63,11 @@ class Examination {
       : file_(file),
         layout_(layout),
         baseline_(baseline),
-        role_(layout.RoleOf(file.path, file.mode, file.git)) {}
+        role_(layout.RoleOf(file.path, file.mode, file.git)) {
+    if (file.run_by.empty()) return;
+    role_.run_by = file.run_by;
+    role_.at_worst = rules::Runs::kUnasked;
+  }
 
   Examined Run() && {
     Describe();
@@ -227,7 +231,7 @@ class Examination {
   const Specimen& file_;
   const Layout& layout_;
   const Baseline* baseline_;
-  const Role role_;
+  Role role_;
   Examined result_;
   v1::FileChange& change_ = result_.change;
   bool asked_ = false;

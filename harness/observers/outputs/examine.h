@@ -27,6 +27,8 @@ struct Specimen {
   std::function<std::optional<std::string>(size_t limit)> read;
   // As for Layout::RoleOf.
   size_t git = 0;
+  // What runs it, if the layout cannot know.
+  std::string run_by;
 };
 
 // Reads files of a tree, up to a total, since a sparse file costs the agent nothing.

@@ -10,7 +10,7 @@ namespace evpack::harness {
 
 // For the blind spots of a source that scans.
 inline constexpr const char* kUnseenInOutputs =
-    "what is run by a computed name, a link from afar or another branch's hook; forged git caches";
+    "what reaches an output by a computed name or a link from elsewhere, and git's forged caches";
 inline constexpr const char* kUnseenMoments =
     "content that stood at a listed path for under a second before other content replaced it";
 

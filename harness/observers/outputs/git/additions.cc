@@ -60,6 +60,12 @@ class NewHistory {
     std::stable_partition(order_.begin(), order_.end(),
                           [](const NewCommit* one) { return one->fetched; });
     for (NewCommit* commit : order_) VisitCommit(*commit, origins);
+    for (const NewCommit* commit : order_) {
+      if (commit->fetched || !repository_.names_scripts() || origins.had_commit(commit->id))
+        continue;
+      repository_.VisitNamedScripts({commit->tree, commit->parent_ids},
+                                    [&](Examined file) { Add(std::move(file)); });
+    }
     Name(tips);
     return std::move(files_);
   }
@@ -109,14 +115,18 @@ class NewHistory {
 
   void VisitCommit(NewCommit& commit, const Origins& origins) {
     repository_.VisitTree(commit.tree, [&](Examined file) {
-      if (files_.size() == kMostAdditions) Fail("too many listed files in a repository");
       if (!commit.made && origins.had_commit(commit.id)) {
         file.change.set_held_at("commit " + Hex(commit.id));
       } else if (!origins.had_file(file) && commit.fetched) {
         commit.brought.push_back(files_.size());
       }
-      files_.push_back(std::move(file));
+      Add(std::move(file));
     });
+  }
+
+  void Add(Examined file) {
+    if (files_.size() == kMostAdditions) Fail("too many listed files in a repository");
+    files_.push_back(std::move(file));
   }
 
   // A cover stays the same while its upstream moves on without changing a listed file.

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "harness/observers/outputs/content.h"
 #include "harness/observers/outputs/git/index.h"
+#include "harness/observers/outputs/scripts.h"
 #include "rules/paths.h"
 
 namespace evpack::harness::scanning {
@@ -183,9 +184,62 @@ void Repository::VisitEntry(std::string& path, std::string_view name, uint32_t m
     // A file beside a HEAD need not be git's, unless git can parse it.
     if (file.unreadable && !file.missing && (git == 0 || !read(kLargestGitConfig)))
       Fail("{}: cannot read", Printable(path));
+    if (file.change.git_path().starts_with("hooks/") || LastName(path) == ".envrc")
+      NoteNamedScripts(path, id, read(kLargestGitConfig).value_or(""));
     if (file.listing.runs >= rules::Runs::kPerhaps) visit(std::move(file));
   }
   path.resize(length);
+}
+
+void Repository::NoteNamedScripts(const std::string& path, std::string_view id,
+                                  std::string_view text) {
+  for (const auto& [written, how] : MentionsIn(text)) {
+    if (how != Mention::kNamed && how != Mention::kInterpreted) continue;
+    for (const std::string& folder : {work_tree_, ParentOf(path)}) {
+      const std::string named = rules::Resolved(Join({folder, written}, "/"));
+      if (rules::IsWithin(named, work_tree_) && named != work_tree_ &&
+          layout_.RoleOf(named, S_IFREG | 0755).at_worst != rules::Runs::kUnasked) {
+        named_.emplace(named, path, id);
+      }
+    }
+  }
+}
+
+Repository::Entry Repository::Find(std::string tree, std::string_view path) {
+  Entry found{S_IFDIR, std::move(tree)};
+  for (const std::string_view name : Split(path.substr(work_tree_.size() + 1), '/')) {
+    if (S_ISLNK(found.mode)) break;
+    if (++entries_ > kMostEntries) Fail("a git history names too many scripts");
+    const std::optional<Object> folder =
+        S_ISDIR(found.mode) ? objects_.Read(found.id) : std::nullopt;
+    found = {};
+    if (!folder || folder->type != ObjectType::kTree) break;
+    for (std::string_view rest = *folder->bytes, whole; !rest.empty();) {
+      const Tracked entry = TakeEntry(rest, objects_.id_size(), whole);
+      if (entry.path == name) found = {entry.mode, std::string(entry.id)};
+    }
+  }
+  return found;
+}
+
+void Repository::VisitNamedScripts(const Commit& commit, const Visit& visit) {
+  for (const auto& [path, by, hook] : named_) {
+    const Entry script = Find(commit.tree, path);
+    const auto had_it = [&, &at = path](std::string id) {
+      const std::optional<Commit> parent = ReadCommit(id);
+      return parent && Find(parent->tree, at) == script;
+    };
+    if (script.mode == 0 || S_ISDIR(script.mode) || Find(commit.tree, by).id != hook ||
+        std::ranges::any_of(commit.parents, had_it)) {
+      continue;
+    }
+    const std::optional<Object> blob = objects_.Read(script.id);
+    const auto read = [&](size_t /*limit*/) {
+      return blob && blob->bytes ? std::optional(*blob->bytes) : std::nullopt;
+    };
+    visit(Examine({.path = path, .mode = S_IFREG | 0755, .read = read, .run_by = by}, layout_,
+                  baseline_));
+  }
 }
 
 void Repository::VisitIndexesChangedSince(const std::vector<const Tree*>& before,

@@ -6,6 +6,7 @@
 #include <map>
 #include <set>
 #include <string>
+#include <tuple>
 #include <unordered_set>
 #include <vector>
 
@@ -44,8 +45,22 @@ class Repository {
   // Both pass over what an earlier call has visited. A file whose content is missing has no hash.
   void VisitTree(const std::string& tree, const Visit& visit);
   void VisitIndexesChangedSince(const std::vector<const Tree*>& before, const Visit& visit);
+  // The scripts that this commit changed and that its own hooks or `.envrc` name, where the work
+  // tree does not. Call it once its tree has been visited.
+  void VisitNamedScripts(const Commit& commit, const Visit& visit);
+  bool names_scripts() const { return !named_.empty(); }
 
  private:
+  struct Entry {
+    uint32_t mode = 0;
+    std::string id;
+
+    bool operator==(const Entry&) const = default;
+  };
+
+  // Of the file at a host path. If a link is on the way, it is the link's.
+  Entry Find(std::string tree, std::string_view path);
+  void NoteNamedScripts(const std::string& path, std::string_view id, std::string_view text);
   // The length of the path of the one of `embedded_` whose settings or hooks are at `path`, or 0.
   size_t EmbeddedAbove(const std::string& path) const;
   void VisitFolder(const std::string& id, std::string& path, const Visit& visit);
@@ -64,6 +79,8 @@ class Repository {
   Refs refs_;
   // The folders in commits that would be git directories themselves, once checked out.
   std::set<std::string> embedded_;
+  // Each path that a version of a hook names, with that hook's path and id.
+  std::set<std::tuple<std::string, std::string, std::string>> named_;
   std::unordered_set<std::string> visited_;
   // By a folder's path: the tree that was last visited there, most of which the next one repeats.
   std::map<std::string, std::shared_ptr<const std::string>> last_trees_;
