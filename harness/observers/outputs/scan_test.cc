@@ -63,11 +63,12 @@ for depth in range(270):
 
 TEST_F(ScanTest, LooksIntoLockedDirectoriesAndLeavesThemLocked) {
   const Snapshot before(mount_);
-  Scan scan({{&before}});
   Shell("mkdir -p a/.git; echo '[core] pager=x' >a/.git/config; chmod 0 a/.git/config a/.git a");
   // Root would not notice the modes.
   const uid_t user = geteuid();
   if (user == 0) Shell("chown -R 65534 " + base_);
+  // Only now, since nothing is unlocked while a run is live.
+  Scan scan({{&before}});
   setfsuid(user == 0 ? 65534 : user);
   Compare(scan);
   setfsuid(user);
