@@ -45,6 +45,6 @@ for n in "${!programs[@]}"; do
   # A run that is fast because it recorded too little does not count.
   packverify --policy policy.yaml ./*.evpack >log || { cat log >&2; exit 1; }
   sort -n microseconds | awk -v name="${programs[n]}" -v files="$files" '{ ms[NR] = $1 / 1000 }
-    END { printf "%s run -- true, on %d files: median %.1f ms, from %.1f to %.1f in %d runs\n",
-                 name, files, ms[int((NR + 1) / 2)], ms[1], ms[NR], NR }'
+    END { printf "%s run -- true: median %.1f ms, from %.1f to %.1f in %d runs on %d files\n",
+                 name, ms[int((NR + 1) / 2)], ms[1], ms[NR], NR, files }'
 done

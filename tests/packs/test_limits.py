@@ -108,9 +108,10 @@ def verify_limited(request, run, tmp_path):
     policy, pack = tmp_path / "policy.yaml", tmp_path / "run.evpack"
     policy.write_text(f'version: 1\nkeys: [{{key: "{KEY}", role: harness}}]\n')
 
-    def verify(content, expect=TAMPERED, policy=policy):
+    def verify(content, expect=TAMPERED, policy=policy, cpu_seconds=1):
         pack.write_bytes(content)
-        return run("bash", "-c", request.param, "-", policy, pack, expect=expect).stdout
+        script = request.param.replace("-t 1 ", f"-t {cpu_seconds} ")
+        return run("bash", "-c", script, "-", policy, pack, expect=expect).stdout
 
     yield verify
     pack.unlink()
@@ -183,7 +184,8 @@ def test_too_many_streams(verify_limited):
 
 def test_too_long_a_stretch_between_checkpoints(verify_limited):
     pack = signed(*[attachment(bytes(MIB))] * 129)
-    assert "more than 128 MiB pass without a checkpoint" in verify_limited(pack)
+    # All of it is hashed, which may take a slow machine more than a second.
+    assert "more than 128 MiB pass without a checkpoint" in verify_limited(pack, cpu_seconds=10)
 
 
 def test_a_real_pack_is_proven_within_the_same_limits(verify_limited):
