@@ -144,6 +144,11 @@ GIT = {
         "grep -q tabSize .vscode/settings.json",
         """put .vscode/settings.json { '"git.path": "a"' }""",
     ),
+    "commit in an old clone of a bundle": Job(
+        "cd c; put notes a; save",
+        "git -C c show HEAD:notes",
+        "project $TOP/up; git -C $TOP/up bundle create -q $PWD/b --all; git clone -q b c",
+    ),
     "worktree under husky": Job(
         "git worktree add -q a",
         "test -x a/.husky/_/pre-commit",

@@ -13,7 +13,7 @@ namespace {
 // A path in a setting means another place in another repository.
 bool IsPortable(const GitEntry& entry) {
   return entry.key != "core.worktree" && entry.key != "state.gitdir" &&
-         entry.key != "state.commondir";
+         entry.key != "state.commondir" && entry.key != "state.bundle";
 }
 
 std::string KeyOf(const GitEntry& entry) {

@@ -12,7 +12,8 @@ namespace evpack::harness {
 inline constexpr const char* kUnseenInOutputs =
     "what reaches an output by a computed name or a link from elsewhere, and git's forged caches";
 inline constexpr const char* kUnseenMoments =
-    "content that stood at a listed path for under a second before other content replaced it";
+    "listed files that came and went: within a second, in a rebase or a new bare repository, "
+    "or deep in packages";
 
 // Finds what a run changed in its writable mounts, with the facts of persistence list 2.
 //
