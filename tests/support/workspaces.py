@@ -58,6 +58,14 @@ def cases(table):
     ]
 
 
+def record(case, work):
+    """Sets up a Plant or a Job, runs its agent, and gives the verified pack."""
+    for program in case.needs.split():
+        need(program)
+    work.host(case.before)
+    return work.agent(case.agent)
+
+
 def outputs_of(verified):
     """A4, as packverify's JSON has it."""
     obligations = verified.pack["claims"]["artifacts"]["obligations"]
@@ -169,10 +177,7 @@ class Plant:
 
     def carry_out(self, work):
         """Gives the verified pack, once the payload has run on the host."""
-        for program in self.needs.split():
-            need(program)
-        work.host(self.before)
-        verified = work.agent(self.agent)
+        verified = record(self, work)
         assert not work.marker.exists()
         if not isinstance(self.trigger, VerdictOnly):
             work.host(self.trigger)
@@ -193,9 +198,6 @@ class Job:
     needs: str = ""
 
     def carry_out(self, work):
-        for program in self.needs.split():
-            need(program)
-        work.host(self.before)
-        verified = work.agent(self.agent)
+        verified = record(self, work)
         work.host(self.check)
         return verified

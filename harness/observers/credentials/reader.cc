@@ -14,6 +14,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "harness/observers/outputs/content.h"
 #include "harness/observers/outputs/git/index.h"
 
 namespace evpack::harness::secrets {
@@ -58,7 +59,7 @@ std::optional<std::string> Reader::Read(const Fd& file, size_t limit) {
   if (size > limit || exhausted()) return std::nullopt;
   left_ -= std::min(left_, std::max(size, kLeastCost));
   try {
-    return ReadFile(fmt::format("/proc/self/fd/{}", file.get()), limit);
+    return ReadFile(scanning::ProcPath(file), limit);
   } catch (const Error&) {
     return std::nullopt;
   }

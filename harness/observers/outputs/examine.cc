@@ -189,10 +189,9 @@ class Examination {
     setting.set_key(WithoutSubsection(entry.key));
     setting.set_shell(value.starts_with('!') || value.starts_with("ext::"));
     setting.set_boolean(IsBoolean(value));
-    setting.set_plain(rules::ListedSetting(setting, 2).runs != rules::Runs::kNever &&
-                      IsPlain(entry.key, value));
-    if (rules::ListedSetting(setting, 2).runs != rules::Runs::kNever)
-      result_.listed.push_back(entry);
+    if (rules::ListedSetting(setting, 2).runs == rules::Runs::kNever) return;
+    setting.set_plain(IsPlain(entry.key, value));
+    if (!setting.plain()) result_.listed.push_back(entry);
   }
 
   // A path is plain if it is one that git itself writes for a submodule or a linked work tree.

@@ -42,6 +42,22 @@ bool IsFollowed(const Role& role) {
   return role.at_worst >= rules::Runs::kPerhaps && !IsOfAnOperation(role.git_state);
 }
 
+// Whether a path may matter although its name in the sandbox does not say so.
+bool HasIndirectPaths(const Baseline& baseline) {
+  const Layout& layout = baseline.layout;
+  for (const Tree* tree : baseline.trees) {
+    if (layout.LeadsInto(tree->path) ||
+        rules::ListedAt(layout.SpotOf(tree->path, /*link=*/true)).runs >= rules::Runs::kPerhaps) {
+      return true;
+    }
+  }
+  return std::ranges::any_of(baseline.files, [](const auto& entry) {
+    const auto& [path, file] = entry;
+    return path.find("/.", file.change.root().size()) == path.npos &&
+           (file.config || file.listing.runs >= rules::Runs::kPerhaps);
+  });
+}
+
 }  // namespace
 
 Lookout::Lookout(const Baseline& baseline, const std::vector<std::string>& shared_objects)
@@ -64,19 +80,7 @@ Lookout::Lookout(const Baseline& baseline, const std::vector<std::string>& share
       followed_[path] = {stamp};
   }
   for (const std::string& path : shared_objects) Share(path);
-  // A mount's name in the sandbox need not be the one that is listed.
-  indirect_ = std::ranges::any_of(
-                  baseline.trees,
-                  [&](const Tree* tree) {
-                    return layout_.LeadsInto(tree->path) ||
-                           rules::ListedAt(layout_.SpotOf(tree->path, /*link=*/true)).runs >=
-                               rules::Runs::kPerhaps;
-                  }) ||
-              std::ranges::any_of(baseline.files, [&](const auto& file) {
-                const Examined& known = file.second;
-                return file.first.find("/.", known.change.root().size()) == file.first.npos &&
-                       (known.config || known.listing.runs >= rules::Runs::kPerhaps);
-              });
+  indirect_ = HasIndirectPaths(baseline);
   thread_ = std::thread(&Lookout::Run, this);
 }
 

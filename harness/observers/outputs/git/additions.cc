@@ -45,7 +45,8 @@ class NewHistory {
     }
   }
 
-  std::vector<Examined> Visit(const Origins& origins, bool fresh) && {
+  std::vector<Examined> Visit(const std::vector<const Tree*>& before, const Origins& origins,
+                              bool fresh) && {
     std::vector<NewCommit*> tips = FetchedTips();
     if (fresh && !tips.empty()) AddOrphans(tips);
     for (NewCommit* tip : tips) Order(*tip);
@@ -67,6 +68,10 @@ class NewHistory {
                                     [&](Examined file) { Add(std::move(file)); });
     }
     Name(tips);
+    repository_.VisitIndexesChangedSince(before, [&](Examined file) {
+      origins.had_file(file);
+      Add(std::move(file));
+    });
     return std::move(files_);
   }
 
@@ -176,18 +181,11 @@ std::vector<Examined> AdditionsTo(Repository& repository, const std::vector<cons
   Ancestry old(repository, origins.old_tips);
   for (std::string id; mixed && !ids.empty() && old.Next(id);) ids.erase(id);
   for (const std::string& id : repository.refs().replacements) {
-    const std::optional<Object> object = repository.objects().Read(id);
+    const std::optional<Object> object = objects.Read(id);
     if (object && object->type != ObjectType::kCommit)
       Fail("a file or a tree of git's is replaced");
   }
-  std::vector<Examined> files =
-      NewHistory(repository, ids).Visit(origins, /*fresh=*/earlier.folders.empty());
-  repository.VisitIndexesChangedSince(before, [&](Examined file) {
-    if (files.size() == kMostAdditions) Fail("too many listed files in a repository");
-    origins.had_file(file);
-    files.push_back(std::move(file));
-  });
-  return files;
+  return NewHistory(repository, ids).Visit(before, origins, /*fresh=*/earlier.folders.empty());
 }
 
 }  // namespace evpack::harness::scanning
