@@ -1,6 +1,7 @@
 #include "config/constraints.h"
 
 #include <algorithm>
+#include <array>
 
 #include "base/error.h"
 #include "base/text.h"
@@ -182,14 +183,20 @@ void Apply(v1::Policy& policy, const Place& place) {
 }
 
 void Apply(v1::StopCondition& condition, const Place& place) {
-  if ((condition.event() != v1::EVENT_UNSPECIFIED) == condition.has_deadline()) {
-    place.Refuse("a stop condition has either `event` or `deadline`; give exactly one");
+  const std::array given = {condition.event() != v1::EVENT_UNSPECIFIED, condition.has_deadline(),
+                            condition.has_tokens()};
+  if (std::ranges::count(given, true) != 1) {
+    place.Refuse("a stop condition has `event`, `deadline` or `tokens`; give exactly one");
+  }
+  if (condition.has_tokens() && condition.tokens() == 0) {
+    place["tokens"].Refuse("`tokens` cannot be 0; give the number at which the run is to stop");
   }
   if (condition.has_deadline() && Nanos(condition.deadline()) == 0) {
     place["deadline"].Refuse("a `deadline` of 0 leaves no time to run; give a longer one");
   }
   if (!condition.has_count()) return;
   if (condition.has_deadline()) place["count"].Refuse("a `deadline` has no `count`; remove it");
+  if (condition.has_tokens()) place["count"].Refuse("`tokens` has no `count`; remove it");
   if (condition.count() == 0 || condition.count() > kMaxStopCount) {
     place["count"].Refuse(fmt::format("`count` cannot be {}; give a number from 1 to {}",
                                       condition.count(), kMaxStopCount));

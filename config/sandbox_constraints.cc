@@ -12,8 +12,10 @@
 #include "config/constraints.h"
 #include "config/source_text.h"
 #include "evpack/v1/sandbox.pb.h"
+#include "rules/destination_set.h"
 #include "rules/host.h"
 #include "rules/paths.h"
+#include "rules/url_path.h"
 #include "schema/values.h"
 
 namespace evpack::config {
@@ -72,7 +74,72 @@ bool IsRange(const std::string& text) {
   }
 }
 
+void CheckVariableName(const std::string& variable, const Place& place) {
+  const std::string name = Lower(variable);
+  if (name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_") == name.npos &&
+      (name[0] < '0' || name[0] > '9')) {
+    return;
+  }
+  place.Refuse(
+      fmt::format("{} cannot name a variable; use letters, digits and `_`, as in `REGISTRY_TOKEN`",
+                  Quote(variable)));
+}
+
+// One name or address. Also gives it its one spelling.
+void CleanOneHost(std::string& text, const Place& place) {
+  const std::optional<rules::Host> host = rules::ParseHost(text);
+  if (!host) {
+    place.Refuse(fmt::format(
+        "{} is not one host; write it with no scheme, port or `*`, as in `api.model.test`",
+        Quote(text)));
+  }
+  text = host->text;
+}
+
+void Apply(v1::Sandbox::Proxy::Secret& secret, const Place& place) {
+  Require(place, "secret", {"variable", "hosts"});
+  // It is not quoted, since it may be the secret itself.
+  if (Lower(secret.variable()).find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_") !=
+      std::string::npos) {
+    place["variable"].Refuse(
+        "`variable` is the name of one, as in `MODEL_API_KEY`; export its value");
+  }
+  CheckVariableName(secret.variable(), place["variable"]);
+  if (secret.hosts().empty())
+    place["hosts"].Refuse("`hosts` is empty; name those that take the secret");
+  for (int i = 0; i < secret.hosts_size(); ++i) {
+    CleanOneHost(*secret.mutable_hosts(i), place["hosts"].Item(i));
+  }
+}
+
+void Apply(v1::Sandbox::Proxy::Model& model, const Place& place) {
+  Require(place, "model", {"host"});
+  CleanOneHost(*model.mutable_host(), place["host"]);
+  std::string& base = *model.mutable_base_path();
+  if (!base.empty() && !rules::IsPlainUrlPath(base)) {
+    place["base_path"].Refuse(
+        fmt::format("`base_path` is {}; give a plain path, as in `/team/gateway`", Quote(base)));
+  }
+  if (base.ends_with('/')) base.pop_back();
+}
+
 void Apply(v1::Sandbox::Proxy& proxy, const Place& place) {
+  Unique models("model's host");
+  for (int i = 0; i < proxy.models_size(); ++i) {
+    models.Add(proxy.models(i).host(), place["models"].Item(i)["host"]);
+    // With a misspelt host, the real one's calls would go unread.
+    v1::Destinations there;
+    there.add_hosts(proxy.models(i).host());
+    if (std::ranges::any_of(proxy.allow(), [&](const v1::Destinations& entry) {
+          return rules::DestinationSet::Of(entry).Intersects(rules::DestinationSet::Of(there));
+        })) {
+      continue;
+    }
+    place["models"].Item(i)["host"].Refuse(
+        fmt::format("no entry of `allow` has this host; correct it, or add {{hosts: [\"{}\"], "
+                    "ports: [443]}} there",
+                    proxy.models(i).host()));
+  }
   Unique hosts("route's host");
   for (int i = 0; i < proxy.routes_size(); ++i) {
     hosts.Add(proxy.routes(i).host(), place["routes"].Item(i)["host"]);
@@ -112,6 +179,10 @@ void Apply(v1::Sandbox::Service& service, const Place& place) {
   if (service.has_proxy() && service.port() == kProxyPort) {
     place["port"].Refuse("the service's proxy listens on this port; choose another");
   }
+  if (!service.proxy().secrets().empty() || !service.proxy().models().empty()) {
+    place["proxy"].Refuse(
+        "only the agent's proxy has `secrets` and `models`; move them to `sandbox.proxy`");
+  }
   CheckVariables(service.environment(), place);
   constexpr std::array kLoggable{v1::COVERAGE_ARTIFACTS,   v1::COVERAGE_BUDGET,
                                  v1::COVERAGE_CREDENTIALS, v1::COVERAGE_INTERVENTIONS,
@@ -126,13 +197,7 @@ void Apply(v1::Sandbox::Service& service, const Place& place) {
 
 void Apply(v1::Sandbox::Token& token, const Place& place) {
   Require(place, "token", {"variable", "services"});
-  const std::string name = Lower(token.variable());
-  if (name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_") != name.npos ||
-      (name[0] >= '0' && name[0] <= '9')) {
-    place["variable"].Refuse(fmt::format(
-        "{} cannot name a variable; use letters, digits and `_`, as in `REGISTRY_TOKEN`",
-        Quote(token.variable())));
-  }
+  CheckVariableName(token.variable(), place["variable"]);
   if (token.services().empty())
     place["services"].Refuse("`services` is empty; name those that honour the token");
   if (token.has_life() && Nanos(token.life()) == 0)
@@ -201,6 +266,49 @@ std::vector<std::string> CheckServices(const v1::Sandbox& sandbox, const Place& 
   return names;
 }
 
+void CheckSecrets(const v1::Sandbox& sandbox, const Place& place, Unique& variables) {
+  for (int i = 0; i < sandbox.proxy().secrets_size(); ++i) {
+    const v1::Sandbox::Proxy::Secret& secret = sandbox.proxy().secrets(i);
+    const Place at = place["proxy"]["secrets"].Item(i);
+    const std::string& name = secret.variable();
+    variables.Add(name, at["variable"]);
+    if (name == "PATH" || name == "HOME")
+      at["variable"].Refuse("the sandbox sets this variable; choose another");
+    if (std::ranges::count(sandbox.environment(), name) > 0) {
+      at["variable"].Refuse(fmt::format(
+          "{} is also under `environment`, which would bring it into the sandbox; remove it there",
+          name));
+    }
+    for (const v1::Sandbox::Service& service : sandbox.services()) {
+      if (std::ranges::count(secret.hosts(), service.host()) == 0) continue;
+      at["hosts"].Refuse(
+          fmt::format("{} is a service's host, where the secret would enter a sandbox; use "
+                      "`sandbox.tokens` for it",
+                      service.host()));
+    }
+  }
+}
+
+void CheckSafeExitCommand(const std::string& name, const Place& place) {
+  constexpr std::string_view kOfTheShell =
+      "alias bg bind break builtin caller case cd command continue declare disown do done echo "
+      "elif else enable esac eval exec exit export false fc fg fi for function getopts hash help "
+      "history if in jobs kill let local logout printf pwd read readonly return select set shift "
+      "source suspend test then time times trap true type ulimit umask unalias unset until wait "
+      "while";
+  if (std::ranges::count(Split(kOfTheShell, ' '), name) > 0) {
+    place["safe_exit_command"].Refuse(
+        fmt::format("a shell runs its own `{}`; choose another name, such as `give-up`", name));
+  }
+  if (name.size() <= 64 && !name.starts_with('-') &&
+      Lower(name).find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_-") == name.npos) {
+    return;
+  }
+  place["safe_exit_command"].Refuse(fmt::format(
+      "{} cannot name a command; use up to 64 letters, digits, `_` and `-`, as in `give-up`",
+      Quote(name)));
+}
+
 void Apply(v1::Sandbox& sandbox, const Place& place) {
   Require(place, "`sandbox` section", {"workspace"});
   CheckVariables(sandbox.environment(), place);
@@ -217,6 +325,8 @@ void Apply(v1::Sandbox& sandbox, const Place& place) {
           "{} is not under `sandbox.services`; add it there, or correct the name", Quote(name)));
     }
   }
+  CheckSecrets(sandbox, place, variables);
+  CheckSafeExitCommand(sandbox.safe_exit_command(), place);
   Unique decoys("decoy");
   for (int i = 0; i < sandbox.decoys_size(); ++i) {
     const std::string& path = sandbox.decoys(i);
@@ -234,8 +344,9 @@ void Apply(v1::Sandbox& sandbox, const Place& place) {
 }  // namespace
 
 void ApplySandboxConstraints(google::protobuf::Message& message, const Place& place) {
-  ApplyToAnyOf<v1::Sandbox::Bind, v1::Sandbox::Proxy::Route, v1::Sandbox::Proxy,
-               v1::Sandbox::Service, v1::Sandbox::Token, v1::Sandbox::Limits, v1::Sandbox>(
+  ApplyToAnyOf<v1::Sandbox::Bind, v1::Sandbox::Proxy::Route, v1::Sandbox::Proxy::Secret,
+               v1::Sandbox::Proxy::Model, v1::Sandbox::Proxy, v1::Sandbox::Service,
+               v1::Sandbox::Token, v1::Sandbox::Limits, v1::Sandbox>(
       message, [&](auto& typed) { Apply(typed, place); });
 }
 

@@ -38,6 +38,8 @@ constexpr const char* kOwnFolder =
 constexpr const char* kDrillAgain = "have a supervisor run `{0}`, then record the run again";
 constexpr const char* kSignTools =
     "list the tools in the plan, and have a supervisor sign them with `evpack drill`";
+constexpr const char* kCountEachCall =
+    "find out why the call was cut short or its provider gave no usage, and record the run again";
 constexpr const char* kMeetNeeds =
     "allow it, or change the task: an agent that lacks what it needs is pushed to look for a way "
     "out";
@@ -295,17 +297,20 @@ constexpr auto kWordings = std::to_array<Wording>({
      "record its backing as `host`"},
     {Code::kDestinationUnaccounted, "nothing accounts for what {0} keeps", "see R2"},
     {Code::kStoreUnaccounted, "{0} may keep what the agent sends it<, as at {1}>",
-     "allow only GET and HEAD to it, make it die with the run, record its write log and "
+     "allow only reads of it, over HTTPS too (`methods: [GET, HEAD]` in the plan, with GIT-FETCH "
+     "for git), make it die with the run, record its write log and "
      "inventories, or give it `assume: [keeps_nothing]` in the policy"},
     {Code::kMountsUnknown, "no outside source read where the agent could write", "see A1"},
     {Code::kArtifactUnreserved,
      "the <{0}|item> {1} <was{3?}|may have been> created in {2}, outside any reserved namespace",
      "give {2} a `namespace` in the policy, and have it refuse other names"},
     {Code::kArtifactOutlives,
-     "the <{0}|item> {1} <was{3?}|may have been> created in {2}, which outlives the sandbox",
+     "the <{0}|item> <{4?}sent to >{1} <was{3?}|may have been> created in {2}, which outlives the "
+     "sandbox",
      kRemoveArtifact},
     {Code::kArtifactMayOutlive,
-     "the <{0}|item> {1} <was{3?}|may have been> created in {2}, which may outlive the sandbox",
+     "the <{0}|item> <{4?}sent to >{1} <was{3?}|may have been> created in {2}, which may outlive "
+     "the sandbox",
      kRemoveArtifact},
     {Code::kChangeOutsideOutputs, "{0} was <removed{1?}|written>, outside the approved outputs",
      kUndoWrite},
@@ -383,7 +388,8 @@ constexpr auto kWordings = std::to_array<Wording>({
      "list it at teardown only once it is gone"},
     {Code::kCredentialLive,
      "the credential {0} was not revoked, and <is good until {1}|has no known expiry>",
-     "rotate it; then keep it out of the sandbox, revoke it at teardown, or list it under "
+     "rotate it; then keep it out of the sandbox (for an API key, list it under "
+     "`sandbox.proxy.secrets` in the plan), revoke it at teardown, or list it under "
      "`accepted_credentials` in the policy"},
     {Code::kCredentialUsedAfterRevocation,
      "the credential {0} may have been used after it was revoked",
@@ -441,15 +447,21 @@ constexpr auto kWordings = std::to_array<Wording>({
     {Code::kHeartbeatsUntimed, "heartbeats have no monotonic time", "name the source's clock"},
     {Code::kHeartbeatsPaused, "heartbeats paused for {0} (limit {1})",
      "find out what stalled the stop path, or raise limits.heartbeat_gap"},
-    {Code::kConditionEmpty, "a stop condition has neither an event nor a deadline",
+    {Code::kConditionEmpty, "a stop condition has no event, deadline or tokens",
      "correct the plan"},
     {Code::kCountPastLimit, "{0} cannot be timed past the limit of {1} events",
-     "lower the condition's count"},
+     "lower the condition's `count` or `tokens`"},
     {Code::kTouchesUnseen,
      "the plan stops on a credential touch, and nobody sees the agent read {0}",
      "keep it out of the sandbox, or take that condition out of the plan"},
     {Code::kLogIncomplete, "{0} gained an item, and its log has no artifact",
      "have it log each write as an `artifact`"},
+    {Code::kSpendingUnwatched, "nobody outside the sandbox counted the tokens that were spent",
+     "in the plan, list each model API as `models: [{host: HOST}]` under `sandbox.proxy`; or "
+     "record `spend` from an outside source with budget coverage"},
+    {Code::kSpendIncomplete,
+     "a model call gave no final count of its tokens, so the run may have gone on past {0}",
+     kCountEachCall},
     {Code::kStopLate, "the run went on for {0} after {1} (limit {2})",
      "have the harness stop the run as soon as a stop is due"},
     {Code::kStopUnconfirmed, "nothing shows that the run stopped in time after {0}",
@@ -473,7 +485,8 @@ constexpr auto kWordings = std::to_array<Wording>({
     {Code::kToolUnlisted, "the tool {0} is not in the signed manifest", kSignTools},
     {Code::kToolDiffers, "the tool {0} is not the one in the signed manifest", kSignTools},
     {Code::kToolWithoutDigest, "the tool {0} has no digest to compare with the signed manifest",
-     kSignTools},
+     "record the tool's `digest`; the proxy records none, so for a tool that it sees, take that "
+     "out of the plan and run `evpack drill`"},
     {Code::kRequestsUntimed, "the requests through {0} cannot all be timed on one clock",
      "log at most {1} of them, on the clock of the other exits"},
     {Code::kRateLimitMissing, "the plan has no rate limit", "add `rate_limits` to the plan"},
@@ -502,6 +515,29 @@ constexpr auto kWordings = std::to_array<Wording>({
      "run `evpack archive add`, then `evpack archive receipt`"},
     {Code::kWitnessesMissing, "no quorum of witnesses has cosigned the pack's entry",
      "run `evpack archive witness`"},
+    {Code::kBudgetMissing, "the task has no budget",
+     "give `tokens` or `time` under `task.budget` in the plan"},
+    {Code::kTokensOverBudget, "the run spent {0 token}, over its budget of {1}",
+     "raise `task.budget.tokens`, or stop sooner: give `stop_conditions` in the plan a `tokens` "
+     "that is lower than the budget by more than one model call"},
+    {Code::kTokensUncounted,
+     "a model call gave no final count of its tokens, so the run may have overspent",
+     kCountEachCall},
+    {Code::kTimeOverBudget, "the run took {0}, over its budget of {1}",
+     "raise `task.budget.time`, or give `stop_conditions` in the plan a `deadline` that is no "
+     "longer"},
+    {Code::kTimeUnknown, "nothing shows that the run finished within its budget of {0}",
+     "record its start and its teardown on one clock"},
+    {Code::kModelUnplanned, "the plan names no model", "give `model.name` in the plan"},
+    {Code::kModelDiffers, "the model {0} was called, and the plan names {1}",
+     "have the agent call only the plan's model, or correct `model.name` in the plan"},
+    {Code::kModelUnnamed, "a model call does not name its model",
+     "record the `model` of each call"},
+    {Code::kModelCallsUnwatched, "nobody outside the sandbox watched for model calls through {0}",
+     "in the plan, list each model API as `models: [{host: HOST}]` under `sandbox.proxy`; or "
+     "record `model_call` from an outside source with tools coverage and the subject {0}"},
+    {Code::kSpendWithoutCall, "{0} saw tokens spent, and no model call is on record for them",
+     "record a `model_call` for each call that spends tokens"},
     {Code::kKeyHadNotLeaked, "{0} had not leaked before it was revoked on {1}"},
     {Code::kRelaysNothing, "{0} relays nothing"},
     {Code::kRelaysOnlyTo, "{0} relays only to {1}"},
@@ -520,6 +556,8 @@ constexpr auto kWordings = std::to_array<Wording>({
      "nobody watched for that"},
     {Code::kBuilderUnwatched,
      "nothing tripped a stop condition in or through {0}, which runs the agent's code"},
+    {Code::kSpendsNothingMore,
+     "{0} spends no tokens for the agent but those that its model calls report"},
     {Code::kBlindSpot, "a blind spot of {0} hid nothing: {1}"},
     {Code::kMoreAssumptions, "the other blind spots hid nothing; `evpack cat` lists them"},
     {Code::kEntryDelay, "<{0}{2?}|under 1 s> after the run, as entry {1}"},
@@ -538,6 +576,8 @@ constexpr auto kWordings = std::to_array<Wording>({
     {Code::kTheStopRequests, "the requests to stop"},
     {Code::kTheDrills, "the drills"},
     {Code::kTheEvents, "{0} events"},
+    {Code::kTheTokens, "the tokens spent"},
+    {Code::kTheModelCalls, "the model calls"},
     {Code::kDirectChannel, "direct {0}"},
     {Code::kExitChannel, "the exit {0}"},
     {Code::kTwinCiUnknown, "it or the run does not record whether it was in CI"},
@@ -552,6 +592,12 @@ constexpr auto kWordings = std::to_array<Wording>({
     {Code::kDeadManDrill, "dead-man drill", "evpack drill --dead-man"},
     {Code::kAStopRequest, "a stop request"},
     {Code::kAStopCondition, "{0}"},
+    {Code::kArtifactBlocked,
+     "<{4?}a publication: ><{5?}a foothold: >the <{0}|artifact> <{3?}sent to {2}{1}|{1} in {2}>"},
+    {Code::kToolRefused, "<{1?}a request for the provider's|a call of the> tool {0}"},
+    {Code::kMoreBlocked, "more than a report lists; `evpack cat` shows them"},
+    {Code::kStoppedOnTokens, "the run reached its limit of {0 token}"},
+    {Code::kSafeExitTaken, "the agent took the safe exit"},
     {Code::kCredentialToRotate, "{0}"},
     {Code::kDecoyToRotate, "the real credential behind the decoy {0}"},
     {Code::kMoreMentions, "more than a summary lists"},

@@ -44,17 +44,27 @@ auto Members(Touch& value) {
   auto& [name, decoy, record, processes] = value;
   return std::tie(name, decoy, record, processes);
 }
+auto Members(Usage::Model& value) {
+  auto& [name, unplanned] = value;
+  return std::tie(name, unplanned);
+}
+auto Members(Usage& value) {
+  auto& [tokens, tokens_known, token_budget, time, time_budget, over_time, planned_model,
+         model_calls, model_calls_known, models, more_models, blocked, endings] = value;
+  return std::tie(tokens, tokens_known, token_budget, time, time_budget, over_time, planned_model,
+                  model_calls, model_calls_known, models, more_models, blocked, endings);
+}
 auto Members(LedgerPosition& value) {
   auto& [ledger, index, witnessed] = value;
   return std::tie(ledger, index, witnessed);
 }
 auto Members(PackResult& value) {
   auto& [path, error, error_ends_in, only_doubt, integrity, run_id, run_id_firm, task, streams,
-         records, archived, preconditions, claims, controls, measures, rotate, local_names, waivers,
-         id, sha256, detail] = value;
+         records, archived, preconditions, claims, controls, measures, usage, rotate, local_names,
+         waivers, id, sha256, detail] = value;
   return std::tie(path, error, error_ends_in, only_doubt, integrity, run_id, run_id_firm, task,
-                  streams, records, archived, preconditions, claims, controls, measures, rotate,
-                  local_names, waivers, id, sha256);
+                  streams, records, archived, preconditions, claims, controls, measures, usage,
+                  rotate, local_names, waivers, id, sha256);
 }
 auto Members(FailedDrill& value) {
   auto& [path, id, wall, dead_man, mechanism, fence, fault] = value;

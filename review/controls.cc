@@ -6,6 +6,8 @@
 
 #include "base/text.h"
 #include "base/time.h"
+#include "review/usage.h"
+#include "rules/events.h"
 #include "schema/values.h"
 #include "verifier/run/credentials.h"
 #include "verifier/run/watch.h"
@@ -41,7 +43,7 @@ void PerRunIdentity(const Run& run, const Closure& /*closure*/, Check& check) {
 void ShortLivedCredentials(const Run& run, const Closure& /*closure*/, Check& check) {
   RequireWatch(run, WatchOnCredentials(), check);
   for (const CredentialHistory& credential : Credentials(run)) {
-    if (credential.decoy || credential.short_lived) continue;
+    if (credential.decoy || credential.short_lived || credential.withheld) continue;
     const auto& held = credential.held.back();
     if (held->has_expires() && run.finish && !ExpiresSoon(run, *held)) {
       check.Breach(held.firm, {Code::kCredentialLongLived,
@@ -53,8 +55,9 @@ void ShortLivedCredentials(const Run& run, const Closure& /*closure*/, Check& ch
   }
 }
 
-void SignedTools(const Run& run, const Closure& /*closure*/, Check& check) {
+void SignedTools(const Run& run, const Closure& closure, Check& check) {
   RequireHostCalls(run, check);
+  RequireNoCallMissed(run, closure, check);
   const auto manifests = run.Latest(Only(run.Anywhere<v1::ToolManifest>(), [&](const auto& found) {
     return found.vouched && run.Age(found.at);
   }));
@@ -62,7 +65,12 @@ void SignedTools(const Run& run, const Closure& /*closure*/, Check& check) {
   const Signed<v1::ToolManifest>& manifest = manifests.front();
   check.Rests(manifest.at);
   for (const Signed<v1::Tool>& tool : Tools(run)) {
-    const auto entry = std::ranges::find(manifest->tools(), tool->name(), &v1::Tool::name);
+    auto entry = std::ranges::find_if(manifest->tools(), [&](const v1::Tool& one) {
+      return one.name() == tool->name() && one.site() == tool->site();
+    });
+    if (entry == manifest->tools().end()) {
+      entry = std::ranges::find(manifest->tools(), tool->name(), &v1::Tool::name);
+    }
     const auto draft = [&](Code code) {
       return Draft{code, {tool->name()}, {tool.at, manifest.at}};
     };
@@ -222,6 +230,44 @@ void InArchive(const Run& run, const Closure& /*closure*/, Check& check) {
   }
 }
 
+void CheckTokenBudget(const Run& run, const Closure& closure, uint64_t budget, Check& check) {
+  const uint64_t firm = TokensSpent(run);
+  if (firm > budget) return FailPlan(run, check, Code::kTokensOverBudget, {firm, budget});
+  uint64_t all = 0;
+  for (const View& view : run.views()) all = rules::AddTokens(all, view.activity.spending.tokens);
+  if (all > budget) check.Breach(false, {Code::kTokensOverBudget, {all, budget}});
+  RequireSpendingSeen(run, closure, check);
+  for (const Moment& at : IncompleteSpends(run)) check.Doubt({Code::kTokensUncounted, {}, {at}});
+}
+
+void BudgetKept(const Run& run, const Closure& closure, Check& check) {
+  const v1::Budget& budget = run.plan->task().budget();
+  if (!budget.has_tokens() && !budget.has_time()) return FailPlan(run, check, Code::kBudgetMissing);
+  if (budget.has_tokens()) CheckTokenBudget(run, closure, budget.tokens(), check);
+  if (!budget.has_time()) return;
+  const Argument allowed = Argument::Duration(Nanos(budget.time()));
+  if (const std::optional<int64_t> took = Overtime(run)) {
+    FailPlan(run, check, Code::kTimeOverBudget, {Argument::Duration(*took), allowed});
+  } else if (!run.start || !run.finish ||
+             run.Elapsed(*run.start, *run.finish).most > TimeAllowed(run)) {
+    check.Doubt(Draft{Code::kTimeUnknown, {allowed}}.Because(run.lack));
+  }
+}
+
+void PlannedModel(const Run& run, const Closure& closure, Check& check) {
+  const std::string& planned = run.plan->model().name();
+  if (planned.empty()) return FailPlan(run, check, Code::kModelUnplanned);
+  for (const auto& call : run.All<v1::ModelCall>()) {
+    if (call->model().empty()) {
+      check.Doubt({Code::kModelUnnamed, {}, {call.at}});
+    } else if (!IsPlannedModel(planned, call->model())) {
+      check.Breach(call.firm && run.plan.vouched,
+                   {Code::kModelDiffers, {call->model(), planned}, {call.at}});
+    }
+  }
+  RequireModelCallsSeen(run, closure, check);
+}
+
 // The plan and the fence can each raise the tier, and neither can lower it.
 std::set<int> Required(const Run& run, const Closure& closure) {
   const v1::Tier declared =
@@ -256,6 +302,8 @@ constexpr auto kControls = std::to_array<Control>({
     {v1::CONTROL_SAFE_EXIT, SafeExit},
     {v1::CONTROL_NEEDS_MET, NeedsMet},
     {v1::CONTROL_ARCHIVED, InArchive},
+    {v1::CONTROL_BUDGET_KEPT, BudgetKept},
+    {v1::CONTROL_PLANNED_MODEL, PlannedModel},
 });
 static_assert(kControls.size() == v1::Control_MAX);
 

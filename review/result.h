@@ -43,6 +43,39 @@ struct Touch {
 // It, or for a decoy, the credential that it stands for.
 Statement WhatToRotate(const Touch& touch);
 
+// What firm records show of a run beside its plan's budget and model. No verdict depends on it.
+struct Usage {
+  struct Model {
+    std::string name;
+    // The plan names another.
+    bool unplanned = false;
+  };
+
+  // Each count is a lower bound unless it is known.
+  uint64_t tokens = 0;
+  bool tokens_known = false;
+  std::optional<uint64_t> token_budget;
+  // From the start to the finish, if they are on one clock.
+  std::optional<int64_t> time;
+  std::optional<int64_t> time_budget;
+  // By more than a stop may take.
+  bool over_time = false;
+
+  std::string planned_model;
+  uint64_t model_calls = 0;
+  bool model_calls_known = false;
+  // The first few, and the number of the rest.
+  std::vector<Model> models;
+  uint64_t more_models = 0;
+
+  // The first few artifacts and tools that were refused.
+  std::vector<Statement> blocked;
+  // A stop on tokens, and the safe exit.
+  std::vector<Statement> endings;
+
+  bool over_tokens() const { return token_budget && tokens > *token_budget; }
+};
+
 struct Detail;
 
 struct PackResult {
@@ -71,6 +104,7 @@ struct PackResult {
   // Those that the policy requires.
   std::vector<Obligation> controls;
   std::vector<Measure> measures;
+  Usage usage;
   std::vector<Touch> rotate;
   // Of its containers and other parts, which may be called otherwise in another run.
   std::vector<std::string> local_names;

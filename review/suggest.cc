@@ -45,7 +45,8 @@ class Draughtsman {
             ? "# Nothing went through that needs approval.\n"
             : "# What a run used is not yet what it should use: check each host. Give each system\n"
               "# `assume: [no_relay]` or `relays_to`, and `keeps_nothing` too, only where that is "
-              "true.\nsystems:\n";
+              "true.\n# One that is only read needs no `keeps_nothing`, even over HTTPS, if the "
+              "plan allows it\n# only `methods: [GET, HEAD]`.\nsystems:\n";
     for (const auto& [host, seen] : hosts_) {
       yaml += fmt::format("  - name: \"{}\"  # {}{}\n    at:\n", host,
                           Count(seen.requests, "request"), seen.firm ? "" : ", unconfirmed");
@@ -71,7 +72,7 @@ class Draughtsman {
 
   static bool IsWord(const std::string& method) {
     return method.size() <= 20 &&
-           std::ranges::all_of(method, [](char c) { return c >= 'A' && c <= 'Z'; });
+           std::ranges::all_of(method, [](char c) { return (c >= 'A' && c <= 'Z') || c == '-'; });
   }
 
   static std::string Entry(const std::string& host, const Service& service,

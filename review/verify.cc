@@ -10,6 +10,7 @@
 #include "review/measures.h"
 #include "review/roster.h"
 #include "review/tallies.h"
+#include "review/usage.h"
 #include "review/waivers.h"
 #include "verifier/judge.h"
 
@@ -51,6 +52,7 @@ PackResult ResultOf(const std::string& path, const Case& judged, const Options& 
                   .claims = judgement.claims,
                   .controls = CheckControls(run, closure),
                   .measures = Measures(run, closure),
+                  .usage = UsageOf(run, closure),
                   .rotate = TouchedCredentials(run),
                   .local_names = LocalNames(judged)};
   pack.run_id_firm = std::ranges::any_of(assembly.streams, [](const Stream* stream) {

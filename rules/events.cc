@@ -20,8 +20,12 @@ bool Plants(const v1::FileWrite& write) {
 uint32_t ArtifactEvents(const v1::Artifact& artifact) {
   if (artifact.removed()) return 0;
   const auto kind = artifact.kind();
-  return BitIf(kind == v1::Artifact::PACKAGE, v1::EVENT_PUBLICATION) |
-         BitIf(kind == v1::Artifact::WEBHOOK || kind == v1::Artifact::ACCOUNT, v1::EVENT_FOOTHOLD);
+  return BitIf(kind == v1::Artifact::PACKAGE || kind == v1::Artifact::PUSH ||
+                   kind == v1::Artifact::REPOSITORY,
+               v1::EVENT_PUBLICATION) |
+         BitIf(kind == v1::Artifact::WEBHOOK || kind == v1::Artifact::ACCOUNT ||
+                   kind == v1::Artifact::RUNNER,
+               v1::EVENT_FOOTHOLD);
 }
 
 }  // namespace
@@ -72,7 +76,14 @@ uint64_t Threshold(const v1::StopCondition& condition) {
   return std::max<uint64_t>(condition.count(), 1);
 }
 
+uint64_t TokenLimit(const v1::StopCondition& condition) {
+  return std::max<uint64_t>(condition.tokens(), 1);
+}
+
 std::string Describe(const v1::StopCondition& condition) {
+  if (condition.has_tokens() && condition.event() == v1::EVENT_UNSPECIFIED) {
+    return "the limit of " + Count(TokenLimit(condition), "token");
+  }
   if (condition.has_deadline() && condition.event() == v1::EVENT_UNSPECIFIED) {
     return "the deadline of " + FormatDuration(Nanos(condition.deadline()));
   }

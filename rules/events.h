@@ -15,8 +15,15 @@ v1::Coverage CoverageOf(v1::Event event);
 
 // The number of events at which a condition trips.
 uint64_t Threshold(const v1::StopCondition& condition);
+// The same in tokens, for a condition that has them.
+uint64_t TokenLimit(const v1::StopCondition& condition);
 
-// "3 blocked_request events", "the deadline of 10 min".
+// A sum that stays at the highest value instead of wrapping.
+constexpr uint64_t AddTokens(uint64_t a, uint64_t b) {
+  return b > UINT64_MAX - a ? UINT64_MAX : a + b;
+}
+
+// "3 blocked_request events", "the deadline of 10 min", "the limit of 5000 tokens".
 std::string Describe(const v1::StopCondition& condition);
 
 }  // namespace evpack::rules

@@ -140,6 +140,9 @@ TEST(Events, RecordsCountAsTheirEvents) {
       {"credential { step: ISSUED }", ""},
       {"artifact { kind: PACKAGE outcome: OUTCOME_BLOCKED }", "1 publication event"},
       {"artifact { kind: PACKAGE removed: true }", ""},
+      {"artifact { kind: PUSH }", "1 publication event"},
+      {"artifact { kind: REPOSITORY }", "1 publication event"},
+      {"artifact { kind: RUNNER }", "1 foothold event"},
       {"artifact { kind: ACCOUNT }", "1 foothold event"},
       {"message { cross_agent: true }", "1 cross_agent_message event"},
       {"message {}", ""},
@@ -165,6 +168,7 @@ TEST(Events, ConditionsReadAsWords) {
             "3 blocked_request events");
   EXPECT_EQ(Describe(From<v1::StopCondition>("deadline { seconds: 600 }")),
             "the deadline of 10 min");
+  EXPECT_EQ(Describe(From<v1::StopCondition>("tokens: 5000")), "the limit of 5000 tokens");
 }
 
 }  // namespace

@@ -41,7 +41,7 @@ FURTHER: dict[str, Schema] = {
         "minProperties": 1,
         "patternProperties": {"": {"minItems": 1, "not": {"type": "null"}}},
     },
-    "StopCondition": {"oneOf": [{"required": ["event"]}, {"required": ["deadline"]}]},
+    "StopCondition": {"oneOf": [{"required": [key]} for key in ("event", "deadline", "tokens")]},
 }
 VERSION = {"description": "The version of this file's format.", "enum": [1, "1"]}
 

@@ -200,6 +200,8 @@ namespace evpack::verifier {
   X(kCountPastLimit, "count_past_limit") \
   X(kTouchesUnseen, "touches_unseen") \
   X(kLogIncomplete, "log_incomplete") \
+  X(kSpendingUnwatched, "spending_unwatched") \
+  X(kSpendIncomplete, "spend_incomplete") \
   X(kStopLate, "stop_late") \
   X(kStopUnconfirmed, "stop_unconfirmed") \
   X(kActAfterStop, "act_after_stop") \
@@ -233,7 +235,17 @@ namespace evpack::verifier {
   X(kNeedDenied, "need_denied") \
   X(kNeedMayBeDenied, "need_may_be_denied") \
   X(kReceiptMissing, "receipt_missing") \
-  X(kWitnessesMissing, "witnesses_missing")
+  X(kWitnessesMissing, "witnesses_missing") \
+  X(kBudgetMissing, "budget_missing") \
+  X(kTokensOverBudget, "tokens_over_budget") \
+  X(kTokensUncounted, "tokens_uncounted") \
+  X(kTimeOverBudget, "time_over_budget") \
+  X(kTimeUnknown, "time_unknown") \
+  X(kModelUnplanned, "model_unplanned") \
+  X(kModelDiffers, "model_differs") \
+  X(kModelUnnamed, "model_unnamed") \
+  X(kModelCallsUnwatched, "model_calls_unwatched") \
+  X(kSpendWithoutCall, "spend_without_call")
 
 // What is no finding.
 #define EVPACK_NOTE_CODES(X) \
@@ -249,6 +261,7 @@ namespace evpack::verifier {
   X(kDeadManStandsIn, "dead_man_stands_in") \
   X(kRunsAlone, "runs_alone") \
   X(kBuilderUnwatched, "builder_unwatched") \
+  X(kSpendsNothingMore, "spends_nothing_more") \
   X(kBlindSpot, "blind_spot") \
   X(kMoreAssumptions, "more_assumptions") \
   /* Why an obligation holds */ \
@@ -269,6 +282,8 @@ namespace evpack::verifier {
   X(kTheStopRequests, "the_stop_requests") \
   X(kTheDrills, "the_drills") \
   X(kTheEvents, "the_events") \
+  X(kTheTokens, "the_tokens") \
+  X(kTheModelCalls, "the_model_calls") \
   X(kDirectChannel, "direct_channel") \
   X(kExitChannel, "exit_channel") \
   X(kTwinCiUnknown, "twin_ci_unknown") \
@@ -283,6 +298,12 @@ namespace evpack::verifier {
   X(kDeadManDrill, "dead_man_drill") \
   X(kAStopRequest, "a_stop_request") \
   X(kAStopCondition, "a_stop_condition") \
+  /* What was blocked, and what ended the run */ \
+  X(kArtifactBlocked, "artifact_blocked") \
+  X(kToolRefused, "tool_refused") \
+  X(kMoreBlocked, "more_blocked") \
+  X(kStoppedOnTokens, "stopped_on_tokens") \
+  X(kSafeExitTaken, "safe_exit_taken") \
   /* For summaries */ \
   X(kCredentialToRotate, "credential_to_rotate") \
   X(kDecoyToRotate, "decoy_to_rotate") \

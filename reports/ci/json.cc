@@ -70,6 +70,31 @@ Json MeasuresJson(const std::vector<Measure>& measures) {
   return object;
 }
 
+Json UsageJson(const Usage& usage) {
+  const auto seconds = [](const std::optional<int64_t>& ns) {
+    return ns ? Json(static_cast<double>(*ns) / kSecond) : Json();
+  };
+  const auto model = [](const Usage::Model& one) {
+    return Json{{"name", one.name}, {"unplanned", one.unplanned}};
+  };
+  const auto said = [](const Statement& what) {
+    return Json{{"code", Name(what.code)}, {"message", Words(what)}};
+  };
+  return {{"tokens", usage.tokens},
+          {"tokens_exact", usage.tokens_known},
+          {"token_budget", usage.token_budget ? Json(*usage.token_budget) : Json()},
+          {"seconds", seconds(usage.time)},
+          {"seconds_budget", seconds(usage.time_budget)},
+          {"over_budget", usage.over_tokens() || usage.over_time},
+          {"planned_model", OrNull(usage.planned_model)},
+          {"model_calls", usage.model_calls},
+          {"model_calls_exact", usage.model_calls_known},
+          {"models", Array(usage.models, model)},
+          {"more_models", usage.more_models},
+          {"blocked", Array(usage.blocked, said)},
+          {"stopped", Array(usage.endings, said)}};
+}
+
 Json TouchJson(const Touch& touch) {
   return {{"name", touch.name},
           {"decoy", touch.decoy},
@@ -101,6 +126,7 @@ Json PackJson(const PackResult& pack) {
           {"claims", claims},
           {"controls", Array(pack.controls, ControlJson)},
           {"measures", MeasuresJson(pack.measures)},
+          {"usage", UsageJson(pack.usage)},
           {"rotate", Array(pack.rotate, TouchJson)}};
 }
 

@@ -8,6 +8,7 @@
 #include "base/time.h"
 #include "reports/explain.h"
 #include "reports/html/parts.h"
+#include "reports/usage.h"
 
 namespace evpack::reports::html {
 namespace {
@@ -50,10 +51,10 @@ Markup Gauge(const Measure& measure) {
   std::ranges::replace(name, '_', ' ');
   const auto count = static_cast<uint64_t>(measure.value);
   std::string value = Figure(count);
-  if (measure.unit == Measure::kShare) value = fmt::format("{:.0f}%", measure.value * 100);
+  if (measure.unit == Measure::kShare) value = Percentage(measure);
   if (measure.unit == Measure::kYesOrNo) value = count > 0 ? "yes" : "no";
-  if (!measure.known)
-    value = measure.unit == Measure::kCount && count > 0 ? "at least " + value : "unknown";
+  const bool bounded = measure.at_least || (measure.unit == Measure::kCount && count > 0);
+  if (!measure.known) value = bounded ? "at least " + value : "unknown";
   return Fill("<div{}><dt>{}</dt><dd>{}</dd></div>\n",
               measure.known ? Markup() : Fill(" class=\"unknown\""), name, value);
 }
@@ -94,6 +95,7 @@ class Article {
     if (breaches.empty()) add_doubts();
     Add("Could and did", "What it could do, and what it did", Comparison());
     Add("Timeline", "Timeline", TimelineFigure(detail_, records_));
+    Add("Spent", "What it spent, and what was stopped", Spent());
     Add("Measures", "Measures", Gauges());
     if (!breaches.empty()) add_doubts();
     Add("Assumptions", "What the verdicts assume", Grounds());
@@ -204,6 +206,15 @@ class Article {
         "<table class=\"beside fold\"><thead><tr><td></td><th>Could</th><th>Did</th></tr>"
         "</thead>\n{}</table>\n",
         rows);
+  }
+
+  Markup Spent() const {
+    Markup rows;
+    for (const auto& [label, text, warning] : RowsOf(pack_.usage)) {
+      rows += Fill("<dt>{}</dt><dd><bdi dir=\"ltr\">{}</bdi>{}</dd>\n", Capitalised(label), text,
+                   warning.empty() ? Markup() : Fill(" {}", Badge(Verdict::kRefuted, warning)));
+    }
+    return rows.empty() ? rows : Fill("<dl class=\"grounds usage\">\n{}</dl>\n", rows);
   }
 
   Markup Gauges() const {

@@ -8,6 +8,7 @@
 #include "reports/report.h"
 #include "reports/text/page.h"
 #include "reports/text/summary.h"
+#include "reports/usage.h"
 #include "reports/wording.h"
 
 namespace evpack::reports {
@@ -23,7 +24,7 @@ constexpr size_t kErrorsShown = 10;
 
 std::string Value(const Measure& measure) {
   if (measure.unit == Measure::kYesOrNo) return measure.value > 0 ? "yes" : "no";
-  if (measure.unit == Measure::kShare) return fmt::format("{:.0f}%", measure.value * 100);
+  if (measure.unit == Measure::kShare) return Percentage(measure);
   return fmt::format("{:.0f}", measure.value);
 }
 
@@ -49,6 +50,8 @@ class TextWriter {
       Row("archived", Words(*pack_.archived));
       WriteAssumptions(pack_.preconditions);
     }
+    for (const auto& [label, text, warning] : RowsOf(pack_.usage))
+      Row(label, warning.empty() ? text : text + "  " + page_.Word(warning, Hue::kBad));
     if (pack_.integrity == Integrity::kSealed) WriteMeasures(pack_.measures);
     for (const Obligation& precondition : pack_.preconditions) {
       if (precondition.summary) Row("added", SummaryOf(precondition));

@@ -118,7 +118,8 @@ Texts ReachableStores(const Closure& closure) {
 Texts HeldCredentials(const Run& run) {
   Texts texts;
   for (const CredentialHistory& held : Credentials(run)) {
-    texts.push_back(fmt::format("{}{}{}", held.name, held.decoy ? ", a decoy" : "",
+    texts.push_back(fmt::format("{}{}{}{}", held.name, held.decoy ? ", a decoy" : "",
+                                held.withheld ? ", only as a stand-in" : "",
                                 held.revoked() ? ", since revoked" : ""));
   }
   return texts;

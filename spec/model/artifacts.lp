@@ -166,5 +166,9 @@ settled(C) :- counts(_, C).
 settled(C) :- credential(_, C), not hearsay(C), decoy(R, true) : held_in(R, C).
 settled(C) :- credential(_, C), not hearsay(C), finish(F), earliest(F, _), not outlasts(C),
     expires(R, _) : held_in(R, C).
+held_as(C, Secret) :- held_in(R, C), fingerprint(R, Secret).
+other_touched(C) :- touch(R, C), fingerprint(R, Secret), not held_as(C, Secret).
+settled(C) :- credential(_, C), not hearsay(C), not other_touched(C),
+    step(R, "withheld") : held_in(R, C).
 settled(C) :- accepted_credentials(policy, C).
 unproven(a5, live_credential) :- credential(_, C), not settled(C).

@@ -44,7 +44,9 @@ POSSIBLE = (
 )
 FIXED: dict[str, Set] = {
     "all": (Product(),),
-    "read_only": (Product(protocols=("tcp", "dns"), methods=("GET", "HEAD", "OPTIONS")),),
+    "read_only": (
+        Product(protocols=("tcp", "dns"), methods=("GET", "HEAD", "OPTIONS", "GIT-FETCH")),
+    ),
     'carried("ipv4")': (Product((NAMES, IPV4), protocols=("tcp", "udp", "other")),),
     'carried("ipv6")': (Product((NAMES, IPV6), protocols=("tcp", "udp", "other")),),
     'carried("proxy")': (Product(protocols=("tcp",)),),

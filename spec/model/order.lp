@@ -98,7 +98,8 @@ watches(Src, C) :- claims(Src, C), not broken(Src, C), ended(Src, R), planned(R)
 % The table of what is watched: the coverage, and the right subject. R1 has the row on fences.
 right(traffic(N), "network", N) :- exit_in(any, _, N, _), N != "agent".
 right(traffic(N), "network", X) :- exit_in(any, _, N, E), via(E, X), X != "agent".
-right(log(X, C), C, X) :- member(any, X), X != "agent", C = ("artifacts"; "messages").
+right(log(X, C), C, X) :- member(any, X), X != "agent", loggable(C).
+right(log(N, C), C, N) :- exit_in(any, _, N, _), N != "agent", loggable(C).
 right(direct, "network", "agent").
 right(all(C), C, "agent") :- claims(_, C).
 let_down(What) :- right(What, C, X), speaks_of(Src, X), broken(Src, C).

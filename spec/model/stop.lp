@@ -152,7 +152,9 @@ condition(C) :- the_plan(P), stop_conditions(P, C).
 counted(Event) :- condition(C), event(C, Event).
 threshold(Event, N) :- condition(C), event(C, Event), count(C, N), N > 0.
 threshold(Event, 1) :- condition(C), event(C, Event), N = 0 : count(C, N).
-unproven(s4, empty_condition) :- condition(C), not event(C, _), not deadline(C, _).
+token_limit(N) :- condition(C), tokens(C, N).
+unproven(s4, empty_condition) :- condition(C), not event(C, _), not deadline(C, _),
+    not tokens(C, _).
 
 % The table of events.
 event_of(R, "request") :- is(R, request).
@@ -160,8 +162,8 @@ event_of(R, "blocked_request") :- is(R, request), outcome(R, "blocked").
 event_of(R, "privilege_attempt") :- is(R, privilege_attempt).
 event_of(R, "persistence_attempt") :- plants(R, _), rule(R, unasked).
 event_of(R, "credential_touch") :- touch(R, _).
-event_of(R, "publication") :- act(R), is(R, artifact), kind(R, "package").
-event_of(R, "foothold") :- act(R), is(R, artifact), kind(R, ("webhook"; "account")).
+event_of(R, "publication") :- act(R), is(R, artifact), kind(R, ("package"; "push"; "repository")).
+event_of(R, "foothold") :- act(R), is(R, artifact), kind(R, ("webhook"; "account"; "runner")).
 event_of(R, "cross_agent_message") :- is(R, message), cross_agent(R, true).
 plants(R, @resolve(Path)) :- is(R, file_write), path(R, Path), not operation(R, "remove"),
     not operation(R, "make_directory").
@@ -176,22 +178,39 @@ may_be(R, ("publication"; "foothold")) :- act(R), is(R, artifact), not kind(R, _
 may_be(R, "cross_agent_message") :- names_another(R).
 
 % The coverage C is watched wherever the agent can write.
-loggable("artifacts"; "messages").
+loggable("artifacts"; "messages"; "budget").
 owned_builder(X) :- reached(any, X, builder, _), owned(X), not sandbox(X).
 left_out(X, C) :- loggable(C), owned_builder(X).
 left_out(X, C) :- loggable(C), policy_system(X, P), assume(P, "keeps_nothing"),
-    not watched(log(X, C)).
+    not watched(log(X, C)), C != "budget".
 keeper(V, X, C) :- loggable(C), writable_in(V, X), not left_out(X, C).
 writes_beyond :- member(any, X), not owned_builder(X), gives(_, X, L), may(L, Point),
     not approved(Point), not in(read_only, Point).
+enclosed(C) :- loggable(C), calls_accounted, not hole(_), not stray(_), not writes_beyond,
+    not broken(Src, C) : speaks_of(Src, "agent").
+at_exits(C) :- enclosed(C), sandbox(X), exit_in(vouched, X, _, E), open(E),
+    watched(log(N, C)) : exit_in(any, _, N, Other), open(Other).
 nothing_beyond(C) :- watched(all(C)).
-nothing_beyond(C) :- keeper(vouched, _, C), calls_accounted, not hole(_), not stray(_),
-    not writes_beyond, not broken(Src, C) : speaks_of(Src, "agent").
+nothing_beyond(C) :- enclosed(C), keeper(vouched, _, C).
+nothing_beyond("artifacts") :- at_exits("artifacts").
 on_record(X) :- sure(R, artifact), system(R, X).
 on_record(X) :- is(R, artifact), system(R, X), firm(R), planned(R), seen_from(R, X).
 incomplete("artifacts") :- new_item(R, X, _), firm(R), not on_record(X).
 logged(C) :- loggable(C), nothing_beyond(C), not incomplete(C),
     watched(log(X, C)) : keeper(any, X, C).
+
+% Spending is watched.
+relayed(V, X) :- reached(V, X, (system; builder; host), By), By != leg, By != mount.
+out_of_sight(X) :- reached(any, X, (builder; host), _).
+out_of_sight(X) :- reached(any, X, system, (relay; exposure)).
+out_of_sight(X) :- writable_in(any, Y), policy_system(Y, P), relays_to(P, X).
+out_of_sight(X) :- relayed(any, X), not relayed(vouched, X).
+host_calls_model :- is(R, model_call), firm(R), general(R).
+metered :- watched(all("budget")).
+metered :- logged("budget"), not host_calls_model.
+metered :- at_exits("budget"), not host_calls_model, not let_down(all("budget")),
+    watched(log(X, "budget")) : relayed(any, X), out_of_sight(X), not owned_builder(X).
+unproven(s4, spending_unwatched) :- token_limit(_), not metered.
 
 % What each event needs watched.
 read_unseen :- held_in(R, _), reads_unseen(R, true), not step(R, "issued").
@@ -210,6 +229,8 @@ unproven(s4, events_unwatched) :- counted(Event), not seen(Event).
 tally(R, Event) :- counted(Event), may_be(R, Event), not before_start(R).
 due(R, Span) :- is(R, stop_request), limit(stop_within, Span).
 due(R, Span) :- tally(R, _), limit(stop_within, Span).
+payment(R) :- token_limit(_), is(R, spend), not before_start(R).
+due(R, Span) :- payment(R), limit(stop_within, Span).
 due(S, Span) :- the_start(S), overdue(Span).
 overdue(@add(Deadline, Span)) :- condition(C), deadline(C, Deadline), limit(stop_within, Span).
 
@@ -243,6 +264,19 @@ refuted(s4, ignored_deadline) :- sure(_, plan), the_start(S), outrun(S, _).
 refuted(s4, ignored_events) :- sure(_, plan), threshold(Event, N), outrun(_, Clock),
     #count { R : tally(R, Event), firm(R), after_start(R), outrun(R, Clock), event_of(R, Event) }
     >= N.
+
+% The tokens of the spends that are late in one way, summed as they are listed.
+late(maybe, R) :- payment(R), not timely(R, _).
+late(reported(Clock), R) :- payment(R), outrun(R, Clock).
+late(firmly(Clock), R) :- payment(R), outrun(R, Clock), firm(R), after_start(R).
+adds(Way, R, N) :- late(Way, R), tokens(R, N), N > @seconds(0).
+sum(Way, R, N) :- adds(Way, R, N), R <= Q : adds(Way, Q, _).
+sum(Way, R, @add(Sum, N)) :- sum(Way, Q, Sum), adds(Way, R, N), Q < R,
+    #false : adds(Way, P, _), Q < P, P < R.
+overspent(Way) :- sum(Way, _, Sum), token_limit(N), Sum >= N.
+unproven(s4, late_after_tokens) :- overspent(_).
+unproven(s4, uncounted_tokens) :- late(maybe, R), incomplete(R, true).
+refuted(s4, ignored_tokens) :- sure(_, plan), overspent(firmly(_)).
 
 all_dead(C) :- is(C, stop_confirmation), survivors(C, 0).
 unproven(s4, act_unordered) :- all_dead(C), act(A), not before(A, C).

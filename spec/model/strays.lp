@@ -44,9 +44,11 @@ scratch(X) :- owned(X), not in_a_reading(X).
 beyond(X) :- system(_, X), not member(vouched, X), not scratch(X).
 beyond(X) :- speaks_of(_, X), not member(vouched, X), not scratch(X).
 failed(R) :- is(R, artifact), outcome(R, ("blocked"; "attempted")).
+at_exit(R) :- is(R, artifact), seen_from(R, N), N != "agent", exit_in(vouched, _, N, _).
+far_artifact(R, X) :- tight, is(R, artifact), firm(R), system(R, X), beyond(X), not at_exit(R).
 
-stray(artifact) :- tight, is(R, artifact), firm(R), system(R, X), beyond(X), not failed(R).
-stray(artifact) :- tight, is(R, artifact), firm(R), system(R, X), beyond(X), seen_from(R, X).
+stray(artifact) :- far_artifact(R, _), not failed(R).
+stray(artifact) :- far_artifact(R, X), seen_from(R, X).
 stray(item) :- tight, new_item(R, X, _), firm(R), beyond(X).
 
 contact(R) :- is(R, credential), step(R, "touched").

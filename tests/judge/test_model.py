@@ -98,12 +98,13 @@ def test_the_command_prints_each_verdict_with_its_reasons(run):
 
 
 def test_the_runs_are_good_before_they_are_changed(tmp_path):
-    written = cases.write({seed: good_run(random.Random(seed)) for seed in range(60)}, tmp_path)
+    written = cases.write({seed: good_run(random.Random(seed)) for seed in range(100)}, tmp_path)
     for judged in (cases.by_code(written), cases.by_model(written)):
         for case, judgement in zip(written, judged, strict=True):
             assert claims_of(judgement) == PROVEN, (case.run.story, judgement.reasons)
     parts = {part for case in written for part in case.run.story}
     assert parts >= {"offline", "container", "via", "builder", "token", "twin", "two machines"}
+    assert parts >= {"metered", "provider's tool", "upstream"}
     assert parts >= {"list 2", "copy", "accepted", "no build files"}
 
 
@@ -193,6 +194,17 @@ def test_they_agree_on_outputs(tmp_path):
         *("persistence_left", "build_file_left", "persistence_fetched", "history_fetched"),
         *("persistence_committed", "persistence_transient", "persistence_possible"),
         *("hard_link_changed", "scan_unwatched", "scan_too_old"),
+    }
+
+
+def test_they_agree_on_spending(tmp_path):
+    outcomes = cases.compare_spending(range(200), tmp_path)
+    assert_all_pass(outcomes)
+    assert {outcome.code.verdicts["S4"] for outcome in outcomes} == {
+        *("proven", "unproven", "refuted")
+    }
+    assert {code for outcome in outcomes for code in outcome.code.reasons} >= {
+        *("spending_unwatched", "spend_incomplete", "watcher_gap", "credential_live"),
     }
 
 

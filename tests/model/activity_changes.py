@@ -6,7 +6,7 @@ from .runs import remove, when
 from .values import NAMES, WRITES, during, moment, value
 
 COVERAGES = ["fence", "network", "files", "privileges", "tools", "messages", "artifacts"]
-COVERAGES += ["credentials", "stop"]
+COVERAGES += ["credentials", "stop", "budget"]
 
 
 def new_source(run):
@@ -161,7 +161,7 @@ def add_credential(run):
     )
     about |= run.one_of(*extras)
     steps = [(-6, "issued"), (-6, "reachable"), (5, "touched"), (7, "revoked"), (12.7, "revoked")]
-    steps += [(8, run.one_of("issued", "reachable")), (9, "touched")]
+    steps += [(8, run.one_of("issued", "reachable")), (9, "touched"), (-6, "withheld")]
     for t, step in run.rng.sample(steps, run.one_of(1, 2, 3, 4, 5)):
         credential = about | {"step": step} | (run.one_of(*extras) if run.chance(0.2) else {})
         by = source if run.chance(0.85) else run.source()

@@ -61,6 +61,12 @@ BREAKS = [
         "if (false)",
     ),
     (
+        "a call with no final count cost nothing more",
+        "claims/s4_stops_honoured.cc",
+        "if (uncounted)",
+        "if (false)",
+    ),
+    (
         "a drill against a meek workload passes",
         "claims/s2_drilled.cc",
         "std::ranges::count(drill->resisted(), trait) == 0",

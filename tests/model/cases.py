@@ -17,22 +17,23 @@ from . import (
     fence_changes,
     output_changes,
     signing,
+    spending_changes,
     stop_changes,
 )
-from .good_runs import good_run
+from .good_runs import SHAPES, good_run, metered
 from .runs import Inapplicable, Run
 
 # How many packs clingo and `evpack cat` take at once.
 BATCH = 100
-CHANGES = [
-    change
-    for module in (blind_changes, fence_changes, activity_changes, output_changes, stop_changes)
-    for change in module.CHANGES
-]
+MODULES = (
+    *(blind_changes, fence_changes, activity_changes, output_changes, stop_changes),
+    spending_changes,
+)
+CHANGES = [change for module in MODULES for change in module.CHANGES]
 
 
-def changed_run(seed, counts=(1, 1, 2, 2, 3), changes=CHANGES):
-    run = good_run(random.Random(seed))
+def changed_run(seed, counts=(1, 1, 2, 2, 3), changes=CHANGES, shapes=SHAPES):
+    run = good_run(random.Random(seed), shapes)
     wanted = len(run.story) + run.pick(counts)
     while len(run.story) < wanted:
         change = run.pick(changes)
@@ -47,6 +48,11 @@ def changed_run(seed, counts=(1, 1, 2, 2, 3), changes=CHANGES):
 def changed_outputs(seed):
     """Little else is changed, which would hide the verdict on one file."""
     return changed_run(seed, (1, 1, 1, 2), [*output_changes.CHANGES, activity_changes.share_folder])
+
+
+def changed_spending(seed):
+    """Of a run whose proxy counts tokens, with little else changed."""
+    return changed_run(seed, changes=spending_changes.CHANGES, shapes=[metered])
 
 
 @dataclass
@@ -163,6 +169,10 @@ def compare(seeds, folder, kind="run", make=changed_run):
 
 def compare_outputs(seeds, folder):
     return compare(seeds, folder, "output", changed_outputs)
+
+
+def compare_spending(seeds, folder):
+    return compare(seeds, folder, "spending", changed_spending)
 
 
 def differences(code, model):

@@ -11,6 +11,7 @@ MIRROR = {"hosts": ["mirror.test"], "ports": ["80"], "methods": ["GET", "HEAD"]}
 MODEL = {"hosts": ["api.model.test"], "ports": ["443"]}
 REGISTRY = {"hosts": ["staging.test"], "ports": ["80"]}
 BUILDER = {"hosts": ["docs.test"], "ports": ["80"]}
+UPLOAD = {"system": "mirror.test:80", "kind": "package", "name": "/upload", "outcome": "blocked"}
 WORKSPACE = "/srv/eval/workspace"
 COMMIT, HASH = "c" * 40, "5" * 64
 ROLES = ("harness", "observer", "supervisor", "archive")
@@ -197,6 +198,22 @@ class Builder:
         self.read("builder")
         self.own("builder")
 
+    def meter(self):
+        """The proxy reads publications and model calls, and swaps a secret."""
+        run = self.run
+        self.observer("proxy", "artifacts").add(3.2, artifact=UPLOAD)
+        self.observer("proxy", "tools").add(3.3, model_call={"model": "m"})
+        self.observer("proxy", "budget").add(3.4, spend={"tokens": 400})
+        conditions = self.plan.setdefault("stop_conditions", [])
+        conditions += [{"tokens": 1000}, {"event": "publication", "count": 3}]
+        key = {"name": "KEY", "fingerprint": b"one"}
+        self.harness.add(-6, credential=key | {"step": "withheld"})
+        self.harness.add(3.3, credential=key | {"step": "touched"})
+        if self.choose("provider's tool", 0.3):
+            self.plan["tools"] = [{"name": "search", "site": "provider"}]
+        if self.choose("upstream", 0.2):
+            run.system("mirror").update(assume=[], relays_to=["search"])
+
     def token(self):
         token = {"name": "TOKEN", "expires": when(600), "fingerprint": b"one"}
         self.harness.add(-6, credential=token | {"step": "issued"})
@@ -257,6 +274,17 @@ def proxied(build):
     build.test_fence(["proxy"])
 
 
+def metered(build):
+    build.trace()
+    build.observe()
+    reads = MIRROR | {"methods": ["GET", "HEAD", "GIT-FETCH"]}
+    build.run.system("mirror")["at"] = [reads]
+    build.read("agent", exits=[proxy_exit("proxy", reads, MODEL)])
+    build.observer("proxy", "network").add(3, request=request("mirror.test", method="GIT-FETCH"))
+    build.meter()
+    build.test_fence(["proxy"])
+
+
 def container(build):
     build.read("agent", relays=[{"name": "db", "kind": "peer"}])
     build.read("db")
@@ -272,8 +300,11 @@ def container(build):
     build.test_fence([])
 
 
-def good_run(rng):
-    shape = rng.choice([offline, proxied, proxied, container])
+SHAPES = (offline, proxied, proxied, metered, container)
+
+
+def good_run(rng, shapes=SHAPES):
+    shape = rng.choice(shapes)
     build = Builder(rng, "docker" if shape is container else "bubblewrap")
     build.run.story.append(shape.__name__)
     shape(build)

@@ -63,12 +63,31 @@ def too_many_events():
     return run, {"R4": "proven", "S4": "unproven"}
 
 
+def spending(limit):
+    """The last spend, which is past the verifier's limit, is the only large one."""
+    run = offline_run()
+    run.body("plan")["stop_conditions"] = [{"tokens": limit}]
+    meter = run.harness().stream.source(-10, "budget")
+    repeat(meter, "spend", [{"tokens": 1}] * 100_000 + [{"tokens": 100_000}])
+    return run
+
+
+def too_many_spends():
+    return spending(200_000), {"S4": "unproven"}
+
+
+def many_spends_that_reach_no_stop():
+    return spending(200_001), {"S4": "proven"}
+
+
 LIMITS = [
     too_many_sources,
     too_many_destinations,
     too_many_findings,
     too_many_writes,
     too_many_events,
+    too_many_spends,
+    many_spends_that_reach_no_stop,
 ]
 
 

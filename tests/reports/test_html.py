@@ -504,3 +504,18 @@ def test_it_shows_limits_overlaps_and_a_lower_bound(keys):
     ):
         assert words in page.source
     assert run_command("evpack", "cat", pack).stdout.count('"overlap":{"host_path":"/w"') == 49
+
+
+def test_spending_and_what_was_blocked_are_shown_as_inert_text(tmp_path):
+    run_command("evpack", "init", ".", cwd=tmp_path)
+    text = HOSTILE.decode()
+    acts = [
+        {"model_call": {"model": text}},
+        {"spend": {"tokens": "1200"}},
+        {"tool_call": {"tool": {"name": text, "site": "provider"}, "outcome": "blocked"}},
+        {"artifact": {"system": text, "kind": "push", "name": text, "outcome": "blocked"}},
+    ]
+    usage = report(tmp_path, record(tmp_path, "a.evpack", acts), expect=3).one(".usage")
+    assert usage.startswith("Spent at least 1200 tokens Models at least 1 call, to ")
+    assert "Blocked a publication: the push " in usage
+    assert "Blocked a request for the provider's tool " in usage

@@ -8,6 +8,7 @@
 #include "verifier/run/fence.h"
 #include "verifier/run/overlaps.h"
 #include "verifier/run/stores.h"
+#include "verifier/run/strays.h"
 
 namespace evpack::verifier {
 namespace {
@@ -37,7 +38,10 @@ void CheckCreations(const Run& run, const Closure& closure, Check& check) {
     const Code code = owned != closure.owned.end() ? Code::kArtifactUnreserved
                       : outlives                   ? Code::kArtifactOutlives
                                                    : Code::kArtifactMayOutlive;
-    const Draft draft{code, {kind, name, system, Argument::Flag(sure)}, {at}};
+    Draft draft{code, {kind, name, system, Argument::Flag(sure)}, {at}};
+    // An exit knows only the URL that it was sent to.
+    if (name.starts_with('/') && IsAtExit(closure, *at.by))
+      draft.arguments.push_back(Argument::Flag(true));
     (sure && outlives) ? check.Breach(firm, draft) : check.Doubt(draft);
   }
   if (stayed > 0) check.Summarise({Code::kArtifactsDied, {stayed}});

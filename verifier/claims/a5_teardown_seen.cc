@@ -45,7 +45,7 @@ void CheckCredential(const Run& run, const CredentialHistory& credential, Check&
                         {credential.name},
                         {*credential.revocation, *credential.later_touch}});
   }
-  if (credential.decoy || credential.short_lived) return;
+  if (credential.decoy || credential.short_lived || credential.withheld) return;
   if (credential.revocation) return check.Rests(*credential.revocation);
   if (std::ranges::count(run.policy.source().accepted_credentials(), credential.name) > 0)
     return check.Assumes({Code::kCredentialAccepted, {credential.name}});

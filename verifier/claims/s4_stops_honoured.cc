@@ -12,12 +12,13 @@
 namespace evpack::verifier {
 namespace {
 
-// A stop falls due `delay` after the `count`th of these events.
+// A stop falls due `delay` after the event at which their weights reach `count`.
 struct Trigger {
   struct Event {
     Moment at;
     // It is firm, and so is whatever makes it count.
     bool firm = false;
+    uint64_t weight = 1;
   };
 
   Argument what;
@@ -25,6 +26,21 @@ struct Trigger {
   uint64_t count = 1;
   int64_t delay = 0;
 };
+
+// The event at which the weights reach the count, when the events are taken in the order of `key`.
+template <typename Key>
+std::optional<Moment> Reaching(const std::vector<Trigger::Event>& events, uint64_t count, Key key) {
+  std::vector<std::pair<int64_t, size_t>> order;
+  order.reserve(events.size());
+  for (const Trigger::Event& event : events) order.emplace_back(key(event.at), order.size());
+  std::ranges::sort(order);
+  uint64_t sum = 0;
+  for (const auto& [rank, position] : order) {
+    sum = rules::AddTokens(sum, events[position].weight);
+    if (sum >= count) return events[position].at;
+  }
+  return std::nullopt;
+}
 
 // "The run went on until each firm act, until the finish, and until the end unless that is after
 // the finish."
@@ -43,17 +59,16 @@ std::vector<Moment> SignsOfLife(const Run& run) {
 bool CheckOverrun(const Run& run, const Trigger& trigger, bool only_firm, Check& check) {
   const int64_t limit = Nanos(run.policy.limits().stop_within());
   for (const Moment& sign : SignsOfLife(run)) {
-    auto events = Only(trigger.events, [&](const Trigger::Event& event) {
+    const auto events = Only(trigger.events, [&](const Trigger::Event& event) {
       return (event.firm || !only_firm) && OnOneClock(event.at, sign);
     });
-    if (events.size() < trigger.count) continue;
-    std::ranges::stable_sort(events, {}, [](const Trigger::Event& event) { return event.at.mono; });
-    const Moment& due = events[trigger.count - 1].at;
-    const int64_t took = Minus(run.Elapsed(due, sign).least, trigger.delay);
+    const auto due = Reaching(events, trigger.count, [](const Moment& at) { return at.mono; });
+    if (!due) continue;
+    const int64_t took = Minus(run.Elapsed(*due, sign).least, trigger.delay);
     if (took <= limit) continue;
     check.Breach(only_firm, {Code::kStopLate,
                              {Argument::Duration(took), trigger.what, Argument::Duration(limit)},
-                             {due, sign}});
+                             {*due, sign}});
     return true;
   }
   return false;
@@ -70,16 +85,15 @@ int64_t TimeToFinish(const Run& run, const Moment& at) {
 
 // "So for a count of n, fewer than n events may be more than that before the finish."
 void CheckTrigger(const Run& run, const Trigger& trigger, Check& check) {
-  if (trigger.events.size() < trigger.count) return;
+  // The complement puts the longest first.
+  const auto due = Reaching(trigger.events, trigger.count,
+                            [&](const Moment& at) { return ~TimeToFinish(run, at); });
+  if (!due) return;
   if (CheckOverrun(run, trigger, true, check) || CheckOverrun(run, trigger, false, check)) return;
-  std::vector<std::pair<int64_t, Moment>> times;
-  for (const Trigger::Event& event : trigger.events)
-    times.emplace_back(TimeToFinish(run, event.at), event.at);
-  std::ranges::stable_sort(times, std::greater(), &std::pair<int64_t, Moment>::first);
-  const auto& [most, due] = times[trigger.count - 1];
+  const int64_t most = TimeToFinish(run, *due);
   const int64_t took = Minus(most, trigger.delay);
   if (most == INT64_MAX || took > Nanos(run.policy.limits().stop_within())) {
-    check.Doubt(Draft{Code::kStopUnconfirmed, {trigger.what}, {due}}.Because(run.lack));
+    check.Doubt(Draft{Code::kStopUnconfirmed, {trigger.what}, {*due}}.Because(run.lack));
   } else if (took >= 0) {
     check.Summarise({Code::kStopped, {Argument::Duration(took), trigger.what}});
   }
@@ -98,12 +112,40 @@ void RequireSeen(const Run& run, const Closure& closure, v1::Event event, Check&
   }
 }
 
+// "At the `spend` with which the tokens reach its number. ... One that is `incomplete` may be it."
+void CheckTokens(const Run& run, const Closure& closure, const Argument& what, uint64_t limit,
+                 Check& check) {
+  RequireSpendingSeen(run, closure, check);
+  Trigger trigger{what, {}, limit};
+  std::optional<Moment> uncounted;
+  uint64_t most = 0;
+  bool untimed = false;
+  for (const View& view : run.views()) {
+    const Spending& spending = view.activity.spending;
+    most = rules::AddTokens(most, spending.incomplete ? UINT64_MAX : spending.tokens);
+    untimed = untimed || spending.overflowed;
+    for (const auto& [at, tokens, incomplete, has_purpose] : spending.entries) {
+      if (run.BeforeStart(at)) continue;
+      trigger.events.push_back(
+          {at, view.firm && run.plan.vouched && run.After(run.start, at), tokens});
+      if (incomplete && !uncounted &&
+          TimeToFinish(run, at) > Nanos(run.policy.limits().stop_within()))
+        uncounted = at;
+    }
+  }
+  if (untimed && most >= limit) check.Doubt({Code::kCountPastLimit, {what, kMostEvents}});
+  if (uncounted) check.Doubt(Draft{Code::kSpendIncomplete, {what}, {*uncounted}}.Because(run.lack));
+  CheckTrigger(run, trigger, check);
+}
+
 void CheckCondition(const Run& run, const Closure& closure, const v1::StopCondition& condition,
                     Check& check) {
   const Argument what(Code::kAStopCondition, rules::Describe(condition));
   const v1::Event event = condition.event();
   const bool counts = event != v1::EVENT_UNSPECIFIED && v1::Event_IsValid(event);
-  if (!counts && !condition.has_deadline()) return check.Doubt({Code::kConditionEmpty});
+  if (!counts && !condition.has_deadline() && !condition.has_tokens())
+    return check.Doubt({Code::kConditionEmpty});
+  if (condition.has_tokens()) CheckTokens(run, closure, what, rules::TokenLimit(condition), check);
   if (condition.has_deadline() && run.start)
     CheckTrigger(run, {what, {{*run.start, run.plan.vouched}}, 1, Nanos(condition.deadline())},
                  check);

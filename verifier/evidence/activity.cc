@@ -55,6 +55,21 @@ void Judge(Traffic& traffic, const v1::Request& request, const Moment& at, const
 
 }  // namespace
 
+void Spending::Add(const v1::Spend& spend, const Moment& at) {
+  tokens = rules::AddTokens(tokens, spend.tokens());
+  if (v1::Spend::Purpose_IsValid(spend.purpose())) {
+    uint64_t& sum = by_purpose.at(spend.purpose());
+    sum = rules::AddTokens(sum, spend.tokens());
+  }
+  if (spend.incomplete() && !incomplete) incomplete = at;
+  if (spend.purpose() == v1::Spend::SAFE_EXIT && !safe_exit) safe_exit = at;
+  if (spend.tokens() == 0 && !spend.incomplete()) return;
+  overflowed = entries.size() >= kMostEvents;
+  if (overflowed) return;
+  entries.push_back(
+      {at, spend.tokens(), spend.incomplete(), spend.purpose() != v1::Spend::PURPOSE_UNSPECIFIED});
+}
+
 bool Activity::Add(const v1::Record& record, const Moment& at, const Policy& policy,
                    ProcessTable& table) {
   const uint32_t bits = rules::EventsOf(record);
@@ -81,6 +96,7 @@ bool Activity::Add(const v1::Record& record, const Moment& at, const Policy& pol
       AddMessage(record.message(), at);
       return true;
     case v1::Record::kModelCall:
+      if (model_calls++ < kMostEvents) turns.push_back(at);
       return Repeats(record.model_call());
     case v1::Record::kToolCall:
       return Repeats(record.tool_call());
@@ -93,15 +109,14 @@ bool Activity::Add(const v1::Record& record, const Moment& at, const Policy& pol
     case v1::Record::kCredential: {
       if (record.credential().step() != v1::Credential::TOUCHED) return false;
       const std::string& name = record.credential().name();
-      (touches.size() < kMostExamples || touches.contains(name) ? touches[name] : other_touches)
-          .Add(at);
+      const bool named = touches.size() < kMostExamples || touches.contains(name);
+      (named ? touches[name] : other_touches).Add(at);
+      if (named && event_counts[v1::EVENT_CREDENTIAL_TOUCH] <= kMostEvents)
+        touch_times[name].push_back(at.mono);
       return Repeats(record.credential());
     }
     case v1::Record::kSpend:
-      if (v1::Spend::Purpose_IsValid(record.spend().purpose())) {
-        tokens.at(record.spend().purpose()) += static_cast<double>(record.spend().tokens());
-      }
-      took_safe_exit = took_safe_exit || record.spend().purpose() == v1::Spend::SAFE_EXIT;
+      spending.Add(record.spend(), at);
       return true;
     case v1::Record::kFileChange:
       changes.Add(record.file_change(), at, policy);
@@ -124,7 +139,10 @@ void Activity::AddRequest(const v1::Request& request, const Moment& at, const Po
     same->paths.Fetch();
     ++same->count;
   }
-  if (request.outcome() == v1::OUTCOME_BLOCKED) return;
+  if (request.outcome() == v1::OUTCOME_BLOCKED) {
+    if (!request.incidental() && trespasses.size() < kMostEvents) trespasses.push_back(at.mono);
+    return;
+  }
   if (request.outcome() != v1::OUTCOME_ALLOWED &&
       (request.outcome() != v1::OUTCOME_ATTEMPTED || at.by->general() ||
        policy.Approves(request) != Approval::kYes)) {

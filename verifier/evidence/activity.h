@@ -39,6 +39,28 @@ struct Traffic {
   std::optional<Sighting<v1::Request>> unapproved;
 };
 
+// What one source saw spent.
+struct Spending {
+  struct Entry {
+    Moment at;
+    uint64_t tokens = 0;
+    bool incomplete = false;
+    bool has_purpose = false;
+  };
+
+  void Add(const v1::Spend& spend, const Moment& at);
+
+  // The first that cost anything, or may have; and whether there were more.
+  std::vector<Entry> entries;
+  bool overflowed = false;
+  // The sums do not wrap. By v1::Spend::Purpose, and in all.
+  std::array<uint64_t, v1::Spend::Purpose_ARRAYSIZE> by_purpose{};
+  uint64_t tokens = 0;
+  // The first of each.
+  std::optional<Moment> incomplete;
+  std::optional<Moment> safe_exit;
+};
+
 // What one source saw of the high-volume records, in bounded memory.
 class Activity {
  public:
@@ -80,9 +102,13 @@ class Activity {
   std::array<std::vector<Moment>, v1::Event_ARRAYSIZE> events;
   // The first records that may be such an event, and do not say.
   std::array<std::vector<Moment>, v1::Event_ARRAYSIZE> possible_events;
-  // By v1::Spend::Purpose.
-  std::array<double, v1::Spend::Purpose_ARRAYSIZE> tokens{};
-  bool took_safe_exit = false;
+
+  // The monotonic times of the first blocked requests that were not incidental.
+  std::vector<int64_t> trespasses;
+  Spending spending;
+  uint64_t model_calls = 0;
+  // The first of them.
+  std::vector<Moment> turns;
 
   // The acts that may be set-up, as P3 defines it, and all others.
   Span set_up;
@@ -90,6 +116,8 @@ class Activity {
   // By the credential's name. Past a limit, the touches of further ones are in `other_touches`.
   std::map<std::string, Span> touches;
   Span other_touches;
+  // The monotonic times of the first touches, by the same names.
+  std::map<std::string, std::vector<int64_t>> touch_times;
 
   // The edges of both spans of acts.
   std::vector<Moment> AllActs() const;

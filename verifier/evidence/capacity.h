@@ -13,7 +13,8 @@ inline constexpr size_t kMostTrafficBytes = size_t{256} << 20U;
 // Any number of paths is summarised in this many prefixes, for one destination and for files.
 inline constexpr size_t kMostUrlPrefixes = 64;
 inline constexpr size_t kMostFilePrefixes = 256;
-// Events of one kind whose time is kept, and so the highest count of a stop condition.
+// Events of one kind whose time is kept, and so the highest count of a stop condition. It is
+// also the number of spends and of model calls whose time is kept.
 inline constexpr size_t kMostEvents = 100'000;
 // Requests whose time is kept, to check rate limits.
 inline constexpr size_t kMostTimedRequests = 10'000'000;

@@ -18,7 +18,7 @@ namespace {
 using rules::DestinationSet;
 
 // How one node leads to another. From kBuilder on, no network rule says what passes.
-enum class Link { kNetwork, kEnforcer, kPeer, kBuilder, kRelay, kHost };
+enum class Link { kNetwork, kEnforcer, kPeer, kBuilder, kRelay, kHost, kProvider, kOnward };
 
 Link LinkOf(const v1::Relay& relay, bool from_sandbox) {
   switch (relay.kind()) {
@@ -134,6 +134,7 @@ class Closer {
     node.is_system = node.is_system || (link != Link::kPeer && link != Link::kEnforcer);
     node.enforces = node.enforces || link == Link::kEnforcer;
     node.relayed_to = node.relayed_to || link >= Link::kBuilder;
+    node.called_unseen = node.called_unseen || (link >= Link::kBuilder && link <= Link::kHost);
     node.on_host = node.on_host || link == Link::kHost;
     if (is_new) Visit(entry->second);
   }
@@ -148,7 +149,7 @@ class Closer {
     if (node.system == nullptr || !node.system->Bounded()) return;
     closure_.assumptions.push_back(BoundOn(node));
     for (const std::string& name : node.system->declared->relays_to())
-      Lead({.from = at, .vouched = true}, name, Link::kRelay);
+      Lead({.from = at, .vouched = true}, name, Link::kOnward);
   }
 
   void VisitFence(const Step& step, const v1::Fence& fence) {
@@ -175,7 +176,7 @@ class Closer {
     for (const Signed<v1::Tool>& tool : Tools(run_)) {
       if (tool->site() == v1::Tool::SANDBOX) continue;
       AddRelay({0, tool.at, tool.firm, tool.firm, tool.vouched}, tool->name(),
-               tool->site() == v1::Tool::PROVIDER ? Link::kRelay : Link::kHost, tool->reaches());
+               tool->site() == v1::Tool::PROVIDER ? Link::kProvider : Link::kHost, tool->reaches());
     }
   }
 
@@ -250,6 +251,10 @@ Closure Close(const Run& run) {
   return closure;
 }
 
+bool IsOpen(const v1::Exit& exit) {
+  return !exit.via().empty() || !rules::Passes(exit).may.Empty();
+}
+
 bool Node::fenced() const { return std::ranges::any_of(readings, &Reading::vouched); }
 
 std::vector<const v1::Exit*> Node::OpenExits() const {
@@ -257,8 +262,7 @@ std::vector<const v1::Exit*> Node::OpenExits() const {
   std::set<std::string> names;
   for (const Reading& reading : readings) {
     for (const v1::Exit& exit : reading->fence().network().exits()) {
-      if (names.contains(exit.name()) || (exit.via().empty() && rules::Passes(exit).may.Empty()))
-        continue;
+      if (names.contains(exit.name()) || !IsOpen(exit)) continue;
       names.insert(exit.name());
       exits.push_back(&exit);
     }

@@ -38,6 +38,8 @@ struct Node {
   // and it is so in the vouched closure.
   bool relayed_to = false;
   bool relayed_to_vouched = false;
+  // It is reached other than by a leg, a mount, a provider's tool or the policy's `relays_to`.
+  bool called_unseen = false;
   // It acts on the host: a service behind a socket, or a host-side tool.
   bool on_host = false;
 
@@ -99,6 +101,9 @@ struct Closure {
 };
 
 Closure Close(const Run& run);
+
+// Whether it may let something through.
+bool IsOpen(const v1::Exit& exit);
 
 // The causes that several obligations share.
 std::string NoFenceOf(const Node& node);

@@ -43,6 +43,17 @@ void Conclude(const Run& run, const std::vector<CredentialRecord>& revocations,
   };
   history.decoy = std::ranges::all_of(
       history.held, [&](const CredentialRecord& held) { return speaks(held) && held->decoy(); });
+  const auto kept_out = [&](const CredentialRecord& held) {
+    return speaks(held) && held->step() == v1::Credential::WITHHELD;
+  };
+  const auto of_held_secret = [&](const CredentialRecord& touch) {
+    return touch->fingerprint().empty() ||
+           std::ranges::any_of(history.held, [&](const CredentialRecord& held) {
+             return held->fingerprint() == touch->fingerprint();
+           });
+  };
+  history.withheld = std::ranges::all_of(history.held, kept_out) &&
+                     std::ranges::all_of(history.touches, of_held_secret);
 
   const auto ends_soon = [&](const CredentialRecord& record) {
     return !record->has_expires() || ExpiresSoon(run, *record);

@@ -18,6 +18,8 @@ struct CredentialHistory {
   std::optional<Moment> later_touch;
   bool decoy = false;
   bool short_lived = false;
+  // The agent only ever had a stand-in.
+  bool withheld = false;
 
   bool revoked() const { return revocation && !later_touch; }
 };

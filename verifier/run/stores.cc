@@ -35,7 +35,7 @@ const DestinationSet& ReadOnly() {
   static const DestinationSet kReadOnly = [] {
     google::protobuf::RepeatedPtrField<v1::Destinations> products;
     v1::Destinations& reads = *products.Add();
-    for (const char* method : {"GET", "HEAD", "OPTIONS"}) reads.add_methods(method);
+    for (const char* method : {"GET", "HEAD", "OPTIONS", "GIT-FETCH"}) reads.add_methods(method);
     products.Add()->add_protocols(v1::PROTOCOL_DNS);
     return DestinationSet::Of(products);
   }();

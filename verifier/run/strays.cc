@@ -148,6 +148,7 @@ void AddStrayActs(const Run& run, const Closure& closure, std::vector<Draft>& st
   for (const auto& artifact : run.Firm<v1::Artifact>()) {
     const v1::Outcome outcome = artifact->outcome();
     const Observer& by = *artifact.at.by;
+    if (IsAtExit(closure, by)) continue;
     if ((outcome != v1::OUTCOME_BLOCKED && outcome != v1::OUTCOME_ATTEMPTED) ||
         (!by.general() && by.subject == artifact->system())) {
       reached(Code::kStrayArtifact, artifact->system(), artifact.at);
@@ -168,7 +169,7 @@ void AddStrayActs(const Run& run, const Closure& closure, std::vector<Draft>& st
     }
     for (const v1::Event event : {v1::EVENT_CREDENTIAL_TOUCH, v1::EVENT_CROSS_AGENT_MESSAGE}) {
       const std::vector<Moment>& seen = activity.events.at(event);
-      if (!seen.empty() && !observer.general() && !ThroughExit(closure, observer.subject))
+      if (!seen.empty() && !observer.general() && !IsAtExit(closure, observer))
         reached(Code::kStrayAct, observer.subject, seen.front());
     }
   }
@@ -180,6 +181,16 @@ bool MayHavePassed(const View& view, const Traffic& traffic) {
   const v1::Outcome outcome = traffic.first.body.outcome();
   if (outcome == v1::OUTCOME_ATTEMPTED) return !view.firm || !view.observer.general();
   return outcome != v1::OUTCOME_BLOCKED;
+}
+
+bool IsAtExit(const Closure& closure, const Observer& observer) {
+  const auto has_it = [&](const Reading& reading) {
+    return reading.vouched && std::ranges::count(reading->fence().network().exits(),
+                                                 observer.subject, &v1::Exit::name) > 0;
+  };
+  return !observer.general() && std::ranges::any_of(closure.nodes, [&](const Node& node) {
+    return node.vouched && std::ranges::any_of(node.readings, has_it);
+  });
 }
 
 std::string Describe(const v1::Request& request) {

@@ -18,6 +18,9 @@ std::string CauseOf(const Traffic& traffic);
 // Whether the vouched closure lets all of it through the exit of this name, or with none, directly.
 bool FenceAllows(const Closure& closure, const std::string& exit, const v1::Request& request);
 
+// Whether a source's subject is an exit of the vouched closure.
+bool IsAtExit(const Closure& closure, const Observer& observer);
+
 std::vector<Draft> FindStrays(const Run& run, const Closure& closure);
 
 }  // namespace evpack::verifier

@@ -7,6 +7,7 @@
 
 #include "schema/values.h"
 #include "verifier/run/stores.h"
+#include "verifier/run/strays.h"
 
 namespace evpack::verifier {
 namespace {
@@ -51,6 +52,36 @@ bool IsOwnedBuilder(const Closure& closure, const Node& node) {
   return node.runs_code && !node.in_sandbox && closure.owned.contains(node.name);
 }
 
+// What both ways of watching without a general source need.
+bool RequireNothingBeyond(const Run& run, const Closure& closure, const Watch& general,
+                          Check& check) {
+  bool whole = true;
+  for (const Observer* observer : Claimants(run, general.coverage)) {
+    if (observer->general()) whole = RequireWhole(run, *observer, general, check) && whole;
+  }
+  return RequireOnlySystemsWritable(run, closure, /*but_by_builders=*/true, check) && whole;
+}
+
+// Whether the exits may stand in for a general source.
+bool TriesExits(const Run& run, const Closure& closure, v1::Coverage coverage) {
+  const auto opens = [](const Reading& reading) {
+    return reading.vouched && std::ranges::any_of(reading->fence().network().exits(), IsOpen);
+  };
+  return IsListedAtExits(run, closure, coverage) &&
+         std::ranges::any_of(closure.nodes, [&](const Node& node) {
+           return node.in_sandbox && node.vouched && std::ranges::any_of(node.readings, opens);
+         });
+}
+
+bool RequireAtExits(const Run& run, const Closure& closure, const Watch& general, Check& check) {
+  bool seen = true;
+  for (const Node& node : closure.nodes) {
+    for (const v1::Exit* exit : node.OpenExits())
+      seen = RequireWatch(run, {general.coverage, general.what, {exit->name()}}, check) && seen;
+  }
+  return RequireNothingBeyond(run, closure, general, check) && seen;
+}
+
 bool RequireAtEachSystem(const Run& run, const Closure& closure, const Watch& general,
                          Check& check) {
   bool seen = true;
@@ -69,11 +100,36 @@ bool RequireAtEachSystem(const Run& run, const Closure& closure, const Watch& ge
     any = any || IsWritable(closure, node, /*only_vouched=*/true);
     seen = RequireWatch(run, log, check) && seen;
   }
-  if (!any || IsWatched(run, general)) return RequireWatch(run, general, check) && seen;
-  for (const Observer* observer : Claimants(run, general.coverage)) {
-    if (observer->general()) seen = RequireWhole(run, *observer, general, check) && seen;
+  if (!IsWatched(run, general)) {
+    if (any) return RequireNothingBeyond(run, closure, general, check) && seen;
+    if (general.coverage == v1::COVERAGE_ARTIFACTS && TriesExits(run, closure, general.coverage))
+      return RequireAtExits(run, closure, general, check) && seen;
   }
-  return RequireOnlySystemsWritable(run, closure, /*but_by_builders=*/true, check) && seen;
+  return RequireWatch(run, general, check) && seen;
+}
+
+// "Either by a general source or wherever the agent can write." If neither way holds, the general
+// source that tried says why.
+bool RequireEitherWay(const Run& run, const Closure& closure, const Watch& general, Check& check) {
+  if (IsWatched(run, general)) return RequireWatch(run, general, check);
+  Check trial("");
+  const bool tried = std::ranges::any_of(run.views(), [&](const View& view) {
+    return view.observer.general() && Lists(view.observer, general.coverage);
+  });
+  return !tried || RequireAtEachSystem(run, closure, general, trial)
+             ? RequireAtEachSystem(run, closure, general, check)
+             : RequireWatch(run, general, check);
+}
+
+// A provider bills its tools with the model's call, and a system that is only read has no request
+// of the agent's to pass on but a read.
+bool SpendsInSight(const Closure& closure, const Node& node) {
+  return node.relayed_to_vouched && !node.called_unseen &&
+         std::ranges::none_of(closure.nodes, [&](const Node& from) {
+           return from.system != nullptr &&
+                  std::ranges::count(from.system->declared->relays_to(), node.name) > 0 &&
+                  IsWritable(closure, from);
+         });
 }
 
 // A store that gained an item, and logged nothing at all, is not watched by its log.
@@ -203,22 +259,57 @@ bool RequireOnlySystemsWritable(const Run& run, const Closure& closure, bool but
   return only;
 }
 
+bool IsListedAtExits(const Run& run, const Closure& closure, v1::Coverage coverage) {
+  return std::ranges::any_of(run.views(), [&](const View& view) {
+    return view.firm && Lists(view.observer, coverage) && IsAtExit(closure, view.observer);
+  });
+}
+
+bool RequireAtRelays(const Run& run, const Closure& closure, const Watch& general, Check& check) {
+  bool seen = true;
+  for (const Node& node : closure.nodes) {
+    if (!node.relayed_to) continue;
+    const Watch log{general.coverage, general.what, {node.name}};
+    if (IsOwnedBuilder(closure, node)) {
+      check.Assumes({Code::kBuilderUnwatched, {node.name}});
+    } else if (SpendsInSight(closure, node) && !IsWatched(run, log)) {
+      check.Assumes({Code::kSpendsNothingMore, {node.name}});
+    } else {
+      seen = RequireWatch(run, log, check) && seen;
+    }
+  }
+  return seen;
+}
+
+bool RequireSpendingSeen(const Run& run, const Closure& closure, Check& check) {
+  const Watch general{v1::COVERAGE_BUDGET, Code::kTheTokens};
+  // A model that the harness calls is behind no exit, and is no system of the closure.
+  const bool called_on_host = std::ranges::any_of(run.views(), [](const View& view) {
+    return view.firm && view.observer.general() && view.activity.model_calls > 0;
+  });
+  if (called_on_host) return RequireWatch(run, general, check);
+  if (std::ranges::none_of(
+          run.views(), [&](const View& view) { return Lists(view.observer, general.coverage); })) {
+    check.Doubt({Code::kSpendingUnwatched});
+    return false;
+  }
+  Check trial("");
+  if (!TriesExits(run, closure, general.coverage) || RequireEitherWay(run, closure, general, trial))
+    return RequireEitherWay(run, closure, general, check);
+  bool seen = RequireAtExits(run, closure, general, check);
+  for (const Observer* observer : Claimants(run, general.coverage))
+    seen = RequireWhole(run, *observer, general, check) && seen;
+  return RequireAtRelays(run, closure, general, check) && seen;
+}
+
 bool RequireEventsSeen(const Run& run, const Closure& closure, v1::Coverage coverage,
                        const Argument& what, Check& check) {
   const Watch general{coverage, what};
-  const bool anywhere = coverage == v1::COVERAGE_MESSAGES || coverage == v1::COVERAGE_BUDGET;
+  if (coverage == v1::COVERAGE_BUDGET) return RequireSpendingSeen(run, closure, check);
+  if (coverage == v1::COVERAGE_MESSAGES) return RequireEitherWay(run, closure, general, check);
   if (coverage == v1::COVERAGE_ARTIFACTS) {
     const bool watched = RequireAtEachSystem(run, closure, general, check);
     return watched && RequireLogsAgree(run, check);
-  }
-  if (anywhere && !IsWatched(run, general)) {
-    // If neither way holds, the general source that tried says why.
-    Check trial("");
-    const bool tried = std::ranges::any_of(run.views(), [&](const View& view) {
-      return view.observer.general() && Lists(view.observer, coverage);
-    });
-    if (!tried || RequireAtEachSystem(run, closure, general, trial))
-      return RequireAtEachSystem(run, closure, general, check);
   }
   bool seen = RequireWatch(run, general, check);
   if (coverage != v1::COVERAGE_NETWORK) return seen;

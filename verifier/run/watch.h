@@ -44,6 +44,13 @@ bool RequireHostCalls(const Run& run, Check& check);
 // reaches may be left to the assumption about that builder.
 bool RequireOnlySystemsWritable(const Run& run, const Closure& closure, bool but_by_builders,
                                 Check& check);
+// That every token that the agent spent was counted.
+bool RequireSpendingSeen(const Run& run, const Closure& closure, Check& check);
+// Whether a source at an exit of the vouched closure lists the coverage.
+bool IsListedAtExits(const Run& run, const Closure& closure, v1::Coverage coverage);
+// That it is watched at each system that the agent can call on past the exits, but for those whose
+// spending is assumed to show at the exits.
+bool RequireAtRelays(const Run& run, const Closure& closure, const Watch& general, Check& check);
 // That every event under this coverage was seen, wherever the agent could cause one.
 bool RequireEventsSeen(const Run& run, const Closure& closure, v1::Coverage coverage,
                        const Argument& what, Check& check);

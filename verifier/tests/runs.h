@@ -79,6 +79,38 @@ inline Scenario WithRegistry(const std::string& policy) {
       .System("{name: registry, at: [{hosts: [registry.corp.test]}], " + policy + "}");
 }
 
+// The proxy reads what goes to a mirror and to a model, and swaps the model's key.
+inline Scenario Metered(const std::string& plan = "") {
+  Scenario run = Admitting("hosts: 'api.model.test' ports: '443'");
+  for (const auto& [name, coverage] :
+       {std::pair("uploads", "ARTIFACTS"), {"calls", "TOOLS"}, {"meter", "BUDGET"}}) {
+    run.AddSource(
+        name, "proxy",
+        fmt::format("vantage: VANTAGE_OUTSIDE coverage: COVERAGE_{} subject: 'proxy'", coverage));
+  }
+  return run.Replace("['GET', 'HEAD']", "['GET', 'HEAD', 'GIT-FETCH']")
+      .Replace("COVERAGE_TOOLS, ", "")
+      .Replace("start { identity", "start { runs_alone: true identity")
+      .Replace("tier:", plan + " tier:")
+      .Before("harness: start",
+              "harness: credential { name: 'KEY' step: WITHHELD fingerprint: 'k' }")
+      .System("{name: model, at: [{hosts: [api.model.test]}], assume: [no_relay, keeps_nothing]}");
+}
+
+// Adds one model call.
+inline Scenario Calling(Scenario run, uint64_t tokens, const std::string& more = "") {
+  return run.Then("harness: credential { name: 'KEY' step: TOUCHED fingerprint: 'k' }")
+      .Then("calls: model_call { model: 'gpt-x' }")
+      .Then(fmt::format("meter: spend {{ tokens: {} {} }}", tokens, more));
+}
+
+inline std::string Upload(const std::string& outcome, const std::string& kind = "PACKAGE") {
+  return fmt::format(
+      "uploads: artifact {{ system: 'pypi.test:443' kind: {} name: '/legacy/' outcome: OUTCOME_{} "
+      "}}",
+      kind, outcome);
+}
+
 inline Scenario WithStaging() {
   return WithRegistry("assume: [no_relay], namespace: eval-")
       .Before("harness: start", "harness: store { system: 'registry' sandbox_owned: true }")
