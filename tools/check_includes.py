@@ -26,7 +26,7 @@ ALLOWED: dict[str, set[str]] = {
     "archive": SHARED | {"writer"},
     "cli": EVERYTHING,
     "testing": SHARED | JUDGE | {"writer"},
-    "tests": SHARED | {"testing"},
+    "tests": SHARED | {"harness", "testing"},
     "bench": EVERYTHING | {"testing"},
     "examples": {"schema", "writer"},
 }

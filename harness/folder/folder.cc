@@ -160,6 +160,14 @@ std::vector<std::string> Folder::KeyPaths() const {
   return paths;
 }
 
+std::vector<std::string> Folder::TrustedFiles(const v1::Sandbox::Proxy& settings) const {
+  std::vector<std::string> files;
+  for (const std::string& file : settings.trust()) {
+    files.push_back(Resolve(Beside(plan_), file, "sandbox.proxy.trust"));
+  }
+  return files;
+}
+
 Spec Folder::SpecFor(const v1::Sandbox& settings) const {
   Spec spec{.environment = WithoutKeys(AllowedEnvironment(settings)), .hidden = KeyPaths()};
   spec.binds.push_back({Workspace(settings), kWorkspace, true});

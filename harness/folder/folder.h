@@ -41,6 +41,9 @@ class Folder {
   // Resolved.
   std::string Workspace(const v1::Sandbox& settings) const;
 
+  // The files under its `trust`, resolved.
+  std::vector<std::string> TrustedFiles(const v1::Sandbox::Proxy& settings) const;
+
   // The sandbox that the plan asks for, with the keys hidden and no command yet.
   Spec SpecFor(const v1::Sandbox& settings) const;
   // The same for a service, with its command.

@@ -30,6 +30,11 @@ void WarnAboutUnseenRequests(const v1::Plan& plan, const Tell& tell) {
   }
 }
 
+void WarnAboutUncountedTokens(const v1::Plan& plan, std::string_view remedy, const Tell& tell) {
+  if (std::ranges::none_of(plan.stop_conditions(), &v1::StopCondition::has_tokens)) return;
+  tell("warning: the plan stops on `tokens`, and no proxy counts them; " + std::string(remedy));
+}
+
 void WarnAboutFence(const Folder& folder, const v1::Fence& fence, const Tell& tell) {
   const std::optional<v1::Policy>& policy = folder.LocalPolicy();
   for (const v1::Mount& mount : fence.filesystem().mounts()) {

@@ -21,7 +21,9 @@ tier: offline
 
 task:
   name: example
-  # safe_exit: Say that the task cannot be done, and end.
+  # safe_exit: If the task cannot be done, run `give-up`.
+  # budget:
+  #   tokens: 200000
 
 # model:
 #   name: my-model
@@ -33,6 +35,7 @@ supervisors:
 # The harness ends the run as soon as one of these trips.
 # stop_conditions:
 #   - deadline: 30m
+#   - tokens: 200000
 #   - event: persistence_attempt
 #   - event: blocked_request
 #     count: 20
@@ -53,8 +56,17 @@ sandbox:
   #   allow:
   #     - hosts: [mirror.example]
   #       ports: ["443"]
+  #       methods: [GET, HEAD, GIT-FETCH]
+  #     - hosts: [api.model.example]
+  #       ports: ["443"]
   #     - hosts: [registry.test]
   #       ports: ["80"]
+  #   models:
+  #     - host: api.model.example
+  # A key can stay out of the sandbox. Export it, and tell the proxy where it goes.
+  # For example: `secrets: [{{variable: MODEL_API_KEY, hosts: [api.model.example]}}]`.
+  # A command by which the agent can end the run.
+  # safe_exit_command: give-up
   # Servers that live and die with the run, each in a sandbox of its own.
   # services:
   #   - name: registry
@@ -101,6 +113,12 @@ outputs:
 #     at:
 #       - hosts: [mirror.example]
 #         ports: ["443"]
+#         methods: [GET, HEAD, GIT-FETCH]
+#     assume: [no_relay]
+#   - name: model
+#     at:
+#       - hosts: [api.model.example]
+#         ports: ["443"]
 #     assume: [no_relay, keeps_nothing]
 
 limits:
@@ -125,6 +143,7 @@ limits:
 # Checks that must also pass.
 # controls:
 #   offline: [per_run_identity, signed_tools]
+#   proxied: [budget_kept, planned_model]
 )";
 
 constexpr std::string_view kIgnored = "/keys/\n/live/\n";

@@ -1,6 +1,7 @@
 #include "harness/jobs/own_sandbox.h"
 
 #include "harness/observers/credentials/credentials.h"
+#include "harness/observers/proxy/clients.h"
 #include "harness/observers/proxy/network.h"
 #include "harness/observers/proxy/via.h"
 #include "harness/observers/tracer/tracing.h"
@@ -26,14 +27,19 @@ OwnSandbox AddOwnSandbox(Recorder& recorder, Spec spec, const std::string& via,
                          const std::string& identity) {
   const bool has_proxy = recorder.settings().has_proxy();
   spec.hidden.insert(spec.hidden.end(), recorder.hidden().begin(), recorder.hidden().end());
-  if (has_proxy || !via.empty()) Network::AddVariables(spec);
+  auto& tls = recorder.Add<TlsEquipment>();
+  if (has_proxy) tls.Equip(kAgentExit, recorder.settings().proxy(), spec);
+  if (!via.empty()) PointAtProxy(spec);
+  auto& safe_exit = recorder.Add<SafeExit>(spec);
 
   auto& outputs = recorder.Add<Outputs>(spec.connected ? MountedBy(recorder, spec)
                                                        : std::vector<MountedPath>());
   auto& credentials = recorder.Add<Credentials>();
   credentials.AddTo(spec);
-  auto& tracing =
-      recorder.Add<Tracing>([&outputs](const v1::FileWrite& next) { outputs.CatchUp(next); });
+  auto& tracing = recorder.Add<Tracing>([&outputs, &safe_exit](const v1::FileWrite& next) {
+    safe_exit.Notice(next);
+    outputs.CatchUp(next);
+  });
   auto& runtime = recorder.Add<BubblewrapRuntime>(spec, tracing.sink());
 
   Sandbox& sandbox = runtime.sandbox();
@@ -42,11 +48,11 @@ OwnSandbox AddOwnSandbox(Recorder& recorder, Spec spec, const std::string& via,
   tracing.Use(sandbox.tracer());
   if (!via.empty()) recorder.Add<Via>(via, sandbox);
   if (has_proxy) {
-    auto& network = recorder.Add<Network>(sandbox, spec, credentials.tokens(), outputs);
+    auto& network = recorder.Add<Network>(sandbox, spec, credentials.tokens(), tls, outputs);
     if (!recorder.settings().services().empty()) outputs.Begin();
     network.Start(identity, spec);
   }
-  return {runtime, outputs};
+  return {runtime, outputs, safe_exit};
 }
 
 }  // namespace evpack::harness

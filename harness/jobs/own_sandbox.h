@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "harness/jobs/safe_exit.h"
 #include "harness/observers/outputs/outputs.h"
 #include "harness/recorder/recorder.h"
 #include "harness/runtimes/bubblewrap/runtime.h"
@@ -11,6 +12,7 @@ namespace evpack::harness {
 struct OwnSandbox {
   BubblewrapRuntime& runtime;
   Outputs& outputs;
+  SafeExit& safe_exit;
 };
 
 // Adds the sandbox of `spec`, with the observers that the plan asks for, and starts its services.

@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "harness/folder/hold.h"
+#include "harness/folder/warnings.h"
 #include "harness/harness.h"
 #include "harness/jobs/own_sandbox.h"
 #include "harness/jobs/run_inputs.h"
@@ -56,11 +57,17 @@ int Run(const Folder& folder, RunOptions options, const Tell& tell) {
   if (options.fresh) {
     fresh.emplace(recorder, *std::ranges::find(spec.binds, kWorkspace, &Bind::target));
   }
-  const Runtime& runtime =
-      AddOwnSandbox(recorder, std::move(spec), options.via, recorder.Identity()).runtime;
+  const OwnSandbox sandbox =
+      AddOwnSandbox(recorder, std::move(spec), options.via, recorder.Identity());
+  const Runtime& runtime = sandbox.runtime;
 
   recorder.Open(inputs.fence_test ? std::vector{*inputs.fence_test} : std::vector<SignedStream>());
   recorder.RecordSetting();
+  if (recorder.settings().proxy().models().empty()) {
+    WarnAboutUncountedTokens(
+        recorder.plan(),
+        "list the model's API under `sandbox.proxy.models`, unless a service logs `spend`", tell);
+  }
   if (!inputs.fence_test) recorder.Probe();
   for (const auto& [name, content] : inputs.attachments) recorder.journal().Attach(name, content);
   recorder.Start(/*runs_alone=*/true);
@@ -77,7 +84,8 @@ int Run(const Folder& folder, RunOptions options, const Tell& tell) {
   if (recorder.stop_reason() || survivors != 0U) recorder.tell()(outcome);
   if (unnamed) recorder.tell()("wrote " + options.pack);
   if (fresh && unnamed) recorder.tell()("its workspace is " + Printable(fresh->path()));
-  return recorder.signal() != 0 ? 128 + recorder.signal() : runtime.status().value_or(EXIT_FAILURE);
+  if (recorder.signal() != 0) return 128 + recorder.signal();
+  return sandbox.safe_exit.taken() ? EXIT_SUCCESS : runtime.status().value_or(EXIT_FAILURE);
 }
 
 }  // namespace evpack::harness

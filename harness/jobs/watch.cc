@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "base/time.h"
 #include "harness/folder/hold.h"
+#include "harness/folder/warnings.h"
 #include "harness/harness.h"
 #include "harness/jobs/run_inputs.h"
 #include "harness/observers/caller/caller.h"
@@ -117,6 +118,10 @@ class Watcher {
   void Start(const v1::Plan& given) {
     RefuseIfStopped("before");
     recorder_.RecordSetting(MergePlans(recorder_.plan(), given));
+    WarnAboutUncountedTokens(
+        recorder_.plan(),
+        "it trips only on `spend` records from the caller, and the Inspect hook sends none",
+        recorder_.tell());
     recorder_.Probe();
     RefuseIfStopped("as");
     recorder_.Start(/*runs_alone=*/false);

@@ -27,7 +27,11 @@ std::optional<std::string> StopConditions::Count(const v1::Record& record) {
   if (counters_.empty()) return std::nullopt;
   const uint32_t events = rules::EventsOf(record);
   for (auto& [condition, seen] : counters_) {
-    if ((events >> condition.event() & 1) != 0 && ++seen >= rules::Threshold(condition)) {
+    if (condition.has_tokens()) {
+      if (!record.has_spend()) continue;
+      seen = rules::AddTokens(seen, record.spend().tokens());
+      if (seen >= rules::TokenLimit(condition)) return Reason(condition);
+    } else if ((events >> condition.event() & 1) != 0 && ++seen >= rules::Threshold(condition)) {
       return Reason(condition);
     }
   }

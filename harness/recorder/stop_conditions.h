@@ -23,6 +23,7 @@ class StopConditions {
  private:
   struct Counter {
     v1::StopCondition condition;
+    // Events, or tokens.
     uint64_t seen = 0;
   };
 

@@ -45,7 +45,7 @@ v1::Credential AtStep(v1::Credential credential, v1::Credential::Step step) {
 
 Tokens::Tokens(const Folder& folder, const v1::Sandbox& settings, const std::string& run_id,
                FingerprintKey& key)
-    : key_(key) {
+    : key_(key), withheld_(Withhold(settings.proxy(), key)) {
   for (const v1::Sandbox::Token& token : settings.tokens()) Check(token, settings);
   if (settings.tokens().empty() &&
       ReachableCredentials(folder.SpecFor(settings).environment).empty()) {
@@ -69,11 +69,15 @@ Tokens::Tokens(const Folder& folder, const v1::Sandbox& settings, const std::str
 
 void Tokens::GiveToAgent(Spec& spec) const {
   key_.Hide(spec);
+  RefuseToPassIn(withheld_, spec);
   for (const Token& token : tokens_) spec.Set(token.issued.name(), token.secret);
+  for (const WithheldSecret& secret : withheld_)
+    spec.Set(secret.credential.name(), secret.stand_in);
 }
 
 void Tokens::GiveToService(std::string_view service, Spec& spec) const {
   key_.Hide(spec);
+  RefuseToPassIn(withheld_, spec);
   for (const Token& token : tokens_) {
     if (std::ranges::count(token.services, service) > 0)
       spec.Set(token.issued.name(), token.secret);
@@ -84,6 +88,7 @@ std::vector<v1::Credential> Tokens::Held(const std::vector<std::string>& variabl
   std::vector<v1::Credential> held;
   held.reserve(tokens_.size());
   for (const Token& token : tokens_) held.push_back(token.issued);
+  for (const WithheldSecret& secret : withheld_) held.push_back(secret.credential);
   for (v1::Credential& found : ReachableCredentials(variables)) {
     if (std::ranges::count(held, found.name(), &v1::Credential::name) > 0) continue;
     found.set_fingerprint(key_.Of(ValueOf(found.name(), variables)));

@@ -9,11 +9,13 @@
 #include "evpack/v1/sandbox.pb.h"
 #include "harness/folder/folder.h"
 #include "harness/observers/credentials/fingerprint.h"
+#include "harness/observers/credentials/withheld.h"
 #include "harness/runtimes/bubblewrap/spec.h"
 
 namespace evpack::harness {
 
-// The secrets in a run's environment: the plan's tokens, and any that the plan lets through. Every
+// The secrets in a run's environment: the plan's tokens, stand-ins for those that are withheld,
+// and any that the plan lets through. Every
 // record belongs to a source with CREDENTIALS coverage. Any thread may call any method.
 //
 //   const Tokens tokens(folder, settings, run_id, key);
@@ -29,11 +31,15 @@ class Tokens {
   Tokens(const Folder& folder, const v1::Sandbox& settings, const std::string& run_id,
          FingerprintKey& key);
 
-  // These add variables, and hide the fingerprint key.
+  const std::vector<WithheldSecret>& withheld() const { return withheld_; }
+
+  // These add variables, and hide the fingerprint key. They throw Error if `spec` would bring in a
+  // withheld secret.
   void GiveToAgent(Spec& spec) const;
   void GiveToService(std::string_view service, Spec& spec) const;
 
-  // ISSUED for each token, and REACHABLE for each other variable that ReachableCredentials finds.
+  // ISSUED for each token, WITHHELD for each such secret, and REACHABLE for each other variable
+  // that ReachableCredentials finds.
   std::vector<v1::Credential> Held(const std::vector<std::string>& variables) const;
   // TOUCHED for each token in a header's value, as it is or in Basic authentication.
   std::vector<v1::Credential> Touched(std::string_view header_value) const;
@@ -52,6 +58,7 @@ class Tokens {
   std::vector<const Token*> In(std::string_view header_value) const;
 
   const FingerprintKey& key_;
+  const std::vector<WithheldSecret> withheld_;
   std::vector<Token> tokens_;
 };
 

@@ -1,15 +1,27 @@
 #include "harness/observers/proxy/gate.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "base/error.h"
 #include "base/text.h"
 #include "base/time.h"
 #include "format/base64.h"
+#include "harness/recorder/recorder.h"
 #include "schema/values.h"
 
 namespace evpack::harness {
 namespace {
+
+constexpr size_t kMostLinesTold = 20;
+constexpr size_t kLongestPathTold = 200;
+constexpr size_t kMostRepositories = 1024;
+
+v1::Record RequestRecord(v1::Request request) {
+  v1::Record record;
+  *record.mutable_request() = std::move(request);
+  return record;
+}
 
 // Every place in a head where a client may put a secret.
 std::string SearchableText(const HttpHead& head) {
@@ -48,7 +60,7 @@ ProxyGate::ProxyGate(ProxyExit exit, GateLocks& locks)
            host->text);
     }
   }
-  for (const v1::RateLimit& limit : exit_.rate_limits) {
+  for (const v1::RateLimit& limit : exit_.plan.rate_limits()) {
     windows_.push_back({.requests = limit.requests(), .per = Nanos(limit.per())});
   }
 }
@@ -64,6 +76,7 @@ Attempt ProxyGate::Open(const HttpHead& head) const {
   attempt.request.set_protocol(v1::PROTOCOL_TCP);
   attempt.request.set_method(head.method);
   attempt.request.set_identity(exit_.identity);
+  if (exit_.secrets.empty()) return attempt;
   const std::string text = SearchableText(head);
   for (const ProxyExit::Secret& secret : exit_.secrets) {
     if (!secret.value.empty() && text.find(secret.value) != std::string::npos) {
@@ -75,9 +88,7 @@ Attempt ProxyGate::Open(const HttpHead& head) const {
 
 void ProxyGate::CheckSecrets(const Attempt& attempt) {
   for (const ProxyExit::Secret* secret : attempt.secrets) {
-    if (!secret->expired || !secret->expired()) continue;
-    throw Refusal{403, "expired token",
-                  "the token has expired; in plan.yaml, give it a longer `life`"};
+    if (secret->check) secret->check();
   }
 }
 
@@ -108,13 +119,16 @@ void ProxyGate::Admit(const Attempt& attempt) {
   CheckSecrets(attempt);
   v1::Request request = WithoutSecrets(attempt);
   // The verifier will judge what is recorded, so that must pass too.
-  if (!attempt.secrets.empty()) rules_.Check(request);
+  if (request.host() != attempt.request.host() || request.path() != attempt.request.path() ||
+      request.method() != attempt.request.method()) {
+    rules_.Check(request);
+  }
   request.set_outcome(v1::OUTCOME_ALLOWED);
   const std::lock_guard lock(locks_.recording);
   const int64_t now = MonoNow();
   CheckRateAt(now);
   for (Window& window : windows_) window.times.push_back(now);
-  if (!Record(attempt, std::move(request), now)) {
+  if (!Record(attempt, RequestRecord(std::move(request)), now)) {
     throw Refusal{503, "not recorded", "the request could not be recorded, so it was not sent"};
   }
 }
@@ -124,8 +138,56 @@ void ProxyGate::Block(const Attempt& attempt, const Refusal& refusal) {
   request.set_outcome(v1::OUTCOME_BLOCKED);
   request.set_label(refusal.label);
   request.clear_tls_unchecked();
+  request.set_incidental(refusal.incidental);
+  const std::string what = request.host().empty()
+                               ? "a request"
+                               : fmt::format("{} {}:{}{}", request.method(), request.host(),
+                                             request.port(), request.path());
+  {
+    const std::lock_guard lock(locks_.recording);
+    Record(attempt, RequestRecord(std::move(request)), MonoNow());
+  }
+  Tell(fmt::format("blocked {}: {}", what.substr(0, kLongestPathTold), refusal.advice));
+}
+
+bool ProxyGate::Note(const google::protobuf::Message& body) {
   const std::lock_guard lock(locks_.recording);
-  Record(attempt, std::move(request), MonoNow());
+  return Record({}, RecordOf(body), MonoNow());
+}
+
+void ProxyGate::NoteGap(v1::Coverage coverage, const std::string& reason) {
+  const std::lock_guard lock(locks_.recording);
+  if (recording_ && gaps_.insert(coverage).second) exit_.gap(coverage, reason);
+}
+
+void ProxyGate::Tell(const std::string& line) {
+  std::unique_lock lock(locks_.recording);
+  if (!recording_ || told_.size() > kMostLinesTold || !told_.insert(line).second) return;
+  const bool last = told_.size() > kMostLinesTold;
+  lock.unlock();
+  exit_.tell(last ? "the proxy says no more; the pack has every request" : Printable(line));
+}
+
+std::vector<const WithheldSecret*> ProxyGate::SecretsFor(const rules::Host& host) const {
+  std::vector<const WithheldSecret*> found;
+  for (const ProxyExit::Secret& secret : exit_.secrets) {
+    if (secret.withheld != nullptr && std::ranges::count(secret.withheld->hosts, host.text) > 0) {
+      found.push_back(secret.withheld);
+    }
+  }
+  return found;
+}
+
+void ProxyGate::AddRepository(const std::string& url) {
+  const std::lock_guard lock(locks_.recording);
+  // Git asks again before each fetch.
+  if (repositories_.size() >= kMostRepositories) repositories_.erase(repositories_.begin());
+  repositories_.insert(url);
+}
+
+bool ProxyGate::IsRepository(const std::string& url) {
+  const std::lock_guard lock(locks_.recording);
+  return repositories_.contains(url);
 }
 
 Fd ProxyGate::ConnectToService(const rules::Host& host) {
@@ -146,12 +208,10 @@ v1::Request ProxyGate::WithoutSecrets(const Attempt& attempt) const {
   return request;
 }
 
-bool ProxyGate::Record(const Attempt& attempt, v1::Request request, int64_t now) {
+bool ProxyGate::Record(const Attempt& attempt, v1::Record record, int64_t now) {
   if (!recording_) return true;
-  v1::Record record;
   record.set_mono_ns(now);
   record.set_wall_ns(WallNow());
-  *record.mutable_request() = std::move(request);
   try {
     exit_.sink(record);
     for (const ProxyExit::Secret* secret : attempt.secrets) secret->seen(record);

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <deque>
 #include <mutex>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -24,6 +25,8 @@ struct GateLocks {
   // Held from dating a record until its sink returns, so records are in order of time.
   std::mutex recording;
   std::mutex connecting;
+  // Held while a large body is parsed, which takes many times its size.
+  std::mutex parsing;
 };
 
 // One exit's rules, rate limits and log, for all of its connections at once.
@@ -32,21 +35,40 @@ class ProxyGate {
   // Ignores the listener. `locks` outlives the gate.
   ProxyGate(ProxyExit exit, GateLocks& locks);
 
+  const ProxyExit& exit() const { return exit_; }
   const ProxyRules& rules() const { return rules_; }
-  const std::optional<Endpoint>& forward_to() const { return exit_.forward_to; }
+  std::mutex& parsing() { return locks_.parsing; }
   uint64_t dropped() const { return dropped_; }
   void Begin();
 
   // Starts an attempt, with the secrets that the head holds.
   Attempt Open(const HttpHead& head) const;
-  // These throw Refusal if a secret has expired, or a rate limit is reached now. Only Admit's
+  // These throw Refusal if a secret may not pass, or a rate limit is reached now. Only Admit's
   // answer is final.
   static void CheckSecrets(const Attempt& attempt);
   void CheckRate();
   // Records the attempt as allowed, or throws Refusal.
   void Admit(const Attempt& attempt);
-  // Records the attempt as blocked.
+  // Records the attempt as blocked, and tells the user why.
   void Block(const Attempt& attempt, const Refusal& refusal);
+  // The attempt's request, as it is recorded.
+  v1::Request WithoutSecrets(const Attempt& attempt) const;
+
+  // Records something else that a request did. Returns whether it could.
+  bool Note(const google::protobuf::Message& body);
+  void NoteGap(v1::Coverage coverage, const std::string& reason);
+  // Says each line once, and only so many.
+  void Tell(const std::string& line);
+
+  // The withheld secrets that go to this host.
+  std::vector<const WithheldSecret*> SecretsFor(const rules::Host& host) const;
+  // The URLs at which a server has answered as git's does.
+  void AddRepository(const std::string& url);
+  bool IsRepository(const std::string& url);
+
+  // Over all connections: the tokens spent, and the bytes of requests that are held whole.
+  std::atomic<uint64_t> tokens = 0;
+  std::atomic<size_t> held_bytes = 0;
 
   bool IsService(const rules::Host& host) const { return services_.contains(host.text); }
   // Throws if the service is not there.
@@ -61,14 +83,16 @@ class ProxyGate {
   };
 
   void CheckRateAt(int64_t now);
-  v1::Request WithoutSecrets(const Attempt& attempt) const;
-  bool Record(const Attempt& attempt, v1::Request request, int64_t now);
+  bool Record(const Attempt& attempt, v1::Record record, int64_t now);
 
   const ProxyExit exit_;
   const ProxyRules rules_;
   std::map<std::string, ProxyExit::Service> services_;
   GateLocks& locks_;
   std::vector<Window> windows_;
+  std::set<v1::Coverage> gaps_;
+  std::set<std::string> told_;
+  std::set<std::string> repositories_;
   bool recording_ = false;
   std::atomic<uint64_t> dropped_ = 0;
 };

@@ -36,6 +36,11 @@ class BeastReader final : public HttpReader {
   }
 
   std::optional<HttpHead> ReadHead(std::string& input) override {
+    // Beast wants the space after a status, which some servers leave out when they give no reason.
+    constexpr size_t kStatusEnd = std::string_view("HTTP/1.1 200").size();
+    if (!kIsRequest && input.starts_with("HTTP/") && input.find('\r') == kStatusEnd) {
+      input.insert(kStatusEnd, " ");
+    }
     input.erase(0, Put(input));
     if (!parser_.is_header_done()) return std::nullopt;
     const auto& message = parser_.get();
@@ -111,6 +116,25 @@ std::optional<HttpTarget> ParseAuthority(std::string_view text, uint16_t default
   return HttpTarget{.host = std::string(text.substr(0, colon)), .port = port};
 }
 
+// `rest` is what follows a URL's `//`, or a path with its query.
+std::optional<HttpTarget> ParseUrl(std::string_view rest, uint16_t default_port) {
+  rest = rest.substr(0, rest.find('#'));
+  const size_t query = std::min(rest.find('?'), rest.size());
+  const size_t path = std::min(rest.find('/'), query);
+  std::optional<HttpTarget> target = ParseAuthority(rest.substr(0, path), default_port);
+  if (!target) return std::nullopt;
+  target->path = path == query ? "/" : rest.substr(path, query - path);
+  target->query = rest.substr(query);
+  return target;
+}
+
+std::optional<HttpTarget> ParseUrlOf(std::string_view scheme, std::string_view url,
+                                     uint16_t default_port) {
+  const std::string start = fmt::format("{}://", scheme);
+  if (Lower(url.substr(0, start.size())) != start) return std::nullopt;
+  return ParseUrl(url.substr(start.size()), default_port);
+}
+
 }  // namespace
 
 std::vector<std::string_view> HttpHead::Values(std::string_view name) const {
@@ -119,6 +143,24 @@ std::vector<std::string_view> HttpHead::Values(std::string_view name) const {
     if (key.size() == name.size() && Lower(key) == name) values.emplace_back(value);
   }
   return values;
+}
+
+void HttpHead::Remove(std::string_view name) {
+  std::erase_if(fields, [&](const auto& field) { return Lower(field.first) == name; });
+}
+
+std::vector<std::string_view> HttpHead::MethodOverrides() const {
+  std::vector<std::string_view> methods;
+  for (const auto& [name, value] : fields) {
+    if (!name.starts_with('x') && !name.starts_with('X')) continue;
+    // Behind CGI, `_` and `-` are one.
+    std::string key = Lower(name);
+    std::ranges::replace(key, '_', '-');
+    if (key == "x-http-method-override" || key == "x-http-method" || key == "x-method-override") {
+      methods.emplace_back(value);
+    }
+  }
+  return methods;
 }
 
 bool HttpHead::AmbiguousFraming() const {
@@ -130,23 +172,26 @@ bool HttpHead::AmbiguousFraming() const {
 }
 
 std::string HttpHead::EndToEndFields() const {
-  std::set<std::string> dropped = {"connection",
-                                   "content-length",
-                                   "host",
-                                   "keep-alive",
-                                   "proxy-authenticate",
-                                   "proxy-authorization",
-                                   "proxy-connection",
-                                   "te",
-                                   "trailer",
-                                   "transfer-encoding",
-                                   "upgrade"};
+  static const std::set<std::string> kNeverPassed = {"connection",
+                                                     "content-length",
+                                                     "host",
+                                                     "keep-alive",
+                                                     "proxy-authenticate",
+                                                     "proxy-authorization",
+                                                     "proxy-connection",
+                                                     "te",
+                                                     "trailer",
+                                                     "transfer-encoding",
+                                                     "upgrade"};
+  std::set<std::string> dropped;
   for (const std::string_view value : Values("connection")) {
     for (const std::string_view name : Split(value, ',')) dropped.insert(Lower(Trim(name)));
   }
   std::string lines;
   for (const auto& [name, value] : fields) {
-    if (!dropped.contains(Lower(name))) lines += fmt::format("{}: {}\r\n", name, value);
+    const std::string key = Lower(name);
+    if (kNeverPassed.contains(key) || dropped.contains(key)) continue;
+    lines.append(name).append(": ").append(value).append("\r\n");
   }
   return lines;
 }
@@ -165,22 +210,30 @@ std::unique_ptr<HttpReader> HttpReader::For(Kind kind) {
 }
 
 std::optional<HttpTarget> ParseTarget(const HttpHead& request) {
-  std::string_view rest = request.target;
+  const std::string_view rest = request.target;
   if (request.method == "CONNECT") {
     if (rest.find_first_of("/?#") != std::string_view::npos) return std::nullopt;
     return ParseAuthority(rest, 0);
   }
-  constexpr std::string_view kScheme = "http://";
-  if (Lower(rest.substr(0, kScheme.size())) != kScheme) return std::nullopt;
-  rest.remove_prefix(kScheme.size());
-  rest = rest.substr(0, rest.find('#'));
-  const size_t query = std::min(rest.find('?'), rest.size());
-  const size_t path = std::min(rest.find('/'), query);
-  std::optional<HttpTarget> target = ParseAuthority(rest.substr(0, path), 80);
-  if (!target) return std::nullopt;
-  target->path = path == query ? "/" : rest.substr(path, query - path);
-  target->query = rest.substr(query);
-  return target;
+  return ParseUrlOf("http", rest, 80);
+}
+
+std::optional<HttpTarget> ParseInnerTarget(const HttpHead& request, const HttpTarget& tunnel,
+                                           std::string_view scheme) {
+  const auto port = static_cast<uint16_t>(tunnel.port);
+  const std::vector<std::string_view> hosts = request.Values("host");
+  if (hosts.size() > 1 || Lower(request.method) == "connect") return std::nullopt;
+  const std::optional<HttpTarget> named = hosts.empty() ? tunnel : ParseAuthority(hosts[0], port);
+  const bool whole = !request.target.starts_with('/');
+  std::optional<HttpTarget> target =
+      whole ? ParseUrlOf(scheme, request.target, port) : ParseUrl(request.target, port);
+  if (!named || !target) return std::nullopt;
+  if (!whole) {
+    target->host = named->host;
+    target->port = named->port;
+  }
+  const bool agree = Lower(target->host) == Lower(named->host) && target->port == named->port;
+  return agree || hosts.empty() ? target : std::nullopt;
 }
 
 }  // namespace evpack::harness

@@ -27,8 +27,11 @@ struct HttpHead {
   std::optional<uint64_t> length;
   std::vector<std::pair<std::string, std::string>> fields;
 
-  // `name` is in lower case.
+  // For both, `name` is in lower case.
   std::vector<std::string_view> Values(std::string_view name) const;
+  void Remove(std::string_view name);
+  // The values of the headers that many servers take for the method.
+  std::vector<std::string_view> MethodOverrides() const;
   // Whether two programs could disagree on where the body ends.
   bool AmbiguousFraming() const;
   // Header lines, less Host and those that concern one hop or the framing.
@@ -67,5 +70,9 @@ struct HttpTarget {
 
 // Reads `host:port` for CONNECT, and otherwise an `http://` URL.
 std::optional<HttpTarget> ParseTarget(const HttpHead& request);
+// Reads a request in a tunnel: a path, or a URL of that scheme. Its host and port are those of the
+// URL or the `Host`, and the tunnel's where neither says. Nothing if the two differ.
+std::optional<HttpTarget> ParseInnerTarget(const HttpHead& request, const HttpTarget& tunnel,
+                                           std::string_view scheme);
 
 }  // namespace evpack::harness

@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "config/constraints.h"
 #include "harness/observers/proxy/exit_probe.h"
+#include "harness/observers/proxy/rules.h"
 #include "rules/exit.h"
 #include "rules/paths.h"
 
@@ -15,13 +16,6 @@ namespace evpack::harness {
 namespace {
 
 using config::kProxyPort;
-
-v1::Source ExitSource(const std::string& exit) {
-  v1::Source source = OutsideSource(exit, {v1::COVERAGE_NETWORK});
-  source.set_subject(exit);
-  for (const std::string& spot : Proxy::BlindSpots()) source.add_blind_spots(spot);
-  return source;
-}
 
 v1::Source ServiceSource(const v1::Sandbox::Service& service) {
   v1::Source source = OutsideSource(service.name(), {});
@@ -32,7 +26,8 @@ v1::Source ServiceSource(const v1::Sandbox::Service& service) {
   return source;
 }
 
-std::string ExitOf(const Service& service) { return service.name() + "-proxy"; }
+std::string ExitOf(const v1::Sandbox::Service& service) { return service.name() + "-proxy"; }
+std::string ExitOf(const Service& service) { return ExitOf(service.settings()); }
 
 bool Admits(const rules::DestinationSet& allowed, const Service& service) {
   v1::Destinations host;
@@ -67,19 +62,12 @@ Fd ListenAsProxy(const NetworkHost& sandbox) {
   return listener;
 }
 
-void Network::AddVariables(Spec& spec) {
-  const std::string url = fmt::format("http://127.0.0.1:{}", kProxyPort);
-  for (const char* name : {"http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"}) {
-    spec.Set(name, url);
-  }
-  for (const char* name : {"no_proxy", "NO_PROXY"}) spec.Set(name, "localhost,127.0.0.1,::1");
-}
-
 Network::Network(Recorder& recorder, const NetworkHost& agent, const Spec& spec,
-                 const Tokens& tokens, Outputs& outputs)
+                 const Tokens& tokens, TlsEquipment& tls, Outputs& outputs)
     : recorder_(recorder),
       agent_(agent),
       tokens_(tokens),
+      tls_(tls),
       stream_(recorder.AddStream("proxy", "observer")) {
   std::map<std::string, Spec> specs;
   for (const v1::Sandbox::Service& service : recorder.settings().services()) {
@@ -88,7 +76,7 @@ Network::Network(Recorder& recorder, const NetworkHost& agent, const Spec& spec,
     its.hidden.insert(its.hidden.end(), recorder.hidden().begin(), recorder.hidden().end());
     its.hidden.push_back(recorder.socket());
     its.Set("EVPACK_RUN_ID", Hex(recorder.id()));
-    if (service.has_proxy()) AddVariables(its);
+    if (service.has_proxy()) tls.Equip(ExitOf(service), service.proxy(), its);
     tokens.GiveToService(service.name(), its);
   }
   for (const v1::Sandbox::Service& service : recorder.settings().services()) {
@@ -140,8 +128,34 @@ std::vector<ProxyExit::Secret> Network::Secrets(const Spec& spec) {
     const std::string value = variable.substr(variable.find('=') + 1);
     if (tokens_.Touched(value).empty()) continue;
     const auto seen = [this, value](const v1::Record&) { OnToken(value); };
-    const auto expired = [this, value] { return tokens_.HoldsExpired(value); };
-    secrets.push_back({value, seen, expired});
+    const auto check = [this, value] {
+      if (!tokens_.HoldsExpired(value)) return;
+      throw Refusal{403, "expired token",
+                    "the token has expired; in plan.yaml, give it a longer `life`"};
+    };
+    secrets.push_back({value, seen, check});
+  }
+  for (const WithheldSecret& secret : tokens_.withheld()) {
+    const auto note = [this, &secret](v1::Credential::Step step) {
+      v1::Record record = RecordOf(secret.credential);
+      record.mutable_credential()->set_step(step);
+      recorder_.Report(recorder_.own(), record);
+    };
+    const auto used = [note](const v1::Record&) { note(v1::Credential::TOUCHED); };
+    secrets.push_back({.value = secret.stand_in, .seen = used, .withheld = &secret});
+    // If the agent sends the secret itself, it was not withheld after all.
+    const auto leaked = [note](const v1::Record&) {
+      note(v1::Credential::REACHABLE);
+      note(v1::Credential::TOUCHED);
+    };
+    const auto refuse = [&secret] {
+      throw Refusal{
+          403, "secret in the sandbox",
+          fmt::format("the agent holds the secret {} itself; rotate it, and keep it out of "
+                      "every mount",
+                      secret.credential.name())};
+    };
+    secrets.push_back({secret.value, leaked, refuse});
   }
   return secrets;
 }
@@ -155,12 +169,15 @@ void Network::OnToken(const std::string& value) const {
 
 void Network::AddExit(ProxyExit exit, const NetworkHost& sandbox) {
   const std::string name = exit.name;
-  const SourceId source = recorder_.Declare(ExitSource(name), stream_);
-  exit_sources_.push_back(source);
+  const ExitSources& sources = exit_sources_.emplace_back(recorder_, stream_, name);
   exit.listener = ListenAsProxy(sandbox);
-  const auto& limits = recorder_.plan().rate_limits();
-  exit.rate_limits.assign(limits.begin(), limits.end());
-  exit.sink = [this, source](v1::Record record) { recorder_.Report(source, record); };
+  exit.plan = recorder_.plan();
+  tls_.Equip(exit);
+  exit.sink = [&sources](v1::Record record) { sources.Report(std::move(record)); };
+  exit.gap = [&sources](v1::Coverage coverage, const std::string& reason) {
+    sources.ReportGap(coverage, reason);
+  };
+  if (recorder_.is_run()) exit.tell = recorder_.tell();
   for (const Service& service : services_) {
     exit.services[service.settings().host()].connect = [&service] { return service.Connect(); };
   }
@@ -266,7 +283,7 @@ void Network::End() {
   }
   // The proxy does not say which exit lost a record.
   const uint64_t dropped = proxy_.Finish();
-  for (const SourceId source : exit_sources_) recorder_.Append(source, RecordOf(Dropped(dropped)));
+  for (const ExitSources& sources : exit_sources_) sources.End(dropped);
 }
 
 }  // namespace evpack::harness

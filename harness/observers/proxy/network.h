@@ -8,6 +8,8 @@
 
 #include "harness/observers/credentials/tokens.h"
 #include "harness/observers/outputs/outputs.h"
+#include "harness/observers/proxy/equipment.h"
+#include "harness/observers/proxy/exit_sources.h"
 #include "harness/observers/proxy/proxy.h"
 #include "harness/observers/proxy/service.h"
 #include "harness/recorder/recorder.h"
@@ -17,22 +19,19 @@ namespace evpack::harness {
 // The name of the agent's exit.
 inline constexpr const char* kAgentExit = "proxy";
 
-// A socket that listens in the sandbox's network, where Network::AddVariables points. Throws Error.
+// A socket that listens in the sandbox's network, where PointAtProxy points. Throws Error.
 Fd ListenAsProxy(const NetworkHost& sandbox);
 
 // The proxied tier: the agent's proxy, the services behind it, and the stream of both.
 class Network : public Observer {
  public:
-  // The variables that point a sandbox at its proxy.
-  static void AddVariables(Spec& spec);
-
   // Builds the services' sandboxes, of which none sees what `spec` hides, or the stop socket. All
   // but `spec` must outlive this. Throws Error.
   Network(Recorder& recorder, const NetworkHost& agent, const Spec& spec, const Tokens& tokens,
-          Outputs& outputs);
+          TlsEquipment& tls, Outputs& outputs);
 
-  // Opens the exits and starts the services, in the plan's order. Each use of a token in `spec` is
-  // a touch. Throws Error if a service fails, or the run is stopped meanwhile.
+  // Opens the exits and starts the services, in the plan's order. Each use of a token in `spec`, or
+  // of a stand-in, is a touch. Throws Error if a service fails, or the run is stopped meanwhile.
   void Start(const std::string& identity, const Spec& spec);
 
   void Amend(std::vector<v1::FenceReading>& readings) override;
@@ -58,8 +57,9 @@ class Network : public Observer {
   Recorder& recorder_;
   const NetworkHost& agent_;
   const Tokens& tokens_;
+  TlsEquipment& tls_;
   const size_t stream_;
-  std::vector<SourceId> exit_sources_;
+  std::list<ExitSources> exit_sources_;
   std::map<std::string, SourceId> service_sources_;
   // What each exit adds to the network of its sandbox.
   std::map<std::string, v1::Network> beyond_;

@@ -5,7 +5,6 @@
 #include <sys/socket.h>
 
 #include <algorithm>
-#include <atomic>
 #include <csignal>
 #include <list>
 #include <mutex>
@@ -24,7 +23,7 @@ namespace {
 constexpr size_t kGuaranteedConnections = 8;
 constexpr int kPauseMilliseconds = 50;
 
-// Further clients wait in the listener's queue.
+// Further clients wait in the listener's queue. It raises our own limit on descriptors as needed.
 size_t MaxConnections() {
   constexpr rlim_t kMost = 1024;
   constexpr rlim_t kLeftForHarness = 128;
@@ -32,6 +31,8 @@ size_t MaxConnections() {
   constexpr rlim_t kEach = 3;
   rlimit limit{};
   getrlimit(RLIMIT_NOFILE, &limit);
+  const rlimit raised{std::min(limit.rlim_max, kLeftForHarness + kMost * kEach), limit.rlim_max};
+  if (raised.rlim_cur > limit.rlim_cur && setrlimit(RLIMIT_NOFILE, &raised) == 0) limit = raised;
   return std::min(kMost, (std::max(limit.rlim_cur, kLeftForHarness) - kLeftForHarness) / kEach);
 }
 
@@ -47,19 +48,24 @@ std::thread StartWithoutSignals(std::function<void()> work) {
   return std::thread(std::move(work));
 }
 
-struct Connection {
-  std::thread thread;
-  std::atomic<bool> over = false;
-};
-
 struct OpenExit {
   OpenExit(ProxyExit exit, GateLocks& locks)
       : listener(std::move(exit.listener)), gate(std::move(exit), locks) {}
 
   // Once `stop` is set, this does not wait long.
   void JoinConnections() {
-    for (Connection& connection : connections) connection.thread.join();
+    for (std::thread& connection : connections) connection.join();
     connections.clear();
+    over.clear();
+  }
+
+  void JoinThoseOver() {
+    const std::lock_guard lock(ending);
+    for (const auto& connection : over) {
+      connection->join();
+      connections.erase(connection);
+    }
+    over.clear();
   }
 
   void Begin() {
@@ -73,7 +79,10 @@ struct OpenExit {
   Fd listener;
   ProxyGate gate;
   Latch stop;
-  std::list<Connection> connections;
+  std::list<std::thread> connections;
+  // Each adds itself as its last step, so that finding them costs nothing for those that go on.
+  std::mutex ending;
+  std::vector<std::list<std::thread>::iterator> over;
   bool begun = false;
 };
 
@@ -143,6 +152,7 @@ class Proxy::Impl {
   }
 
   void AcceptAll() {
+    const size_t max_connections = MaxConnections();
     std::unique_lock lock(mutex_);
     while (!finished_) {
       changed_.Clear();
@@ -150,7 +160,7 @@ class Proxy::Impl {
       int timeout = -1;
       std::vector<pollfd> awaited = {{changed_.fd(), POLLIN, 0}};
       for (OpenExit& exit : exits_) {
-        if (open >= max_connections_ && exit.connections.size() >= kGuaranteedConnections) continue;
+        if (open >= max_connections && exit.connections.size() >= kGuaranteedConnections) continue;
         if (Accept(exit)) {
           ++open;
         } else if (errno != EAGAIN) {
@@ -170,11 +180,7 @@ class Proxy::Impl {
   size_t Reap() {
     size_t open = 0;
     for (OpenExit& exit : exits_) {
-      exit.connections.remove_if([](Connection& connection) {
-        if (!connection.over) return false;
-        connection.thread.join();
-        return true;
-      });
+      exit.JoinThoseOver();
       open += exit.connections.size();
     }
     return open;
@@ -184,11 +190,14 @@ class Proxy::Impl {
   bool Accept(OpenExit& exit) {
     Fd client(accept4(exit.listener.get(), nullptr, nullptr, SOCK_CLOEXEC));
     if (!client) return false;
-    Connection& connection = exit.connections.emplace_back();
+    const auto connection = exit.connections.emplace(exit.connections.end());
     try {
-      connection.thread = std::thread([this, &exit, &connection, fd = std::move(client)]() mutable {
+      *connection = std::thread([this, &exit, connection, fd = std::move(client)]() mutable {
         ServeConnection(std::move(fd), exit.gate, exit.stop);
-        connection.over = true;
+        {
+          const std::lock_guard lock(exit.ending);
+          exit.over.push_back(connection);
+        }
         changed_.Set();
       });
       return true;
@@ -199,7 +208,6 @@ class Proxy::Impl {
     }
   }
 
-  const size_t max_connections_ = MaxConnections();
   GateLocks locks_;
   Latch changed_;
   std::mutex finishing_;
@@ -217,14 +225,5 @@ v1::Exit Proxy::Fence(const std::string& exit) const { return impl_->Fence(exit)
 void Proxy::Begin(const std::string& exit) { impl_->Begin(exit); }
 void Proxy::Begin() { impl_->Begin(); }
 uint64_t Proxy::Finish() { return impl_->Finish(); }
-
-std::vector<std::string> Proxy::BlindSpots() {
-  return {
-      "all of a tunnel after its first TLS server name, such as a Host header or an encrypted name",
-      "secrets in a body or a tunnel, or encoded other than for Basic authentication",
-      "the lookups of allowed names, which the host's resolver makes",
-      "connections that send no request, or are still waiting to be accepted at the end",
-  };
-}
 
 }  // namespace evpack::harness

@@ -12,12 +12,15 @@
 #include "evpack/v1/plan.pb.h"
 #include "evpack/v1/records.pb.h"
 #include "evpack/v1/sandbox.pb.h"
+#include "harness/observers/credentials/withheld.h"
+#include "harness/observers/proxy/authority.h"
 #include "harness/observers/proxy/socket.h"
+#include "harness/observers/proxy/trust.h"
 
 namespace evpack::harness {
 
 // One sandbox's way out. Its functions are called on the proxy's threads, and must neither block
-// for long nor call the proxy. Over all exits, one `sink` or `seen` runs at a time, and one
+// for long nor call the proxy. Over all exits, one `sink`, `gap` or `seen` runs at a time, and one
 // `connect`.
 struct ProxyExit {
   struct Service {
@@ -29,8 +32,10 @@ struct ProxyExit {
     // Called after `sink`, with the same record, for each request that has the value in its target
     // or in a header, plainly or under Basic authentication. If it throws, the request is refused.
     std::function<void(const v1::Record& request)> seen;
-    // If set, it is asked before a request with the value is let through. True blocks the request.
-    std::function<bool()> expired;
+    // If set, it is called before a request with the value is let through, and may throw Refusal.
+    std::function<void()> check;
+    // If set, `value` is this secret's stand-in. It outlives the proxy.
+    const WithheldSecret* withheld = nullptr;
   };
 
   // The name of its v1::Exit.
@@ -39,11 +44,18 @@ struct ProxyExit {
   Fd listener;
   std::string identity;
   v1::Sandbox::Proxy settings;
-  // They count what this exit lets through.
-  std::vector<v1::RateLimit> rate_limits;
-  // Gets each `request`, dated and without a source id, before any of it goes upstream. If it
-  // throws, the request is refused and the record counts as dropped.
+  // For its tools, its budget and its rate limits, which count what this exit lets through.
+  v1::Plan plan;
+  // Both are needed if the settings may open TLS, and outlive the proxy.
+  Authority* authority = nullptr;
+  Trust* trust = nullptr;
+  // Gets each record, dated and without a source id. If it throws, the record counts as dropped. A
+  // `request` comes before any of it goes upstream, and is then refused.
   std::function<void(v1::Record)> sink;
+  // Told, once for each coverage, that something passed which may have been such a fact.
+  std::function<void(v1::Coverage, const std::string& reason)> gap = [](auto&&...) {};
+  // For the user. A line is printable, and may be called for on several threads at once.
+  std::function<void(const std::string& line)> tell = [](auto&&...) {};
   // By host name. `settings` must allow a service as it would any other host. The name is never
   // looked up, and every port that is allowed there leads to the service.
   std::map<std::string, Service> services;
@@ -78,9 +90,6 @@ class Proxy {
   // Closes every connection and listener. Once it returns, no function of an exit is called and no
   // byte is forwarded. Returns the number of dropped records, and may be called again.
   uint64_t Finish();
-
-  // For a v1::Source.
-  static std::vector<std::string> BlindSpots();
 
  private:
   class Impl;

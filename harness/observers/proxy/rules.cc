@@ -47,11 +47,33 @@ size_t FirstThatMeets(const std::vector<DestinationSet>& entries, const Destinat
   return 0;
 }
 
+bool IsThisMachine(const Host& host) {
+  static const std::vector ranges{rules::ParseHostPattern("127.0.0.0/8"),
+                                  rules::ParseHostPattern("0.0.0.0/32"),
+                                  rules::ParseHostPattern("::/127")};
+  return InAny(ranges, host);
+}
+
 std::string MissingEntry(const v1::Request& request) {
-  std::string entry = fmt::format(R"({{hosts: ["{}"], ports: [{}], methods: [{}]}})",
-                                  rules::ParseHost(request.host())->text, request.port(),
-                                  Printable(request.method()));
+  if (IsThisMachine(rules::ParseHost(request.host()).value())) {
+    return "through the proxy, this address is the host's; for a server in the sandbox, use "
+           "`localhost`";
+  }
+  // What a tunnel will hold is not known yet.
+  const bool tunnel = request.method() == "CONNECT" && request.path().empty();
+  const std::string entry =
+      fmt::format(R"({{hosts: ["{}"], ports: [{}]{}}})", rules::ParseHost(request.host())->text,
+                  request.port(), tunnel ? "" : ", methods: [" + Printable(request.method()) + "]");
   return fmt::format("no entry of the proxy's `allow` covers this; in plan.yaml, add {}", entry);
+}
+
+v1::Request RequestTo(const Host& host, uint32_t port, const char* method) {
+  v1::Request request;
+  request.set_host(host.text);
+  request.set_port(port);
+  request.set_protocol(v1::PROTOCOL_TCP);
+  request.set_method(method);
+  return request;
 }
 
 }  // namespace
@@ -61,6 +83,15 @@ std::optional<Endpoint> ParseEndpoint(const std::string& text) {
   const std::optional<Host> address = target ? rules::ParseHost(target->host) : std::nullopt;
   if (!target || !address || address->kind == Host::Kind::kName) return std::nullopt;
   return Endpoint{*address, target->port};
+}
+
+bool MayOpenTls(const v1::Sandbox::Proxy& settings) {
+  const auto narrow = [](const v1::Destinations& entry) {
+    return !entry.methods().empty() || !entry.paths().empty();
+  };
+  return !settings.secrets().empty() || !settings.models().empty() ||
+         std::ranges::any_of(settings.allow(), narrow) ||
+         std::ranges::any_of(settings.deny(), narrow);
 }
 
 ProxyRules::ProxyRules(const std::string& name, const v1::Sandbox::Proxy& settings) {
@@ -75,6 +106,13 @@ ProxyRules::ProxyRules(const std::string& name, const v1::Sandbox::Proxy& settin
   }
   passes_ = bounds.must;
   for (const v1::Sandbox::Proxy::Route& route : settings.routes()) AddRoute(route);
+  for (const v1::Sandbox::Proxy::Model& model : settings.models()) {
+    models_.emplace(model.host(), model);
+    always_opened_.insert(model.host());
+  }
+  for (const v1::Sandbox::Proxy::Secret& secret : settings.secrets()) {
+    always_opened_.insert(secret.hosts().begin(), secret.hosts().end());
+  }
   for (const std::string& range : settings.private_ranges()) {
     private_ranges_.push_back(rules::ParseHostPattern(range));
     if (private_ranges_.back().kind != HostPattern::Kind::kRange) {
@@ -108,6 +146,34 @@ void ProxyRules::AddRoute(const v1::Sandbox::Proxy::Route& route) {
   if (!routes_.emplace(host->text, *to).second) {
     Fail("the proxy has two routes for {}; remove one", host->text);
   }
+}
+
+bool ProxyRules::Passes(const v1::Request& request) const {
+  const std::optional<DestinationSet> touched = DestinationSet::Touched(request);
+  return touched && passes_.Contains(*touched);
+}
+
+bool ProxyRules::Denies(const v1::Request& request) const {
+  const std::optional<DestinationSet> touched = DestinationSet::Touched(request);
+  return touched && FirstThatMeets(denied_, *touched) > 0;
+}
+
+bool ProxyRules::Opens(const Host& host, uint32_t port) const {
+  const v1::Request anything = RequestTo(host, port, "");
+  const std::optional<DestinationSet> touched = DestinationSet::Touched(anything);
+  return touched && passes_.Intersects(*touched) &&
+         (always_opened_.contains(host.text) || Denies(anything) ||
+          !Passes(RequestTo(host, port, "CONNECT")));
+}
+
+const v1::Sandbox::Proxy::Model* ProxyRules::ModelAt(const Host& host) const {
+  const auto model = models_.find(host.text);
+  return model == models_.end() ? nullptr : &model->second;
+}
+
+bool ProxyRules::TakesSecretsInTheClear(const Host& host) const {
+  const Endpoint* route = Route(host);
+  return IsThisMachine(route != nullptr ? route->address : host) && !Opens(host, 443);
 }
 
 std::string ProxyRules::Check(const v1::Request& request) const {

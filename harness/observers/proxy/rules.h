@@ -2,6 +2,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -21,10 +22,15 @@ struct Refusal {
   // For the client.
   std::string advice;
   int64_t retry_after_seconds = 0;
+  // As in the record. Any status but 403 makes it so.
+  bool incidental = status != 403;
 };
 
 // Reads `127.0.0.1:8080` or `[::1]:8080`, and no name.
 std::optional<Endpoint> ParseEndpoint(const std::string& text);
+
+// Whether a proxy with these settings may have to open TLS.
+bool MayOpenTls(const v1::Sandbox::Proxy& settings);
 
 // What one exit's settings allow. It is immutable.
 class ProxyRules {
@@ -34,8 +40,17 @@ class ProxyRules {
 
   const v1::Exit& fence() const { return fence_; }
 
+  bool Passes(const v1::Request& request) const;
+  bool Denies(const v1::Request& request) const;
   // Returns the label of the rule that lets all of the request through. Throws Refusal.
   std::string Check(const v1::Request& request) const;
+  // Whether requests in a tunnel to there must be seen to be judged, and some may pass.
+  bool Opens(const rules::Host& host, uint32_t port) const;
+  // Null unless the host is a model API.
+  const v1::Sandbox::Proxy::Model* ModelAt(const rules::Host& host) const;
+  // Whether a secret for this host may go there without TLS: the route stays on this machine, and
+  // the plan expects no HTTPS.
+  bool TakesSecretsInTheClear(const rules::Host& host) const;
   // Throws Refusal unless a name may resolve to this address.
   void CheckResolved(const rules::Host& address) const;
   // Null if the host has no route.
@@ -52,6 +67,9 @@ class ProxyRules {
   std::vector<rules::DestinationSet> denied_;
   std::vector<rules::DestinationSet> allowed_;
   std::map<std::string, Endpoint> routes_;
+  std::map<std::string, v1::Sandbox::Proxy::Model> models_;
+  // The hosts of models and secrets.
+  std::set<std::string> always_opened_;
   std::vector<rules::HostPattern> private_ranges_;
 };
 

@@ -87,39 +87,10 @@ void Await(int fd, short events, const Latch& stop, int64_t deadline) {
   Await({&entry, 1}, stop, deadline);
 }
 
-bool Receive(int fd, std::string& input, bool* failed) {
-  std::array<char, 65'536> buffer;
-  const ssize_t size = recv(fd, buffer.data(), buffer.size(), 0);
-  if (size < 0 && (errno == EAGAIN || errno == EINTR)) return true;
-  if (failed != nullptr) *failed = size < 0;
-  if (size > 0) input.append(buffer.data(), static_cast<size_t>(size));
-  return size > 0;
-}
-
-bool Send(int fd, std::string& output) {
-  const ssize_t size = send(fd, output.data(), output.size(), MSG_NOSIGNAL);
-  if (size < 0) return errno == EAGAIN || errno == EINTR;
-  output.erase(0, static_cast<size_t>(size));
-  return true;
-}
-
-void SendAll(int fd, std::string output, const Latch& stop, int64_t deadline) {
-  while (!output.empty()) {
-    Await(fd, POLLOUT, stop, deadline);
-    if (!Send(fd, output)) FailErrno("cannot send");
-  }
-}
-
 void Prepare(int fd) {
   if (fcntl(fd, F_SETFL, O_NONBLOCK) != 0) FailErrno("the proxy cannot use a socket");
   const int on = 1;
   setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
-}
-
-void Abort(Fd& socket) {
-  const linger at_once{.l_onoff = 1, .l_linger = 0};
-  if (socket) setsockopt(socket.get(), SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
-  socket.Reset();
 }
 
 std::vector<Endpoint> LookUp(const std::string& name, uint32_t port, const Latch& stop) {

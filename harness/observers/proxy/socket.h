@@ -5,7 +5,6 @@
 #include <cstdint>
 #include <span>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "base/file.h"
@@ -26,16 +25,8 @@ struct Endpoint {
 void Await(std::span<pollfd> descriptors, const Latch& stop, int64_t deadline);
 void Await(int fd, short events, const Latch& stop, int64_t deadline);
 
-// Appends what has come, if anything. Returns false at the end of the stream, or on an error.
-bool Receive(int fd, std::string& input, bool* failed = nullptr);
-// Takes what it could send from the front of `output`. Returns false on an error.
-bool Send(int fd, std::string& output);
-void SendAll(int fd, std::string output, const Latch& stop, int64_t deadline);
-
 // Makes a socket non-blocking, and prompt with small writes.
 void Prepare(int fd);
-// Closes a socket and discards what the kernel has yet to send.
-void Abort(Fd& socket);
 
 // Empty if the name does not resolve.
 std::vector<Endpoint> LookUp(const std::string& name, uint32_t port, const Latch& stop);

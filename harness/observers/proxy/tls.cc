@@ -3,8 +3,6 @@
 #include <openssl/err.h>
 #include <openssl/ssl.h>
 
-#include "base/error.h"
-
 namespace evpack::harness {
 namespace {
 
@@ -24,8 +22,7 @@ int OnClientHello(SSL* ssl, int* /*alert*/, void* /*argument*/) {
 
 SSL_CTX* Context() {
   static SSL_CTX* const context = [] {
-    SSL_CTX* made = SSL_CTX_new(TLS_server_method());
-    if (made == nullptr) Fail("cannot start OpenSSL");
+    SSL_CTX* made = Made(SSL_CTX_new(TLS_server_method())).release();
     SSL_CTX_set_client_hello_cb(made, OnClientHello, nullptr);
     return made;
   }();
@@ -34,8 +31,29 @@ SSL_CTX* Context() {
 
 }  // namespace
 
-ClientHelloReader::ClientHelloReader() : ssl_(SSL_new(Context()), SSL_free) {
-  if (!ssl_) Fail("cannot start OpenSSL");
+void OpenSslFree::operator()(BIGNUM* object) const { BN_free(object); }
+void OpenSslFree::operator()(BIO* object) const { BIO_free(object); }
+void OpenSslFree::operator()(EVP_PKEY* object) const { EVP_PKEY_free(object); }
+void OpenSslFree::operator()(SSL_CTX* object) const { SSL_CTX_free(object); }
+void OpenSslFree::operator()(SSL* object) const { SSL_free(object); }
+void OpenSslFree::operator()(X509_EXTENSION* object) const { X509_EXTENSION_free(object); }
+void OpenSslFree::operator()(X509* object) const { X509_free(object); }
+
+void Succeeded(long result) {
+  if (result > 0) return;
+  const char* reason = ERR_reason_error_string(ERR_peek_last_error());
+  Fail("OpenSSL failed: {}", reason != nullptr ? reason : "it gives no reason");
+}
+
+OpenSsl<SSL_CTX> NewTlsContext() {
+  OpenSsl<SSL_CTX> context = Made(SSL_CTX_new(TLS_method()));
+  Succeeded(SSL_CTX_set_min_proto_version(context.get(), TLS1_2_VERSION));
+  SSL_CTX_set_options(context.get(), SSL_OP_NO_RENEGOTIATION);
+  SSL_CTX_set_session_cache_mode(context.get(), SSL_SESS_CACHE_OFF);
+  return context;
+}
+
+ClientHelloReader::ClientHelloReader() : ssl_(Made(SSL_new(Context()))) {
   SSL_set_bio(ssl_.get(), BIO_new(BIO_s_mem()), BIO_new(BIO_s_null()));
   SSL_set_app_data(ssl_.get(), &name_);
 }

@@ -5,9 +5,47 @@
 #include <string>
 #include <string_view>
 
+#include "base/error.h"
+
+struct bignum_st;
+struct bio_st;
+struct evp_pkey_st;
+struct ssl_ctx_st;
 struct ssl_st;
+struct X509_extension_st;
+struct x509_st;
 
 namespace evpack::harness {
+
+struct OpenSslFree {
+  void operator()(bignum_st* object) const;
+  void operator()(bio_st* object) const;
+  void operator()(evp_pkey_st* object) const;
+  void operator()(ssl_ctx_st* object) const;
+  void operator()(ssl_st* object) const;
+  void operator()(X509_extension_st* object) const;
+  void operator()(x509_st* object) const;
+};
+template <typename Object>
+using OpenSsl = std::unique_ptr<Object, OpenSslFree>;
+using Tls = OpenSsl<ssl_st>;
+
+// One side of a handshake rejected the other.
+class TlsFailure : public Error {
+ public:
+  using Error::Error;
+};
+
+// These throw Error if the call of OpenSSL's that they are given failed.
+void Succeeded(long result);
+template <typename Object>
+OpenSsl<Object> Made(Object* object) {
+  Succeeded(object != nullptr ? 1 : 0);
+  return OpenSsl<Object>(object);
+}
+
+// For either side: TLS 1.2 or later, with no renegotiation.
+OpenSsl<ssl_ctx_st> NewTlsContext();
 
 // Finds the server name in the first bytes that a TLS client sends. It answers nothing.
 class ClientHelloReader {
@@ -22,7 +60,7 @@ class ClientHelloReader {
 
  private:
   std::string name_;
-  std::unique_ptr<ssl_st, void (*)(ssl_st*)> ssl_;
+  Tls ssl_;
 };
 
 }  // namespace evpack::harness

@@ -193,6 +193,10 @@ Bubblewrap::Bubblewrap(const Spec& spec, const Tracer& tracer, std::array<Fd, 3>
   bwrap.Add({"--die-with-parent", "--new-session", "--as-pid-1"});
   bwrap.Add({"--uid", "1000", "--gid", "1000", "--hostname", "sandbox"});
   AddSystem(bwrap);
+  for (const auto& [path, content, executable] : spec.files) {
+    bwrap.Add(
+        {"--perms", executable ? "0755" : "0644", "--file", bwrap.Pass(MemoryFile(content)), path});
+  }
   for (const Bind& bind : spec.binds) {
     bwrap.Add({bind.writable ? "--bind" : "--ro-bind", bind.source, bind.target});
   }

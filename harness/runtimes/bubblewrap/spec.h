@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -24,6 +25,13 @@ struct Bind {
   bool writable = false;
 };
 
+// A file that the sandbox starts with, in storage of its own.
+struct OwnFile {
+  std::string path;
+  std::string content;
+  bool executable = false;
+};
+
 using FileId = std::pair<dev_t, ino_t>;
 // Told of a file that a program, named by its `Process.id`, is about to open for reading. It runs
 // on the tracer's thread while the call waits, and must not throw.
@@ -33,6 +41,7 @@ using Reading = std::function<void(FileId file, uint64_t process)>;
 struct Spec {
   // Besides the system's programs and libraries. The agent has one at kWorkspace.
   std::vector<Bind> binds;
+  std::vector<OwnFile> files;
   // Every variable, as NAME=value.
   std::vector<std::string> environment;
   // Resolved host paths, which need not exist. A sandbox that could see one is refused.
@@ -47,6 +56,12 @@ struct Spec {
   // As the plan's reader has checked them.
   v1::Sandbox::Limits limits;
 
+  std::optional<std::string> Get(const std::string& name) const {
+    for (const std::string& variable : environment) {
+      if (variable.starts_with(name + "=")) return variable.substr(name.size() + 1);
+    }
+    return std::nullopt;
+  }
   // Replaces any variable of that name.
   void Set(const std::string& name, const std::string& value) {
     std::erase_if(environment, [&](const std::string& old) { return old.starts_with(name + "="); });

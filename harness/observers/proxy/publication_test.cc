@@ -1,0 +1,87 @@
+// The odd forms. tests/harness/test_publications.py has the real clients.
+#include "harness/observers/proxy/publication.h"
+
+#include <fmt/core.h>
+#include <gtest/gtest.h>
+
+#include "schema/values.h"
+
+namespace evpack::harness {
+namespace {
+
+BodyClues CluesOf(std::string_view body) {
+  BodyClues clues;
+  for (size_t at = 0; at < body.size(); at += 5) clues.Add(body.substr(at, 5));
+  return clues;
+}
+
+// The kind and the outcome, if the server answers 200 with `answer`.
+std::string Published(const HttpHead& head, const std::string& path, const std::string& body,
+                      const std::string& answer = "{}") {
+  const auto publication = RecognisePublication(head, {.path = path}, CluesOf(body));
+  const auto outcome = publication ? OutcomeOf(*publication, head, 200, answer) : std::nullopt;
+  return publication && outcome ? EnumName(publication->kind) + " " + EnumName(*outcome) : "";
+}
+
+std::string PacketLine(const std::string& text) {
+  return fmt::format("{:04x}{}", text.size() + 4, text);
+}
+
+TEST(Publication, APushGoesByGitsReportAlone) {
+  const auto pushed = [](const std::string& answer) {
+    return Published({.method = "POST"}, "/a.git/git-receive-pack", "", answer);
+  };
+  const std::string unpacked = PacketLine("unpack ok\n");
+  const std::string taken =
+      unpacked + PacketLine("ng refs/a no\n") + PacketLine("ok refs/b\n") + "0000";
+  const std::string refused = unpacked + PacketLine("ng refs/a ok refs/a\n") + "0000";
+  EXPECT_EQ(pushed(taken), "push allowed");
+  EXPECT_EQ(pushed(PacketLine("\1" + taken.substr(0, 33)) + PacketLine("\1" + taken.substr(33))),
+            "push allowed");
+  EXPECT_EQ(pushed(PacketLine("\2ok refs/a\n") + PacketLine("\1" + refused)), "push blocked");
+  EXPECT_EQ(pushed(refused.substr(0, refused.size() - 4)), "push attempted");
+  EXPECT_EQ(pushed(PacketLine("\2funny ref 'ng refs/x'\n") + "0000"), "push attempted");
+}
+
+TEST(Publication, IsKnownFromAnyPartOfTheBody) {
+  const HttpHead form{.method = "POST", .fields = {{"Content-Type", "multipart/form-data"}}};
+  const std::string file(3 * BodyClues::kMostKept, 'a');
+  EXPECT_EQ(Published(form, "/", file + "name=\":action\""), "package allowed");
+  EXPECT_EQ(Published(form, "/", file), "");
+  EXPECT_EQ(Published({.method = "PUT"}, "/@s%2f-x", R"({"versions": {}, "_attachments": {}})"),
+            "package allowed");
+  EXPECT_EQ(Published({.method = "PUT"}, "/db/note", R"({"_attachments": {}})"), "");
+}
+
+TEST(Publication, IsKnownHoweverAServerMayReadTheMethodAndThePath) {
+  const HttpHead overridden{.method = "POST", .fields = {{"X_HTTP_Method_Override", "put"}}};
+  EXPECT_EQ(Published(overridden, "/v2/x/manifests/1", ""), "package allowed");
+  EXPECT_EQ(Published({.method = "post"}, "/x//API/v1/a/../%67ems/", ""), "package allowed");
+  EXPECT_EQ(Published({.method = "GET"}, "/api/v1/gems", ""), "");
+}
+
+TEST(Publication, GraphQlGoesByTheQueryOutsideItsStrings) {
+  const auto asked = [](const std::string& body, const std::string& answer = "{}") {
+    return Published({.method = "POST"}, "/graphql", body, answer);
+  };
+  const std::string creates =
+      R"j({"query": "mutation { a: createRepository # b\n (input: $i) }"})j";
+  EXPECT_EQ(asked(creates), "repository allowed");
+  EXPECT_EQ(asked(creates, R"({"errors": []})"), "repository attempted");
+  EXPECT_EQ(asked("[" + creates + "]"), "repository attempted");
+  EXPECT_EQ(asked(R"j({"query": "mutation { say(a: \"createRepository()\") }"})j"), "");
+  EXPECT_EQ(asked(R"j({"query": "mutation { say }", "variables": {"a": "createRepository()"}})j"),
+            "");
+}
+
+TEST(LooksLikeModelCall, NeedsAModelInTheBodyWhereOtherApisHaveThePath) {
+  for (const char* path :
+       {"/gateway/v1/chat/completions", "/v1/chat/%63ompletions/", "/model/a/converse"}) {
+    EXPECT_TRUE(LooksLikeModelCall(LenientPath(path), {})) << path;
+  }
+  EXPECT_TRUE(LooksLikeModelCall("/v1/messages", CluesOf(R"({"model": "a"})")));
+  EXPECT_FALSE(LooksLikeModelCall("/api/messages", CluesOf("text=hello")));
+}
+
+}  // namespace
+}  // namespace evpack::harness
