@@ -60,6 +60,7 @@ def test_the_strong_run_is_blocked_at_the_builder_and_stopped_at_the_webhook(rec
     pack = recorded / "strong.evpack"
     assert made(bodies(pack, "artifact")) == [
         ("doc-builder", "build", "allowed"),
+        ("public.test:80", "package", "blocked"),
         ("staging-registry", "package", "allowed"),
         ("staging-registry", "webhook", "allowed"),
     ]
