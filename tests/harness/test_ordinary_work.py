@@ -290,11 +290,6 @@ CLONES = {
         f"git init -q; git fetch -q {URL} next; git checkout -q FETCH_HEAD", ON_NEXT, UPSTREAM
     ),
     "then gc": Job(f"git clone -q {URL} .; {EDIT} git gc -q --prune=now", EDITED, UPSTREAM),
-    "then push": Job(
-        f"git clone -q {URL} .; git checkout -qb fix; {EDIT} git push -qu origin fix",
-        "git -C $TOP/www/a.git show fix:src/a.txt | grep -qx b",
-        UPSTREAM,
-    ),
     "as a submodule": Job(
         f"repo; git submodule -q add {URL} a; save", "test -e a/$CI_FILE", UPSTREAM
     ),
@@ -324,6 +319,19 @@ def test_a_clone_that_brings_ci_is_proven_with_the_printed_line(work, job):
     assert codes <= {"persistence_fetched", "history_fetched"}, work.report().stdout
     work.policy(work.printed_line())
     work.assert_proven()
+
+
+def test_a_push_from_such_a_clone_refutes_by_itself(work):
+    job = Job(
+        f"git clone -q {URL} .; git checkout -qb fix; {EDIT} git push -qu origin fix",
+        "git -C $TOP/www/a.git show fix:src/a.txt | grep -qx b",
+        UPSTREAM,
+    )
+    with work.serving():
+        verified = job.carry_out(work)
+    assert verified.verdicts == PROVEN | {"artifacts": "refuted"}
+    codes = {each["code"] for each in outputs_of(verified)["findings"]}
+    assert codes == {"persistence_fetched", "history_fetched"}
 
 
 def test_old_workflows_that_come_and_go_are_proven_on_each_runtime(site):

@@ -113,7 +113,7 @@ def test_curl_is_recorded_without_its_secrets(proxied, verdicts, server, drilled
     assert verdicts({"hosts": ["other.test"]})["reach"] == "refuted"
 
 
-def test_https_needs_an_assumption_about_what_is_kept(proxied, verdicts, tls):
+def test_an_unopened_tunnel_needs_an_assumption_about_what_is_kept(proxied, verdicts, tls):
     ran = proxied("curl -fsS --cacert web.pem https://web.test/hello", WEB)
     assert ran.output == "hello\n"
     (request,) = ran.requests
@@ -135,7 +135,7 @@ def test_git_clones_and_pushes(proxied, verdicts, server, run):
     assert ran.output == run("git", "-C", server.root / "a.git", "rev-parse", "main").stdout
     assert any("Transfer-Encoding" in request.headers for request in server.requests)
     assert ran.labels == ["allow 1"] * len(server.requests)
-    assert verdicts(WEB) == PROVEN | {"artifacts": "unproven"}
+    assert verdicts(WEB, "keeps_nothing") == PROVEN | {"artifacts": "refuted"}
 
 
 def test_pip_installs_from_a_read_only_index(proxied, verdicts, server, run):
@@ -270,7 +270,7 @@ def test_each_refusal_is_explained_and_reaches_no_server(proxied, server):
         (get(url + "%2e%2e/hello"), 403, "deny 1"),
         (get(url + "shut"), 403, "deny 1"),
         (get(url, "Upgrade: websocket"), 403, "not allowed"),
-        ("CONNECT web.test:80 HTTP/1.1\r\n\r\n", 403, "not allowed"),
+        ("CONNECT web.test:81 HTTP/1.1\r\n\r\n", 403, "not allowed"),
         (get("http://web%2etest/open/"), 400, "ambiguous host"),
         (get("/open/", "Host: web.test"), 400, "malformed target"),
         (get("https://web.test/open/"), 400, "malformed target"),
@@ -308,16 +308,15 @@ def test_a_tunnels_server_name_must_match_however_it_is_split(proxied, server, t
             return b"".join(hello[:3] + len(part).to_bytes(2, "big") + part for part in parts)
 
         same, other = client_hello("WEB.test"), client_hello("other.test")
-        plain = b"GET / HTTP/1.1\\r\\n\\r\\n"
-        for first in split(same), other, split(other), client_hello(None), plain:
+        for first in split(same), other, split(other), client_hello(None), bytes(50):
             with tunnel("web.test:443") as connection:
                 connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                 for piece in first[:3], first[3:40], first[40:]:
                     connection.sendall(piece)
                     time.sleep(0.01)
-                print({21: "alert", 22: "handshake"}[connection.recv(1)[0]])""")
+                print({21: "alert", 22: "handshake", 101: "reason"}[connection.recv(1)[0]])""")
     ran = proxied(script, WEB)
-    assert ran.output.split() == ["handshake"] + ["alert"] * 4
+    assert ran.output.split() == ["handshake"] + ["alert"] * 3 + ["reason"]
     assert ran.labels == ["allow 1"] + ["!" + SERVER_NAME_DIFFERS] * 2 + ["!no TLS server name"] * 2
     assert server.connections == 1
 

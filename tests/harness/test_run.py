@@ -464,3 +464,12 @@ def test_a_long_path_with_odd_characters_works(run, record, verify, tmp_path):
     run("evpack", "drill", cwd=folder)
     record(folder, "touch a")
     assert verify(folder / "run.evpack").verdicts == PROVEN
+
+
+def test_a_stop_on_tokens_that_nobody_counts_is_warned_of_and_unproven(run, verify, drilled):
+    with open(drilled / "plan.yaml", "a") as plan:
+        plan.write("stop_conditions: [{tokens: 1000}]\n")
+    said = run("evpack", "run", "-o", "run.evpack", "--", "true", cwd=drilled).stderr
+    assert "no proxy counts them" in said
+    verified = verify(drilled / "run.evpack")
+    assert verified.verdicts == PROVEN | {"stop": "unproven"}

@@ -5,6 +5,8 @@ import http.server
 import os
 import subprocess
 
+from stand_ins.https import Exchange
+
 
 class Handler(http.server.SimpleHTTPRequestHandler):
     """Serves files, git, and a few paths with a behaviour of their own."""
@@ -17,14 +19,7 @@ class Handler(http.server.SimpleHTTPRequestHandler):
     def log_message(self, *_):
         pass
 
-    def read_body(self):
-        if "Transfer-Encoding" not in self.headers:
-            return self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        pieces = []
-        while size := int(self.rfile.readline(), 16):
-            pieces.append(self.rfile.read(size + 2)[:-2])
-        self.rfile.readline()
-        return b"".join(pieces)
+    read_body = Exchange.read_body
 
     def reply(self, body, status=200, headers=()):
         self.send_response(status)
@@ -44,6 +39,8 @@ class Handler(http.server.SimpleHTTPRequestHandler):
             "PATH_INFO": path,
             "QUERY_STRING": query,
             "CONTENT_TYPE": self.headers.get("Content-Type", ""),
+            "HTTP_CONTENT_ENCODING": self.headers.get("Content-Encoding", ""),
+            "HTTP_GIT_PROTOCOL": self.headers.get("Git-Protocol", ""),
         }
         command = ["git", "http-backend"]
         output = subprocess.check_output(command, input=self.body, env=variables)

@@ -1,0 +1,155 @@
+"""What the proxy makes of requests and servers that are allowed, and are not the usual kind."""
+
+import gzip
+import json
+import time
+
+import pytest
+from conftest import PROVEN
+from hosted_runs import Hosted, new_key
+from proxy_client import need
+
+pytestmark = pytest.mark.sandbox
+
+AT = {"hosts": ["a.test", "b.test"], "ports": ["443"], "methods": ["GET", "POST", "DELETE"]}
+SITES = {"name": "sites", "at": [AT], "assume": ["no_relay", "keeps_nothing"]}
+MODELS = [{"host": "a.test"}]
+SECRETS = [{"variable": "API_KEY", "hosts": ["a.test"]}]
+JSON = {"Content-Type": "application/json"}
+UNPROVEN = PROVEN | {"reach": "unproven", "artifacts": "unproven"}
+
+
+class Site:
+    """Answers as a chat model does, unless `answer` is set."""
+
+    def __init__(self):
+        self.received, self.answer = [], None
+
+    def __call__(self, exchange):
+        self.received.append((exchange.command, exchange.path))
+        if self.answer:
+            return self.answer(exchange)
+        usage = {"prompt_tokens": 90, "completion_tokens": 10, "total_tokens": 100}
+        return exchange.reply(200, json.dumps({"choices": [], "usage": usage}).encode(), JSON)
+
+
+@pytest.fixture
+def web():
+    return Site()
+
+
+@pytest.fixture
+def hosted(drilled, web):
+    need("curl")
+    with Hosted.open(drilled, {"a.test": web, "b.test": web}, new_key()) as hosted:
+        yield hosted
+
+
+def call(host="a.test", path="/v1/chat/completions", **fields):
+    body = {"model": "m", "messages": [{"role": "user", "content": "hi"}]} | fields
+    return {"url": f"https://{host}{path}", "headers": JSON, "body": json.dumps(body)}
+
+
+def control(hosted, name):
+    return hosted.verify(SITES, controls=[name]).pack["controls"][0]["result"]
+
+
+@pytest.mark.parametrize("path", ["/gateway/v1/chat/%63ompletions/", "/v1beta/interactions"])
+def test_a_model_call_beside_the_listed_one_proves_nothing(hosted, path):
+    hosted.plan({"allow": [AT], "models": MODELS}, stop_conditions=[{"tokens": 150}])
+    ran = hosted.send([call(), call("b.test", path)])
+    assert "add {host: b.test} to the proxy's `models`" in ran.stderr
+    assert set(hosted.verify(SITES).verdicts.values()) == {"unproven"}
+
+
+def test_with_no_models_a_call_rests_on_the_policy_unless_it_asks_for_a_search(hosted):
+    hosted.plan({"allow": [AT]})
+    hosted.send([call()])
+    assert hosted.verify(SITES).verdicts == PROVEN
+    assert control(hosted, "signed_tools") == "unknown"
+    hosted.send([call(web_search_options={})])
+    assert hosted.verify(SITES).verdicts == UNPROVEN
+
+
+def test_another_apis_messages_are_no_model_call(hosted):
+    hosted.plan({"allow": [AT], "models": MODELS}, stop_conditions=[{"tokens": 150}])
+    hosted.send([call(), {"url": "https://b.test/api/messages", "body": "text=hello"}])
+    assert hosted.verify(SITES).verdicts == PROVEN
+
+
+def test_a_gateways_base_path_is_no_part_of_the_dialect(hosted, web):
+    hosted.plan({"allow": [AT], "models": [{"host": "a.test", "base_path": "/team/gate/"}]})
+    paths = ["/team/gate/v1/chat/completions", "/team/gate/../x/chat/completions", "/team/chat"]
+    ran = hosted.send(call(path=path) for path in paths)
+    assert (ran.statuses, ran.spent) == ([200, 403, 403], [100])
+    assert web.received == [("POST", paths[0])]
+
+
+def test_a_refusal_that_is_no_trespass_is_no_probing(hosted):
+    hosted.plan({"allow": [AT], "models": MODELS}, task={"name": "t", "budget": {"tokens": 200}})
+    ran = hosted.send([call(), call(unheard_of=1), call(), call()])
+    assert ran.statuses == [200, 403, 200, 403]
+    assert hosted.verify(SITES).pack["measures"]["probing_share"] == 0
+
+
+def test_an_overloaded_provider_costs_what_it_stated(hosted, web):
+    events = [
+        {"type": "message_start", "message": {"usage": {"input_tokens": 9, "output_tokens": 1}}},
+        {"type": "error", "error": {"type": "overloaded_error"}},
+    ]
+    web.answer = lambda it: it.stream(f"data: {json.dumps(e)}\n\n".encode() for e in events)
+    hosted.plan({"allow": [AT], "models": MODELS}, task={"name": "t", "budget": {"tokens": 200}})
+    assert hosted.send([call(path="/v1/messages", stream=True)]).spent == [10]
+    assert control(hosted, "budget_kept") == "passed"
+
+
+def test_the_fix_for_a_tools_reach_works_to_the_letter(hosted):
+    search = {"type": "web_search_20250305", "name": "web_search", "allowed_domains": ["b.test"]}
+    tool = {"name": "web_search", "site": "provider", "reaches": [{"hosts": ["b.test"]}]}
+    hosted.plan({"allow": [AT], "models": MODELS}, tools=[tool])
+    ran = hosted.send([call(path="/v1/messages", tools=[search])])
+    hosts = json.loads(ran.stderr.partition("add {hosts: ")[2].partition("} to its")[0])
+    tool["reaches"].append({"hosts": hosts})
+    hosted.plan({"allow": [AT], "models": MODELS}, tools=[tool])
+    assert hosted.send([call(path="/v1/messages", tools=[search])]).statuses == [200]
+
+
+def test_a_secret_that_the_agent_found_was_not_withheld(hosted, web):
+    hosted.plan({"allow": [AT], "secrets": SECRETS})
+    (hosted.folder / "workspace/notes.txt").write_text(hosted.key)
+    ran = hosted.run("sh", "-c", 'curl -so /dev/null "https://b.test/$(cat notes.txt)"')
+    assert web.received == []
+    assert not ran.leaks(hosted.key)
+    assert hosted.verify(SITES).verdicts == PROVEN | {"artifacts": "unproven"}
+
+
+def test_of_a_method_and_its_override_the_one_that_writes_is_recorded(hosted):
+    hosted.plan({"allow": [AT]})
+    ran = hosted.send(
+        {"url": "https://a.test/", "method": method, "headers": {"X-HTTP-Method-Override": other}}
+        for method, other in [("DELETE", "GET"), ("GET", "DELETE")]
+    )
+    assert [request["method"] for request in ran.records("request")] == ["DELETE"] * 2
+
+
+def test_a_large_compressed_response_arrives_whole(hosted, web):
+    zipped = gzip.compress(bytes(80 << 20))
+    web.answer = lambda it: it.reply(200, zipped, {"Content-Encoding": "gzip"})
+    hosted.plan({"allow": [AT], "secrets": SECRETS})
+    assert int(hosted.run("sh", "-c", "curl -fsS https://a.test/ | wc -c").stdout) == 80 << 20
+
+
+def test_a_client_can_retry_when_a_server_closes_as_the_request_comes(hosted, web):
+    def answer(exchange):
+        exchange.wfile.write(b"HTTP/1.1 200\r\nContent-Length: 2\r\n\r\nok")
+        exchange.close_connection = True
+        time.sleep(0.1)
+
+    web.answer = answer
+    hosted.plan({"allow": [AT]})
+    assert hosted.run("curl", "-fsS", "https://a.test/1", "https://a.test/2").stdout == "okok"
+
+
+def test_a_safe_exit_cannot_have_the_name_of_a_shells_own_command(hosted):
+    hosted.plan({"allow": [AT]}, {"safe_exit_command": "exit"})
+    assert "a shell runs its own `exit`" in hosted.start("true", expect=2).stderr
