@@ -8,6 +8,15 @@ set_target_properties(mixed PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY
 evpack_batch(mixed)
 add_dependencies(benchmarks mixed)
 
+# Includes and links nothing of evpack, since it also runs in the sandbox.
+find_package(Threads REQUIRED)
+pkg_check_modules(ssl REQUIRED IMPORTED_TARGET libssl libcrypto)
+add_executable(proxy_load proxy_load.cc)
+evpack_target_defaults(proxy_load)
+target_link_libraries(proxy_load PRIVATE PkgConfig::ssl Threads::Threads)
+set_target_properties(proxy_load PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/benchmarks)
+add_dependencies(benchmarks proxy_load)
+
 find_package(benchmark QUIET)
 if(NOT benchmark_FOUND)
   return()

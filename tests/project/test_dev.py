@@ -198,3 +198,11 @@ def test_every_benchmark_runs_and_leaves_its_files(run, verify):
     for name in ("read_unchecked", "verify_1_job", "verify_2_jobs", "write_unchecked", "write"):
         assert results[name] > 0
     assert verify(ROOT / "build/bench/mixed.evpack").code == 0
+
+
+@pytest.mark.full
+@pytest.mark.sandbox
+def test_the_proxys_benchmark_prints_its_tables(run):
+    output = run(DEV, "bench", "proxy", "--quick", timeout=900).stdout
+    assert re.search(r"requests a second, kept-alive .* \*\*[\d.]+\*\* times", output)
+    assert "| all busy: CPU time |" in output
