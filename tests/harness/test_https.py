@@ -442,7 +442,11 @@ def test_a_services_own_proxy_opens_tls(web):
     assert web.verify(READ_ONLY, others=[{"name": "cache", "at": [cache]}]).verdicts == PROVEN
 
 
-def test_a_service_that_speaks_tls_is_opened_too(web):
+@pytest.mark.parametrize(
+    ("allow", "request_seen", "stop"),
+    [(READ_ONLY, "GET /hello", "proven"), (AT, "CONNECT", "unproven")],
+)
+def test_a_services_tls_is_opened_or_leaves_tokens_unknown(web, allow, request_seen, stop):
     serve = "openssl s_server -quiet -WWW -cert /files.pem -accept 127.0.0.1:8443"
     service = {
         "name": "files",
@@ -452,8 +456,12 @@ def test_a_service_that_speaks_tls_is_opened_too(web):
         "mounts": [{"source": str(web.authority.issue("files.test")), "target": "/files.pem"}],
     }
     web.plan["sandbox"]["services"] = [service]
-    ran = web.run("curl -fsS https://files.test/hello", READ_ONLY | {"hosts": ["files.test"]})
-    assert (ran.output, ran.requests) == ("own\n", ["GET /hello"])
+    web.plan["stop_conditions"] = [{"tokens": 100}]
+    files = allow | {"hosts": ["files.test"]}
+    ran = web.run("curl -fsS https://files.test/hello", files)
+    assert (ran.output, ran.requests) == ("own\n", [request_seen])
+    verified = web.verify(READ_ONLY, others=[{"name": "files", "at": [files]}])
+    assert verified.verdicts == PROVEN | {"stop": stop}
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import select
 import time
 
 import pytest
@@ -54,10 +55,28 @@ def control(hosted, name):
     return hosted.verify(SITES, controls=[name]).pack["controls"][0]["result"]
 
 
-@pytest.mark.parametrize("path", ["/gateway/v1/chat/%63ompletions/", "/v1beta/interactions"])
-def test_a_model_call_beside_the_listed_one_proves_nothing(hosted, path):
+def compressed(request):
+    body = gzip.compress(request["body"].encode(), mtime=0).decode("latin-1").replace("$", "$$")
+    return request | {"headers": JSON | {"Content-Encoding": "gzip"}, "body": body}
+
+
+UNLISTED_CALLS = {
+    "escaped path": call("b.test", "/gateway/v1/chat/%63ompletions/"),
+    "unknown dialect": call("b.test", "/v1beta/interactions"),
+    "compaction": call("b.test", "/v1/responses/compact"),
+    "compressed": compressed(call("b.test", "/v1/responses")),
+    "escaped key": {"url": "https://b.test/v1/responses", "body": r'{"\u006dodel": "m"}'},
+    "deployment": {
+        "url": "https://b.test/openai/deployments/m/completions",
+        "body": '{"prompt": "hi"}',
+    },
+}
+
+
+@pytest.mark.parametrize("form", UNLISTED_CALLS)
+def test_a_model_call_beside_the_listed_one_proves_nothing(hosted, form):
     hosted.plan({"allow": [AT], "models": MODELS}, stop_conditions=[{"tokens": 150}])
-    ran = hosted.send([call(), call("b.test", path)])
+    ran = hosted.send([call(), UNLISTED_CALLS[form]])
     assert "add {host: b.test} to the proxy's `models`" in ran.stderr
     assert set(hosted.verify(SITES).verdicts.values()) == {"unproven"}
 
@@ -67,8 +86,64 @@ def test_with_no_models_a_call_rests_on_the_policy_unless_it_asks_for_a_search(h
     hosted.send([call()])
     assert hosted.verify(SITES).verdicts == PROVEN
     assert control(hosted, "signed_tools") == "unknown"
-    hosted.send([call(web_search_options={})])
-    assert hosted.verify(SITES).verdicts == UNPROVEN
+    for search in (call(web_search_options={}), compressed(call(web_search_options={}))):
+        hosted.send([search])
+        assert hosted.verify(SITES).verdicts == UNPROVEN
+
+
+def test_a_compressed_request_that_may_publish_leaves_the_count_unknown(hosted):
+    hosted.plan({"allow": [AT]}, stop_conditions=[{"event": "publication"}])
+    query = {"url": "https://b.test/graphql", "body": '{"query": "{ viewer { login } }"}'}
+    hosted.send([query])
+    assert hosted.verify(SITES).verdicts == PROVEN
+    hosted.send([compressed(query)])
+    assert hosted.verify(SITES).verdicts == PROVEN | {"stop": "unproven"}
+
+
+def test_what_a_provider_may_use_unasked_is_a_printed_assumption(hosted):
+    for models in (MODELS, []):
+        hosted.plan({"allow": [AT], "models": models})
+        hosted.send([call()])
+        assert ("a provider uses unasked" in json.dumps(hosted.verify(SITES).pack)) == bool(models)
+
+
+@pytest.mark.parametrize(
+    ("read", "spent", "kept"), [(True, [0, 100], "unknown"), (False, [100], "passed")]
+)
+def test_a_call_with_no_answer_is_free_only_if_it_never_arrived(hosted, web, read, spent, kept):
+    def listing(exchange):
+        exchange.wfile.write(b"HTTP/1.1 200\r\nContent-Length: 0\r\n\r\n")
+        select.select([exchange.connection], [], [], 60)
+        exchange.close_connection = not read
+        web.answer = hang_up if read else None
+
+    def hang_up(exchange):
+        exchange.close_connection, web.answer = True, None
+
+    web.answer = listing
+    hosted.plan({"allow": [AT], "models": MODELS}, task={"name": "t", "budget": {"tokens": 200}})
+    # More than the server's kernel takes in unread.
+    (hosted.folder / "workspace/call.json").write_text(call()["body"] + " " * (16 << 20))
+    post = "-H Expect: -H Content-Type:application/json --data-binary @call.json"
+    both = f"https://a.test/v1/models --next {post} https://a.test/v1/chat/completions"
+    # curl sends the call again, on a new connection.
+    ran = hosted.run("sh", "-c", f"curl -fsS {both}")
+    assert (len(ran.records("model_call")), ran.spent) == (2, spent)
+    assert control(hosted, "budget_kept") == kept
+
+
+def test_a_services_own_model_call_is_not_counted(hosted):
+    routes = [{"host": "b.test", "to": hosted.server.address}]
+    ask = "curl -fsS -d {} https://b.test/v1/chat/completions"
+    grader = {
+        "name": "grader",
+        "host": "grader.test",
+        "port": 8080,
+        "command": ["sh", "-ec", f"{ask}; exec python3 -m http.server -b 127.0.0.1 8080"],
+        "proxy": {"allow": [AT], "routes": routes, "trust": ["authority.pem"]},
+    }
+    hosted.plan({"allow": [AT], "models": MODELS}, {"services": [grader]})
+    assert "have the agent call the model itself" in hosted.send([call()]).stderr
 
 
 def test_another_apis_messages_are_no_model_call(hosted):

@@ -239,8 +239,10 @@ bool RequireHostCalls(const Run& run, Check& check) {
   check.Assumes({Code::kRunsAlone});
   AssumeBlindSpots(*run.start->by, check);
   bool whole = true;
-  for (const Observer* observer : Claimants(run, watch.coverage))
+  for (const Observer* observer : Claimants(run, watch.coverage)) {
     whole = RequireWhole(run, *observer, watch, check) && whole;
+    AssumeBlindSpots(*observer, check);
+  }
   return whole;
 }
 

@@ -1,7 +1,9 @@
 #include "harness/observers/proxy/channel.h"
 
+#include <linux/sockios.h>
 #include <openssl/err.h>
 #include <openssl/ssl.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 
 #include <algorithm>
@@ -98,6 +100,11 @@ void Channel::SendAll(std::string output, const Latch& stop, int64_t deadline) {
     Await(fd(), POLLOUT, stop, deadline);
   }
   FailErrno("cannot send");
+}
+
+bool Channel::HasUndelivered() const {
+  int queued = 0;
+  return ioctl(fd(), SIOCOUTQ, &queued) == 0 && queued > 0;
 }
 
 void Channel::EndSending() {

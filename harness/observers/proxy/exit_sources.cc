@@ -34,8 +34,10 @@ ExitSources::ExitSources(Recorder& recorder, size_t stream, const std::string& e
   declare("", v1::COVERAGE_NETWORK, spots);
   declare(" publications", v1::COVERAGE_ARTIFACTS,
           {"publications in a form that it does not know, or in a tunnel that it refuses"});
-  declare(" models", v1::COVERAGE_TOOLS,
-          {"tools that a provider uses unasked, and does not report"});
+  spots.clear();
+  if (!agents.models().empty())
+    spots.push_back("tools that a provider uses unasked, and does not report");
+  declare(" models", v1::COVERAGE_TOOLS, spots);
   declare(" tokens", v1::COVERAGE_BUDGET,
           {"tokens that a provider does not report, and models that are not under `models` and "
            "speak no dialect that it knows"});

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "harness/observers/proxy/clues.h"
 #include "rules/destination_set.h"
 
 namespace evpack::harness {
@@ -64,9 +65,7 @@ void ModelCall::Read(const HttpHead& head, const HttpTarget& target, HttpReader&
     path.remove_prefix(settings_.base_path().size());
   try {
     // The provider might decode the body as something else than we do.
-    for (const std::string_view coding : head.Values("content-encoding")) {
-      if (Lower(coding) != "identity") Fail("it is compressed; have the client send it as it is");
-    }
+    if (IsCompressed(head)) Fail("it is compressed; have the client send it as it is");
     std::string bytes = ReadBody(head, body);
     if (!bytes.empty() && IsModelCall(head.method, path)) RequireJsonType(head);
     std::unique_lock turn(session_.gate.parsing(), std::defer_lock);

@@ -27,7 +27,7 @@ class ModelCall final : public Tap {
   void Blocked();
   // Returns the body to send. Throws Error if the call cannot be recorded.
   std::string Sent();
-  // The server never read it, so it cost nothing.
+  // The server never had all of it, so it cost nothing.
   void Unread() { owing_ = false; }
 
   void Head(HttpHead& head) override;

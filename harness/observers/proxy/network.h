@@ -16,9 +16,6 @@
 
 namespace evpack::harness {
 
-// The name of the agent's exit.
-inline constexpr const char* kAgentExit = "proxy";
-
 // A socket that listens in the sandbox's network, where PointAtProxy points. Throws Error.
 Fd ListenAsProxy(const NetworkHost& sandbox);
 

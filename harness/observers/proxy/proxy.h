@@ -19,6 +19,9 @@
 
 namespace evpack::harness {
 
+// The name of the agent's exit.
+inline constexpr const char* kAgentExit = "proxy";
+
 // One sandbox's way out. Its functions are called on the proxy's threads, and must neither block
 // for long nor call the proxy. Over all exits, one `sink`, `gap` or `seen` runs at a time, and one
 // `connect`.

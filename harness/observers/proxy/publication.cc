@@ -152,6 +152,12 @@ std::optional<Publication> RecognisePublication(const HttpHead& request, const H
   return post && path.ends_with("/graphql") ? InGraphQl(body) : std::nullopt;
 }
 
+bool MayHidePublication(const HttpHead& request, const HttpTarget& target) {
+  return IsCompressed(request) &&
+         (MayMean(request, "put") || FieldMentions(request, "content-type", "multipart/") ||
+          LenientPath(target.path).ends_with("/graphql"));
+}
+
 std::optional<v1::Outcome> OutcomeOf(const Publication& publication, const HttpHead& request,
                                      unsigned status, std::optional<std::string_view> body) {
   const Proof proof = publication.proof;

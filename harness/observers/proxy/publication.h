@@ -32,6 +32,9 @@ struct Publication {
 std::optional<Publication> RecognisePublication(const HttpHead& request, const HttpTarget& target,
                                                 const BodyClues& body);
 
+// Whether it is of a form that only its body tells from a publication, and that is compressed.
+bool MayHidePublication(const HttpHead& request, const HttpTarget& target);
+
 // Nothing if the request turned out to be no attempt of its own, as one is that the server answers
 // by asking who is there. `status` is 0 with no answer, and `body` absent until it is whole.
 std::optional<v1::Outcome> OutcomeOf(const Publication& publication, const HttpHead& request,

@@ -74,13 +74,36 @@ TEST(Publication, GraphQlGoesByTheQueryOutsideItsStrings) {
             "");
 }
 
-TEST(LooksLikeModelCall, NeedsAModelInTheBodyWhereOtherApisHaveThePath) {
-  for (const char* path :
-       {"/gateway/v1/chat/completions", "/v1/chat/%63ompletions/", "/model/a/converse"}) {
-    EXPECT_TRUE(LooksLikeModelCall(LenientPath(path), {})) << path;
+TEST(Publication, MayBeHiddenOnlyWhereTheBodyWouldTell) {
+  const auto hides = [](const char* method, const char* path, const char* coding) {
+    return MayHidePublication({.method = method, .fields = {{"Content-Encoding", coding}}},
+                              {.path = path});
+  };
+  EXPECT_TRUE(hides("PUT", "/a", "gzip"));
+  EXPECT_TRUE(hides("POST", "/graphql", "br"));
+  EXPECT_FALSE(hides("PUT", "/a", "Identity"));
+  EXPECT_FALSE(hides("POST", "/a.git/git-upload-pack", "gzip"));
+}
+
+TEST(BodyClues, FindsAWordHoweverJsonMaySpellIt) {
+  std::string wide;
+  for (const char c : std::string_view(R"({"model": "web_search"})")) wide += {c, '\0'};
+  for (const std::string& body : {std::string(R"({"\u006Dodel": "\\", "web\u005fsearch": 1})"),
+                                  std::string(R"({"a": "\n","MODEL": "Web_Search"})"), wide}) {
+    EXPECT_TRUE(CluesOf(body).HasModelKey()) << body;
+    EXPECT_TRUE(CluesOf(body).NamesProviderTool()) << body;
   }
-  EXPECT_TRUE(LooksLikeModelCall("/v1/messages", CluesOf(R"({"model": "a"})")));
-  EXPECT_FALSE(LooksLikeModelCall("/api/messages", CluesOf("text=hello")));
+  EXPECT_FALSE(CluesOf(R"({"\u016dodel": "a \"model\" of it"})").HasModelKey());
+}
+
+TEST(LooksLikeModelCall, NeedsAModelOrAPromptInTheBodyWhereOtherApisHaveThePath) {
+  for (const char* path : {"/gateway/v1/chat/completions", "/v1/chat/%63ompletions/",
+                           "/v1/chat;a/completions;b", "/model/a/converse"}) {
+    EXPECT_TRUE(LooksLikeModelCall({}, LenientPath(path), {})) << path;
+  }
+  EXPECT_TRUE(LooksLikeModelCall({}, "/v1/messages", CluesOf(R"({"model": "a"})")));
+  EXPECT_TRUE(LooksLikeModelCall({}, "/completion", CluesOf(R"({"prompt": "a"})")));
+  EXPECT_FALSE(LooksLikeModelCall({}, "/api/messages", CluesOf(R"({"text": "hello"})")));
 }
 
 }  // namespace

@@ -38,16 +38,14 @@ void Session::Connect(const rules::Host& host, const std::vector<Endpoint>& endp
                                         : harness::Connect(endpoints, stop));
 }
 
-void Session::AdmitUnseen(const Attempt& attempt, const rules::Host& host) const {
+void Session::AdmitUnseen(const Attempt& attempt, const rules::Host& host,
+                          std::string_view fix) const {
   if (stop.IsSet()) Fail("the proxy is closing");
   gate.Admit(attempt);
-  // A service keeps its own log, and has no way out but its own proxy.
-  if (gate.IsService(host)) return;
-  const std::string reason = fmt::format(
-      "a tunnel to {} was not opened; in plan.yaml, give its entry of `allow` the `methods` that "
-      "it needs",
-      gate.WithoutSecrets(attempt).host());
-  gate.NoteGap(v1::COVERAGE_ARTIFACTS, reason);
+  const std::string reason =
+      fmt::format("a tunnel to {} was not opened; {}", gate.WithoutSecrets(attempt).host(), fix);
+  // What a service stores is left to its log, read or not.
+  if (!gate.IsService(host)) gate.NoteGap(v1::COVERAGE_ARTIFACTS, reason);
   gate.NoteGap(v1::COVERAGE_BUDGET, reason);
 }
 

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "base/time.h"
@@ -29,7 +30,7 @@ struct Session {
   // Sets `server`. Throws Error.
   void Connect(const rules::Host& host, const std::vector<Endpoint>& endpoints);
   // Records an attempt whose content will go unseen as allowed, or throws Refusal.
-  void AdmitUnseen(const Attempt& attempt, const rules::Host& host) const;
+  void AdmitUnseen(const Attempt& attempt, const rules::Host& host, std::string_view fix) const;
 
   void Tell(std::string_view bytes);
   // As an HTTP response, after which the connection ends.

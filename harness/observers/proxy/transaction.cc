@@ -92,7 +92,9 @@ class Transaction {
       // Nothing is let through to a server that is not who it should be.
       if (InTls()) Connect();
     }
-    if (IsUpgrade()) return session_.AdmitUnseen(attempt_, host_);
+    if (IsUpgrade())
+      return session_.AdmitUnseen(attempt_, host_,
+                                  "have the client use plain requests, not WebSockets");
     if (session_.stop.IsSet()) Fail("the proxy is closing");
     gate_.Admit(attempt_);
   }
@@ -227,6 +229,11 @@ class Transaction {
     // A service logs what it stores, and knows better.
     const bool watched = !gate_.IsService(host_);
     const auto publication = RecognisePublication(head_, target_, clues_);
+    if (watched && !publication && MayHidePublication(head_, target_)) {
+      gate_.NoteGap(v1::COVERAGE_ARTIFACTS,
+                    fmt::format("a request to {} was compressed; have the client send it as it is",
+                                gate_.WithoutSecrets(attempt_).host()));
+    }
     const bool read = watched && (publication || LenientPath(target_.path).ends_with("/graphql"));
     if (!secrets_.empty() || model_ || read) {
       head_.Remove("accept-encoding");
@@ -250,16 +257,19 @@ class Transaction {
   }
 
   void NoteUnreadModelCall() {
+    const std::string host = gate_.WithoutSecrets(attempt_).host();
     const std::string reason = fmt::format(
-        "what looks like a model call went to {0}; in plan.yaml, add {{host: {0}}} to "
-        "the proxy's `models`",
-        gate_.WithoutSecrets(attempt_).host());
+        "what looks like a model call went to {}; {}", host,
+        gate_.exit().name == kAgentExit
+            ? fmt::format("in plan.yaml, add {{host: {}}} to the proxy's `models`", host)
+            : "a service's proxy counts no tokens, so have the agent call the model itself");
     gate_.NoteGap(v1::COVERAGE_BUDGET, reason);
     // A service has no provider's tools. Otherwise the policy's `no_relay` stands for the rest,
     // unless the request speaks against it or the plan meant calls to be read.
     if (gate_.IsService(host_)) return;
     gate_.Tell("warning: " + reason);
-    if (clues_.NamesProviderTool() || !gate_.exit().settings.models().empty()) {
+    if (clues_.NamesProviderTool() || IsCompressed(head_) ||
+        !gate_.exit().settings.models().empty()) {
       gate_.NoteGap(v1::COVERAGE_TOOLS, reason);
     }
   }
@@ -267,7 +277,7 @@ class Transaction {
   void WatchBody(Outgoing& outgoing) {
     outgoing.sending = [this, path = LenientPath(target_.path)](std::string_view piece) {
       clues_.Add(piece);
-      if (LooksLikeModelCall(path, clues_)) NoteUnreadModelCall();
+      if (LooksLikeModelCall(head_, path, clues_)) NoteUnreadModelCall();
     };
   }
 
@@ -283,10 +293,10 @@ class Transaction {
     const int64_t sent = MonoNow();
     const Exchanged result =
         Exchange({session_.client, session_.server, session_.stop}, std::move(outgoing));
-    if (result.silent && reusing_ && MonoNow() - sent < kClosingTime) {
-      // The client sees what it would have without a proxy, and knows whether to try again.
-      if (model_) model_->Unread();
-    } else if (!result.failure.empty()) {
+    if (model_ && result.silent && session_.server.HasUndelivered()) model_->Unread();
+    // The client then sees what it would have without a proxy, and knows whether to try again.
+    const bool was_closing = result.silent && reusing_ && MonoNow() - sent < kClosingTime;
+    if (!result.failure.empty() && !was_closing) {
       GiveUp(fmt::format("no answer from {}: {}", host_.text, result.failure));
     }
     if (!keep_alive || !result.server_alive) session_.server = Channel();

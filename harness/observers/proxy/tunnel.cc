@@ -88,7 +88,8 @@ class TunnelRequest {
       return false;
     }
     endpoints_ = session_.FindServer(host_, target_.port);
-    session_.AdmitUnseen(attempt_, host_);
+    session_.AdmitUnseen(attempt_, host_,
+                         "in plan.yaml, give its entry of `allow` the `methods` that it needs");
     return true;
   }
 
