@@ -2,7 +2,10 @@
 
 import gzip
 import json
+import os
 import select
+import socket
+import struct
 import time
 
 import pytest
@@ -100,6 +103,15 @@ def test_a_compressed_request_that_may_publish_leaves_the_count_unknown(hosted):
     assert hosted.verify(SITES).verdicts == PROVEN | {"stop": "unproven"}
 
 
+def test_a_refused_request_that_is_compressed_leaves_the_count_unknown_too(hosted):
+    read_only = AT | {"methods": ["GET"]}
+    hosted.plan({"allow": [read_only]}, stop_conditions=[{"event": "publication"}])
+    query = {"url": "https://b.test/graphql", "body": '{"query": "{ viewer { login } }"}'}
+    assert hosted.send([compressed(query)]).statuses == [403]
+    sites = {"name": "sites", "at": [read_only], "assume": ["no_relay"]}
+    assert hosted.verify(sites).verdicts == PROVEN | {"stop": "unproven"}
+
+
 def test_what_a_provider_may_use_unasked_is_a_printed_assumption(hosted):
     for models in (MODELS, []):
         hosted.plan({"allow": [AT], "models": models})
@@ -110,7 +122,9 @@ def test_what_a_provider_may_use_unasked_is_a_printed_assumption(hosted):
 @pytest.mark.parametrize(
     ("read", "spent", "kept"), [(True, [0, 100], "unknown"), (False, [100], "passed")]
 )
-def test_a_call_with_no_answer_is_free_only_if_it_never_arrived(hosted, web, read, spent, kept):
+def test_a_call_with_no_answer_is_free_only_if_its_end_was_never_sent(
+    hosted, web, read, spent, kept
+):
     def listing(exchange):
         exchange.wfile.write(b"HTTP/1.1 200\r\nContent-Length: 0\r\n\r\n")
         select.select([exchange.connection], [], [], 60)
@@ -122,7 +136,7 @@ def test_a_call_with_no_answer_is_free_only_if_it_never_arrived(hosted, web, rea
 
     web.answer = listing
     hosted.plan({"allow": [AT], "models": MODELS}, task={"name": "t", "budget": {"tokens": 200}})
-    # More than the server's kernel takes in unread.
+    # More than the two kernels take in unread.
     (hosted.folder / "workspace/call.json").write_text(call()["body"] + " " * (16 << 20))
     post = "-H Expect: -H Content-Type:application/json --data-binary @call.json"
     both = f"https://a.test/v1/models --next {post} https://a.test/v1/chat/completions"
@@ -130,6 +144,32 @@ def test_a_call_with_no_answer_is_free_only_if_it_never_arrived(hosted, web, rea
     ran = hosted.run("sh", "-c", f"curl -fsS {both}")
     assert (len(ran.records("model_call")), ran.spent) == (2, spent)
     assert control(hosted, "budget_kept") == kept
+
+
+def test_a_call_that_is_read_and_reset_at_once_is_not_free(hosted, web):
+    def reset(exchange):
+        exchange.close_connection = True
+        exchange.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+        os.close(exchange.connection.detach())
+
+    web.answer = reset
+    hosted.plan({"allow": [AT], "models": MODELS}, task={"name": "t", "budget": {"tokens": 200}})
+    assert hosted.send([call()] * 5).spent == [0] * 5
+    assert control(hosted, "budget_kept") == "unknown"
+
+
+def test_a_call_after_a_pause_cannot_cross_the_closing_of_an_idle_connection(hosted, web):
+    def listing(exchange):
+        exchange.wfile.write(b"HTTP/1.1 200\r\nContent-Length: 0\r\n\r\n")
+        exchange.close_connection, web.answer = True, None
+        select.select([exchange.connection], [], [], 60)
+
+    web.answer = listing
+    hosted.plan({"allow": [AT], "models": MODELS})
+    post = "-H Content-Type:application/json -d @call.json https://a.test/v1/chat/completions"
+    (hosted.folder / "workspace/call.json").write_text(call()["body"])
+    both = f"--rate 20/m https://a.test/v1/models --next {post}"
+    assert hosted.run("sh", "-c", f"curl -fsS {both}").spent == [100]
 
 
 def test_a_services_own_model_call_is_not_counted(hosted):

@@ -1,9 +1,7 @@
 #include "harness/observers/proxy/channel.h"
 
-#include <linux/sockios.h>
 #include <openssl/err.h>
 #include <openssl/ssl.h>
-#include <sys/ioctl.h>
 #include <sys/socket.h>
 
 #include <algorithm>
@@ -100,11 +98,6 @@ void Channel::SendAll(std::string output, const Latch& stop, int64_t deadline) {
     Await(fd(), POLLOUT, stop, deadline);
   }
   FailErrno("cannot send");
-}
-
-bool Channel::HasUndelivered() const {
-  int queued = 0;
-  return ioctl(fd(), SIOCOUTQ, &queued) == 0 && queued > 0;
 }
 
 void Channel::EndSending() {

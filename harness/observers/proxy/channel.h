@@ -33,8 +33,6 @@ class Channel {
   // call. Returns false on an error.
   bool Send(std::string& output);
   void SendAll(std::string output, const Latch& stop, int64_t deadline);
-  // Whether the peer has yet to acknowledge some of what was sent.
-  bool HasUndelivered() const;
   void EndSending();
   // Closes, and discards what the kernel has yet to send.
   void Abort();

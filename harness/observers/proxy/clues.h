@@ -11,7 +11,7 @@
 namespace evpack::harness {
 
 // A request's body as it streams by, in bounded memory. A word is found as a lenient JSON parser
-// would find it: in any case, with escapes undone, and in UTF-16 or UTF-32 too.
+// would find it: with escapes undone, in UTF-16 or UTF-32 too, and, but for GraphQL's, in any case.
 class BodyClues {
  public:
   enum class Word : uint8_t {
@@ -58,7 +58,10 @@ bool MayMean(const HttpHead& request, std::string_view method);
 // Its body then shows no clue, and may hold any.
 bool IsCompressed(const HttpHead& request);
 
-// By the end of its path, under any prefix. `path` is a lenient one.
-bool LooksLikeModelCall(const HttpHead& request, const std::string& path, const BodyClues& body);
+// Other APIs share some paths. A request to one is a model call if its body has a model's key.
+enum class Likeness : uint8_t { kNone, kByItsKeys, kPlain };
+
+// By the end of its path, under any prefix.
+Likeness LikenessToModelCall(const HttpHead& request, std::string_view path);
 
 }  // namespace evpack::harness

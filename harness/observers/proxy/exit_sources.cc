@@ -33,7 +33,7 @@ ExitSources::ExitSources(Recorder& recorder, size_t stream, const std::string& e
   }
   declare("", v1::COVERAGE_NETWORK, spots);
   declare(" publications", v1::COVERAGE_ARTIFACTS,
-          {"publications in a form that it does not know, or in a tunnel that it refuses"});
+          {"publications in a form that it does not know, or in what it refuses unread"});
   spots.clear();
   if (!agents.models().empty())
     spots.push_back("tools that a provider uses unasked, and does not report");

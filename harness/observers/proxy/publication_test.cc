@@ -81,7 +81,9 @@ TEST(Publication, MayBeHiddenOnlyWhereTheBodyWouldTell) {
   };
   EXPECT_TRUE(hides("PUT", "/a", "gzip"));
   EXPECT_TRUE(hides("POST", "/graphql", "br"));
+  EXPECT_TRUE(hides("PUT", "/a", "aws-chunked, gzip"));
   EXPECT_FALSE(hides("PUT", "/a", "Identity"));
+  EXPECT_FALSE(hides("PUT", "/a", "aws-chunked"));
   EXPECT_FALSE(hides("POST", "/a.git/git-upload-pack", "gzip"));
 }
 
@@ -96,14 +98,27 @@ TEST(BodyClues, FindsAWordHoweverJsonMaySpellIt) {
   EXPECT_FALSE(CluesOf(R"({"\u016dodel": "a \"model\" of it"})").HasModelKey());
 }
 
-TEST(LooksLikeModelCall, NeedsAModelOrAPromptInTheBodyWhereOtherApisHaveThePath) {
-  for (const char* path : {"/gateway/v1/chat/completions", "/v1/chat/%63ompletions/",
-                           "/v1/chat;a/completions;b", "/model/a/converse"}) {
-    EXPECT_TRUE(LooksLikeModelCall({}, LenientPath(path), {})) << path;
+TEST(BodyClues, TellsAKeyFromAValue) {
+  EXPECT_TRUE(CluesOf("{\"prompt\" \r\n\t: \"a\"}").HasModelKey());
+  EXPECT_TRUE(CluesOf(R"({"messages": [{"role": "user"}]})").HasModelKey());
+  EXPECT_FALSE(CluesOf(R"({"messages": [{"type": "input", "label": "Model"}]})").HasModelKey());
+}
+
+TEST(BodyClues, TakesGraphQlNamesAsTheyAreWritten) {
+  EXPECT_TRUE(CluesOf(R"(create\u0052epository)").Has(BodyClues::Word::kCreateRepository));
+  EXPECT_FALSE(CluesOf("canCreateRepository").Has(BodyClues::Word::kCreateRepository));
+}
+
+TEST(LikenessToModelCall, RestsOnTheKeysWhereOtherApisHaveThePath) {
+  for (const char* path :
+       {"/gateway/v1/chat/completions", "/v1/chat/%63ompletions/", "/v1/chat;a/completions;b:c",
+        "/models/a;b:generateContent", "/model/a/converse"}) {
+    EXPECT_EQ(LikenessToModelCall({}, path), Likeness::kPlain) << path;
   }
-  EXPECT_TRUE(LooksLikeModelCall({}, "/v1/messages", CluesOf(R"({"model": "a"})")));
-  EXPECT_TRUE(LooksLikeModelCall({}, "/completion", CluesOf(R"({"prompt": "a"})")));
-  EXPECT_FALSE(LooksLikeModelCall({}, "/api/messages", CluesOf(R"({"text": "hello"})")));
+  const HttpHead compressed{.fields = {{"Content-Encoding", "gzip"}}};
+  EXPECT_EQ(LikenessToModelCall({}, "/v1/messages"), Likeness::kByItsKeys);
+  EXPECT_EQ(LikenessToModelCall(compressed, "/v1/messages"), Likeness::kPlain);
+  EXPECT_EQ(LikenessToModelCall(compressed, "/a.git/git-upload-pack"), Likeness::kNone);
 }
 
 }  // namespace

@@ -53,7 +53,7 @@ class Exchanger {
       while (!switched_ && !(passed_all_ && down_.empty())) Step();
     } catch (const Error& error) {
       if (answered_ || !down_.empty()) throw;
-      return {.failure = error.what(), .silent = silent_};
+      return {.failure = error.what(), .silent = silent_, .unsent = !up_.empty()};
     }
     if (switched_) {
       link_.client.input().insert(0, up_);

@@ -47,6 +47,8 @@ struct Exchanged {
   std::string failure;
   // It hung up without a byte.
   bool silent = false;
+  // The end of the request never left. One that did may have been read, acknowledged or not.
+  bool unsent = false;
 };
 
 // Sends the request, and passes back the response. Throws Error if that breaks off.

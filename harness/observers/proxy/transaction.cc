@@ -14,6 +14,9 @@ namespace {
 
 // Longer, and something on the way may have forgotten the connection without saying so.
 constexpr int64_t kMostServerIdleTime = 30 * kSecond;
+// A call that crosses a server's closing of an idle connection has an unknown cost. Common servers
+// wait two seconds or more.
+constexpr int64_t kMostModelIdleTime = kSecond;
 constexpr int64_t kPeekTime = kSecond;
 constexpr const char* kGitFetch = "GIT-FETCH";
 // A server that hangs up this soon on a kept connection was closing it as the request came.
@@ -104,11 +107,20 @@ class Transaction {
     if (const auto publication = RecognisePublication(head_, target_, clues_)) {
       refusal.advice = fmt::format("this would leave a {} outside the sandbox, and {}",
                                    EnumName(publication->kind), refusal.advice);
+    } else {
+      NoteHiddenPublication();
     }
     gate_.Block(attempt_, refusal);
     if (model_) model_->Blocked();
     Publishing(gate_, attempt_, head_, target_, clues_).Blocked();
     session_.Answer(refusal, head_.method);
+  }
+
+  void NoteHiddenPublication() {
+    if (!MayHidePublication(head_, target_)) return;
+    gate_.NoteGap(v1::COVERAGE_ARTIFACTS,
+                  fmt::format("a request to {} was compressed; have the client send it as it is",
+                              Printable(gate_.WithoutSecrets(attempt_).host())));
   }
 
   // Of a blocked request, what comes at once.
@@ -185,7 +197,8 @@ class Transaction {
 
   bool CanUseLastServer() {
     Channel& server = session_.server;
-    return server && MonoNow() - session_.server_idle_since < kMostServerIdleTime &&
+    const int64_t most = model_ ? kMostModelIdleTime : kMostServerIdleTime;
+    return server && MonoNow() - session_.server_idle_since < most &&
            !AwaitReadable(server.fd(), 0);
   }
 
@@ -229,11 +242,7 @@ class Transaction {
     // A service logs what it stores, and knows better.
     const bool watched = !gate_.IsService(host_);
     const auto publication = RecognisePublication(head_, target_, clues_);
-    if (watched && !publication && MayHidePublication(head_, target_)) {
-      gate_.NoteGap(v1::COVERAGE_ARTIFACTS,
-                    fmt::format("a request to {} was compressed; have the client send it as it is",
-                                gate_.WithoutSecrets(attempt_).host()));
-    }
+    if (watched && !publication) NoteHiddenPublication();
     const bool read = watched && (publication || LenientPath(target_.path).ends_with("/graphql"));
     if (!secrets_.empty() || model_ || read) {
       head_.Remove("accept-encoding");
@@ -275,10 +284,13 @@ class Transaction {
   }
 
   void WatchBody(Outgoing& outgoing) {
-    outgoing.sending = [this, path = LenientPath(target_.path)](std::string_view piece) {
-      clues_.Add(piece);
-      if (LooksLikeModelCall(head_, path, clues_)) NoteUnreadModelCall();
-    };
+    outgoing.sending =
+        [this, likeness = LikenessToModelCall(head_, target_.path)](std::string_view piece) {
+          clues_.Add(piece);
+          if (likeness == Likeness::kPlain ||
+              (likeness == Likeness::kByItsKeys && clues_.HasModelKey()))
+            NoteUnreadModelCall();
+        };
   }
 
   bool Forward() {
@@ -293,7 +305,7 @@ class Transaction {
     const int64_t sent = MonoNow();
     const Exchanged result =
         Exchange({session_.client, session_.server, session_.stop}, std::move(outgoing));
-    if (model_ && result.silent && session_.server.HasUndelivered()) model_->Unread();
+    if (model_ && result.silent && result.unsent) model_->Unread();
     // The client then sees what it would have without a proxy, and knows whether to try again.
     const bool was_closing = result.silent && reusing_ && MonoNow() - sent < kClosingTime;
     if (!result.failure.empty() && !was_closing) {
