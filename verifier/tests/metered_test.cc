@@ -59,6 +59,18 @@ TEST(Metered, AGapAtAnExitIsShownWithItsReason) {
   EXPECT_TRUE(Gives(WithoutMeter(Metered(kTokenStop)), "PPU", "`models: [{host: HOST}]`"));
 }
 
+TEST(Metered, ASourceAtAnExitCountsOnlyIfItIsOutsideAndWhole) {
+  for (const auto& [stop, name] : {std::pair(kTokenStop, "meter"), {kUploadStop, "uploads"}}) {
+    const std::string source = name + std::string(": source {");
+    const std::string end = name + std::string(": source_end");
+    EXPECT_TRUE(Gives(Metered(stop), "PPP")) << name;
+    EXPECT_TRUE(Gives(Metered(stop).ReplaceIn(source, "OUTSIDE", "INSIDE"), "PPU")) << name;
+    EXPECT_TRUE(Finds(Redated(Metered(stop), source, kSecond), "PPU", "watcher_late")) << name;
+    EXPECT_TRUE(Finds(Metered(stop).Remove(end), "PPU", "watcher_unfinished")) << name;
+    EXPECT_TRUE(Finds(Metered(stop).ReplaceIn(end, "0", "1"), "PPU", "watcher_dropped")) << name;
+  }
+}
+
 TEST(Metered, AGapAtAnExitTakesNothingFromALoggedStore) {
   Scenario run = WithSharedRegistry().Replace("tier:", std::string(kUploadStop) + " tier:");
   run.AddSource("uploads", "proxy",
