@@ -79,7 +79,15 @@ void BodyClues::Fold(char c) {
 
 void BodyClues::Add(std::string_view piece) {
   start_.append(piece.substr(0, kMostKept - start_.size()));
-  for (const char c : piece) Fold(c);
+  for (auto at = piece.begin(); at != piece.end();) {
+    Fold(*at++);
+    if (!escape_.empty() || tail_.ends_with('"')) continue;
+    // Up to the next of these, Fold would change nothing.
+    const auto end =
+        std::find_if(at, piece.end(), [](char c) { return c == '\0' || c == '\\' || c == '"'; });
+    tail_.append(at, end);
+    at = end;
+  }
   const std::string lower = Lower(tail_);
   const auto holds = [&](std::string_view word) {
     const std::string& text = Lower(word) == word ? lower : tail_;

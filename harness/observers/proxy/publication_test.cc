@@ -98,6 +98,16 @@ TEST(BodyClues, FindsAWordHoweverJsonMaySpellIt) {
   EXPECT_FALSE(CluesOf(R"({"\u016dodel": "a \"model\" of it"})").HasModelKey());
 }
 
+TEST(BodyClues, FindsAKeyWhereverTheBodyIsCut) {
+  const std::string body = R"({"a": "plain\n", "mo\u0064el"  : 1})";
+  for (size_t cut = 0; cut <= body.size(); ++cut) {
+    BodyClues clues;
+    clues.Add(body.substr(0, cut));
+    clues.Add(body.substr(cut));
+    EXPECT_TRUE(clues.HasModelKey()) << cut;
+  }
+}
+
 TEST(BodyClues, TellsAKeyFromAValue) {
   EXPECT_TRUE(CluesOf("{\"prompt\" \r\n\t: \"a\"}").HasModelKey());
   EXPECT_TRUE(CluesOf(R"({"messages": [{"role": "user"}]})").HasModelKey());
