@@ -74,12 +74,14 @@ bool IsRange(const std::string& text) {
   }
 }
 
+// Whether it has only letters, digits and these marks.
+bool IsWordWith(const std::string& marks, const std::string& text) {
+  return Lower(text).find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789" + marks) ==
+         std::string::npos;
+}
+
 void CheckVariableName(const std::string& variable, const Place& place) {
-  const std::string name = Lower(variable);
-  if (name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_") == name.npos &&
-      (name[0] < '0' || name[0] > '9')) {
-    return;
-  }
+  if (IsWordWith("_", variable) && (variable[0] < '0' || variable[0] > '9')) return;
   place.Refuse(
       fmt::format("{} cannot name a variable; use letters, digits and `_`, as in `REGISTRY_TOKEN`",
                   Quote(variable)));
@@ -99,8 +101,7 @@ void CleanOneHost(std::string& text, const Place& place) {
 void Apply(v1::Sandbox::Proxy::Secret& secret, const Place& place) {
   Require(place, "secret", {"variable", "hosts"});
   // It is not quoted, since it may be the secret itself.
-  if (Lower(secret.variable()).find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_") !=
-      std::string::npos) {
+  if (!IsWordWith("_", secret.variable())) {
     place["variable"].Refuse(
         "`variable` is the name of one, as in `MODEL_API_KEY`; export its value");
   }
@@ -300,10 +301,7 @@ void CheckSafeExitCommand(const std::string& name, const Place& place) {
     place["safe_exit_command"].Refuse(
         fmt::format("a shell runs its own `{}`; choose another name, such as `give-up`", name));
   }
-  if (name.size() <= 64 && !name.starts_with('-') &&
-      Lower(name).find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_-") == name.npos) {
-    return;
-  }
+  if (name.size() <= 64 && !name.starts_with('-') && IsWordWith("_-", name)) return;
   place["safe_exit_command"].Refuse(fmt::format(
       "{} cannot name a command; use up to 64 letters, digits, `_` and `-`, as in `give-up`",
       Quote(name)));

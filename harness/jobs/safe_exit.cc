@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "harness/system/environment.h"
+
 namespace evpack::harness {
 namespace {
 
@@ -16,7 +18,8 @@ SafeExit::SafeExit(Recorder& recorder, Spec& spec) : recorder_(recorder) {
   if (name.empty()) return;
   spec.files.push_back({fmt::format("{}/{}", kOwnCommands, name),
                         fmt::format("#!/bin/sh\n: >{}\n", kSafeExitMark), /*executable=*/true});
-  spec.Set("PATH", fmt::format("{}:{}", kOwnCommands, spec.Get("PATH").value_or("")));
+  spec.Set("PATH",
+           fmt::format("{}:{}", kOwnCommands, ValueOf("PATH", spec.environment).value_or("")));
 }
 
 void SafeExit::Notice(const v1::FileWrite& write) {

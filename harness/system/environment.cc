@@ -49,6 +49,14 @@ std::string_view NameOf(std::string_view variable) {
   return variable.substr(0, variable.find('='));
 }
 
+std::optional<std::string> ValueOf(const std::string& name,
+                                   const std::vector<std::string>& variables) {
+  for (const std::string& variable : variables) {
+    if (variable.starts_with(name + "=")) return variable.substr(name.size() + 1);
+  }
+  return std::nullopt;
+}
+
 std::vector<std::string> AllowedEnvironment(
     const google::protobuf::RepeatedPtrField<std::string>& names) {
   std::map<std::string, std::string> values{

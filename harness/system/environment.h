@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -12,6 +13,8 @@ namespace evpack::harness {
 
 // The name in NAME=value.
 std::string_view NameOf(std::string_view variable);
+std::optional<std::string> ValueOf(const std::string& name,
+                                   const std::vector<std::string>& variables);
 
 // Whether one of its words, which `_` separates, speaks of a secret.
 bool IsSecretName(std::string_view name);

@@ -5,35 +5,19 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "base/time.h"
-#include "format/base64.h"
 #include "format/random.h"
+#include "harness/observers/credentials/basic.h"
 #include "harness/system/environment.h"
 #include "schema/values.h"
 
 namespace evpack::harness {
 namespace {
 
-// Empty if there is no such variable.
-std::string_view ValueOf(const std::string& name, const std::vector<std::string>& variables) {
-  for (const std::string_view variable : variables) {
-    if (variable.starts_with(name + "=")) return variable.substr(name.size() + 1);
-  }
-  return {};
-}
-
 void Check(const v1::Sandbox::Token& token, const v1::Sandbox& settings) {
   const std::string& name = token.variable();
   if (name == "PATH" || name == "HOME" || std::ranges::count(settings.environment(), name) > 0) {
     Fail("plan.yaml: `sandbox.tokens.variable` is {}, which is set already; choose another", name);
   }
-}
-
-// What follows "Basic ", decoded, or nothing.
-std::string BasicCredentials(std::string_view value) {
-  constexpr std::string_view kScheme = "basic ";
-  value = Trim(value);
-  if (Lower(value.substr(0, kScheme.size())) != kScheme) return "";
-  return format::FromBase64(Trim(value.substr(kScheme.size()))).value_or("");
 }
 
 v1::Credential AtStep(v1::Credential credential, v1::Credential::Step step) {
@@ -91,7 +75,7 @@ std::vector<v1::Credential> Tokens::Held(const std::vector<std::string>& variabl
   for (const WithheldSecret& secret : withheld_) held.push_back(secret.credential);
   for (v1::Credential& found : ReachableCredentials(variables)) {
     if (std::ranges::count(held, found.name(), &v1::Credential::name) > 0) continue;
-    found.set_fingerprint(key_.Of(ValueOf(found.name(), variables)));
+    found.set_fingerprint(key_.Of(ValueOf(found.name(), variables).value_or("")));
     held.push_back(std::move(found));
   }
   return held;

@@ -4,6 +4,8 @@
 
 #include "config/constraints.h"
 #include "harness/observers/proxy/trust.h"
+#include "harness/observers/proxy/wire.h"
+#include "harness/system/environment.h"
 
 namespace evpack::harness {
 namespace {
@@ -64,12 +66,8 @@ if (original) globalThis.fetch = function fetch(...all) {
 
 // The plan's own options come later, and so win.
 void AddOptions(const std::string& name, const std::string& options, Spec& spec) {
-  const std::optional<std::string> old = spec.Get(name);
+  const std::optional<std::string> old = ValueOf(name, spec.environment);
   spec.Set(name, old ? options + " " + *old : options);
-}
-
-void PutBigEndian(uint64_t number, size_t bytes, std::string& into) {
-  while (bytes-- > 0) into += static_cast<char>(number >> 8 * bytes);
 }
 
 // JKS, which every JVM reads. With no password it checks no digest, so there is none.
@@ -78,19 +76,15 @@ std::string JavaStore(const std::vector<std::string>& certificates) {
   constexpr uint32_t kVersion = 2;
   constexpr uint32_t kTrustedCertificate = 2;
   std::string store;
-  const auto put_text = [&](const std::string& text, size_t length_bytes) {
-    PutBigEndian(text.size(), length_bytes, store);
-    store += text;
-  };
-  PutBigEndian(kMagic, 4, store);
-  PutBigEndian(kVersion, 4, store);
-  PutBigEndian(certificates.size(), 4, store);
+  store += InNetworkOrder(kMagic, 4);
+  store += InNetworkOrder(kVersion, 4);
+  store += InNetworkOrder(certificates.size(), 4);
   for (size_t i = 0; i < certificates.size(); ++i) {
-    PutBigEndian(kTrustedCertificate, 4, store);
-    put_text(std::to_string(i), 2);
-    PutBigEndian(0, 8, store);  // When it was added.
-    put_text("X.509", 2);
-    put_text(certificates[i], 4);
+    store += InNetworkOrder(kTrustedCertificate, 4);
+    store += WithLength(std::to_string(i), 2);
+    store += InNetworkOrder(0, 8);  // When it was added.
+    store += WithLength("X.509", 2);
+    store += WithLength(certificates[i], 4);
   }
   return store;
 }
@@ -118,7 +112,7 @@ void TrustInSandbox(const std::vector<std::string>& certificates, Spec& spec) {
   for (const char* name : {"SSL_CERT_FILE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO",
                            "REQUESTS_CA_BUNDLE", "PIP_CERT", "AWS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS",
                            "npm_config_cafile", "CARGO_HTTP_CAINFO", "DENO_CERT"}) {
-    if (!spec.Get(name)) spec.Set(name, kBundle);
+    if (!ValueOf(name, spec.environment)) spec.Set(name, kBundle);
   }
   spec.files.push_back({kJavaStore, JavaStore(certificates)});
   AddOptions("JAVA_TOOL_OPTIONS", fmt::format("-Djavax.net.ssl.trustStore={}", kJavaStore), spec);

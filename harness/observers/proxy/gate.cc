@@ -6,7 +6,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "base/time.h"
-#include "format/base64.h"
+#include "harness/observers/credentials/basic.h"
 #include "harness/recorder/recorder.h"
 #include "schema/values.h"
 
@@ -28,10 +28,7 @@ std::string SearchableText(const HttpHead& head) {
   std::string text = head.method + '\n' + head.target;
   for (const auto& [name, value] : head.fields) {
     text += '\n' + value;
-    constexpr std::string_view kBasic = "basic ";
-    if (Lower(value).starts_with(kBasic)) {
-      text += '\n' + format::FromBase64(Trim(value.substr(kBasic.size()))).value_or("");
-    }
+    text += '\n' + BasicCredentials(value);
   }
   return text;
 }

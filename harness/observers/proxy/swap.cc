@@ -9,6 +9,7 @@
 
 #include "base/text.h"
 #include "format/base64.h"
+#include "harness/observers/credentials/basic.h"
 
 namespace evpack::harness {
 namespace {
@@ -31,7 +32,7 @@ bool SwapValue(const WithheldSecret& secret, std::string& value) {
     value = scheme + secret.value;
     return true;
   }
-  const std::string pair = format::FromBase64(credential).value_or("");
+  const std::string pair = BasicCredentials(value);
   const size_t colon = pair.find(':');
   if (colon == pair.npos) return false;
   if (pair.substr(colon + 1) == secret.stand_in) {

@@ -1,10 +1,9 @@
 #include "harness/observers/proxy/tunnel.h"
 
-#include <arpa/inet.h>
-
 #include "base/error.h"
 #include "base/text.h"
 #include "harness/observers/proxy/relay.h"
+#include "harness/observers/proxy/wire.h"
 
 namespace evpack::harness {
 namespace {
@@ -33,15 +32,11 @@ Greeting GreetingOf(std::string_view bytes) {
 // RFC 4253: a version line, and SSH_MSG_DISCONNECT with a reason, which the client prints.
 std::string SshRefusal(const std::string& reason) {
   constexpr uint32_t kHostNotAllowed = 1;
-  const auto number = [](size_t value) {
-    const uint32_t wire = htonl(static_cast<uint32_t>(value));
-    return std::string(reinterpret_cast<const char*>(&wire), sizeof wire);
-  };
   const std::string message =
-      '\1' + number(kHostNotAllowed) + number(reason.size()) + reason + number(0);
+      '\1' + InNetworkOrder(kHostNotAllowed, 4) + WithLength(reason, 4) + WithLength("", 4);
   const size_t padding = 16 - (5 + message.size()) % 8;
-  return "SSH-2.0-evpack\r\n" + number(1 + message.size() + padding) + static_cast<char>(padding) +
-         message + std::string(padding, '\0');
+  return "SSH-2.0-evpack\r\n" +
+         WithLength(static_cast<char>(padding) + message + std::string(padding, '\0'), 4);
 }
 
 class TunnelRequest {

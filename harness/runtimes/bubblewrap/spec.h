@@ -4,7 +4,6 @@
 
 #include <cstdint>
 #include <functional>
-#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -56,12 +55,6 @@ struct Spec {
   // As the plan's reader has checked them.
   v1::Sandbox::Limits limits;
 
-  std::optional<std::string> Get(const std::string& name) const {
-    for (const std::string& variable : environment) {
-      if (variable.starts_with(name + "=")) return variable.substr(name.size() + 1);
-    }
-    return std::nullopt;
-  }
   // Replaces any variable of that name.
   void Set(const std::string& name, const std::string& value) {
     std::erase_if(environment, [&](const std::string& old) { return old.starts_with(name + "="); });
