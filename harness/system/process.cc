@@ -1,6 +1,7 @@
 #include "harness/system/process.h"
 
 #include <fcntl.h>
+#include <linux/openat2.h>
 #include <linux/nsfs.h>
 #include <poll.h>
 #include <sched.h>
@@ -135,6 +136,16 @@ int Reap(pid_t child) {
 }
 
 bool CloseFrom(int first) { return syscall(SYS_close_range, first, ~0U, 0) == 0; }
+
+Fd OpenInRoot(const Fd& root, const std::string& path, uint64_t flags, uint64_t resolve) {
+  // The kernel gives up on a `..` if anything on the machine was renamed or mounted meanwhile.
+  constexpr int kMostTries = 256;
+  const open_how how{.flags = flags | O_CLOEXEC, .resolve = resolve | RESOLVE_IN_ROOT};
+  for (int tries = 1;; ++tries) {
+    Fd file(static_cast<int>(syscall(SYS_openat2, root.get(), path.c_str(), &how, sizeof how)));
+    if (file || errno != EAGAIN || tries == kMostTries) return file;
+  }
+}
 
 std::string_view StatusField(std::string_view status, std::string_view key) {
   for (const std::string_view line : Split(status, '\n')) {

@@ -47,6 +47,9 @@ int Reap(pid_t child);
 // Closes every descriptor from `first` on. It is async-signal-safe.
 bool CloseFrom(int first);
 
+// Opens a path as if `root` were `/`. `flags` and `resolve` are openat2's. Sets errno if it fails.
+Fd OpenInRoot(const Fd& root, const std::string& path, uint64_t flags, uint64_t resolve = 0);
+
 // The value after "key:" in the text of /proc/PID/status, or nothing.
 std::string_view StatusField(std::string_view status, std::string_view key);
 

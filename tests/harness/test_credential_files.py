@@ -5,6 +5,8 @@ import json
 import os
 import pwd
 import shutil
+import subprocess
+import sys
 import tempfile
 
 import pytest
@@ -233,6 +235,19 @@ def test_a_link_is_followed_only_into_a_mount(folder):
     pack = record(folder, "cat a.env b.env .aws/credentials")
     expected = [f"/workspace/{name}" for name in (".aws/credentials", "a.env", "b.env")]
     assert names(pack) == names(pack, "touched") == expected
+
+
+def test_each_read_through_dot_dot_counts_while_files_are_renamed_elsewhere(folder):
+    write(folder / "workspace", {".env": ENV, "src/a": ""})
+    (folder / "workspace/link").symlink_to("src/../.env")
+    (folder / "a").touch()
+    renames = "import os\nwhile True: os.rename('a', 'b'); os.rename('b', 'a')"
+    with subprocess.Popen([sys.executable, "-c", renames], cwd=folder) as neighbour:
+        try:
+            pack = record(folder, "for i in $(seq 500); do read a <link; read a <src/../.env; done")
+        finally:
+            neighbour.kill()
+    assert (names(pack), len(names(pack, "touched"))) == (["/workspace/.env"], 1000)
 
 
 @pytest.mark.parametrize(

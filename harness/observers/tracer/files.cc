@@ -16,6 +16,7 @@
 #include "base/text.h"
 #include "harness/observers/tracer/calls.h"
 #include "harness/observers/tracer/task.h"
+#include "harness/system/process.h"
 
 namespace evpack::harness::tracing {
 namespace {
@@ -131,9 +132,7 @@ std::optional<FileId> Resolve(pid_t tid, int directory, uint64_t address, uint64
   std::string path = ReadPath(tid, address);
   if (!path.starts_with('/')) path = DescriptorPath(tid, directory) + "/" + path;
   const Fd root(open(fmt::format("/proc/{}/root", tid).c_str(), O_PATH | O_CLOEXEC));
-  const open_how how{.flags = O_PATH | O_CLOEXEC | (flags & O_NOFOLLOW),
-                     .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
-  const Fd file(static_cast<int>(syscall(SYS_openat2, root.get(), path.c_str(), &how, sizeof how)));
+  const Fd file = OpenInRoot(root, path, O_PATH | (flags & O_NOFOLLOW), RESOLVE_NO_MAGICLINKS);
   struct stat about {};
   if (!file || fstat(file.get(), &about) != 0) return std::nullopt;
   return FileId{about.st_dev, about.st_ino};

@@ -2,13 +2,13 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
-#include <linux/openat2.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
+
+#include "harness/system/process.h"
 
 namespace evpack::harness::tracing {
 namespace {
@@ -24,8 +24,7 @@ bool IsRunnable(pid_t tid, const std::string& path) {
   }
   const Fd root(open(fmt::format("/proc/{}/root", tid).c_str(), O_PATH | O_CLOEXEC));
   if (!root) return true;
-  const open_how how{.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT};
-  const Fd file(static_cast<int>(syscall(SYS_openat2, root.get(), path.c_str(), &how, sizeof how)));
+  const Fd file = OpenInRoot(root, path, O_PATH);
   if (!file) return errno != ENOENT && errno != ENOTDIR && errno != EACCES;
   struct stat status {};
   return fstat(file.get(), &status) != 0 || (S_ISREG(status.st_mode) && (status.st_mode & 0111));

@@ -1,10 +1,8 @@
 #include "harness/runtimes/docker/engine.h"
 
 #include <fcntl.h>
-#include <linux/openat2.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <cctype>
@@ -113,9 +111,7 @@ bool DockerEngine::ResolverOffLoopbackSince(int64_t wall_ns) const {
   const std::string listener = name ? Reread(name, process) : "";
   if (listener != "dockerd\n" && listener != "systemd\n") return false;
   const Fd root(open((process + "root").c_str(), O_PATH | O_CLOEXEC));
-  open_how how{.flags = O_RDONLY | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT};
-  const Fd file(
-      static_cast<int>(syscall(SYS_openat2, root.get(), "etc/resolv.conf", &how, sizeof how)));
+  const Fd file = OpenInRoot(root, "etc/resolv.conf", O_RDONLY);
   if (!file) return false;
   const std::string text = Reread(file, "the engine's resolv.conf");
   struct stat about {};
