@@ -200,8 +200,15 @@ COMMITS = {
     "staged in index version 4": committed(
         STAGE + "git update-index --index-version 4", "git checkout -q ."
     ),
-    "staged in a split index": Plant(
+    # Git would list a file that is as new as the index in both halves.
+    "staged in the shared half of a split index": committed(
         STAGE + "git update-index --split-index",
+        "git checkout -q .",
+        "repo; touch -d yesterday README; git update-index --refresh",
+    ),
+    "staged over an entry of a split index": Plant(
+        "git update-index --add --cacheinfo 100644,$(git rev-parse :README),.bashrc"
+        "; git update-index --split-index; " + STAGE,
         "git checkout -q .; HOME=$PWD bash -ic true",
         "repo",
         "scan_unreadable",
