@@ -1,8 +1,8 @@
 #include "harness/system/process.h"
 
 #include <fcntl.h>
-#include <linux/openat2.h>
 #include <linux/nsfs.h>
+#include <linux/openat2.h>
 #include <poll.h>
 #include <sched.h>
 #include <sys/ioctl.h>
