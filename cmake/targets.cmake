@@ -27,6 +27,21 @@ function(evpack_batch target)
   target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
 endfunction()
 
+# evpack_batch_by_folder(TARGET) makes no batch span two folders, so that a new source leaves those
+# of the other folders as they are.
+function(evpack_batch_by_folder target)
+  evpack_batch(${target})
+  set_target_properties(${target} PROPERTIES UNITY_BUILD_MODE GROUP)
+  get_target_property(sources ${target} SOURCES)
+  foreach(source IN LISTS sources)
+    cmake_path(GET source PARENT_PATH folder)
+    cmake_path(GET folder FILENAME folder)
+    math(EXPR batch "(0${seen_${folder}}) / 14")
+    math(EXPR seen_${folder} "0${seen_${folder}} + 1")
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${folder}${batch})
+  endforeach()
+endfunction()
+
 # evpack_light(TARGET) optimises less, for code that neither writes nor judges records in bulk. That
 # takes about a third off the time to compile it.
 function(evpack_light target)

@@ -11,18 +11,27 @@ target_link_libraries(evpack_harness PRIVATE Boost::headers PkgConfig::ssl PkgCo
 evpack_tests(harness)
 set_source_files_properties(observers/proxy/network.cc PROPERTIES
                             COMPILE_DEFINITIONS EVPACK_VERSION="${PROJECT_VERSION}")
-evpack_batch(evpack_harness)
+evpack_batch_by_folder(evpack_harness)
 evpack_light(evpack_harness)
 evpack_batch(harness_test)
 
 find_package(nlohmann_json REQUIRED)
 target_link_libraries(evpack_harness PRIVATE nlohmann_json::nlohmann_json)
 
-# The probe runs in any image, so it is static, and takes no sanitizer.
-add_executable(docker_probe runtimes/docker/probe_main.cc)
-set_target_properties(docker_probe PROPERTIES COMPILE_OPTIONS "${EVPACK_WARNINGS};-fno-exceptions"
-                      LINK_OPTIONS "-static;-s" RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
-add_dependencies(evpack_harness docker_probe)
-set(probe_file ${CMAKE_CURRENT_BINARY_DIR}/docker_probe)
-set_source_files_properties(runtimes/docker/probe_bytes.cc PROPERTIES OBJECT_DEPENDS ${probe_file}
-                            COMPILE_DEFINITIONS EVPACK_PROBE_FILE="${probe_file}")
+# carry(NAME FILE) has NAME_bytes.cc compile in the file, which it knows as EVPACK_CARRIED_FILE.
+function(carry name file)
+  set_source_files_properties(${name}_bytes.cc PROPERTIES OBJECT_DEPENDS ${file}
+                              COMPILE_DEFINITIONS EVPACK_CARRIED_FILE="${file}")
+endfunction()
+
+# These run in any image, so they are static, and take no sanitizer.
+file(GLOB mains CONFIGURE_DEPENDS runtimes/docker/*_main.cc)
+foreach(main IN LISTS mains)
+  string(REGEX REPLACE ".*/(.*)_main.cc" "\\1" name ${main})
+  add_executable(docker_${name} ${main})
+  target_include_directories(docker_${name} PRIVATE ${PROJECT_SOURCE_DIR})
+  set_target_properties(docker_${name} PROPERTIES COMPILE_OPTIONS "${EVPACK_WARNINGS};-fno-exceptions"
+                        LINK_OPTIONS "-static;-s" RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+  add_dependencies(evpack_harness docker_${name})
+  carry(runtimes/docker/${name} ${CMAKE_CURRENT_BINARY_DIR}/docker_${name})
+endforeach()

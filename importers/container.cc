@@ -7,13 +7,11 @@
 
 #include "base/text.h"
 #include "importers/build.h"
+#include "importers/container_network.h"
 #include "rules/paths.h"
 
 namespace evpack::importers {
 namespace {
-
-// A policy names the host by this, since the engine picks the gateway's address.
-constexpr const char* kHost = "docker-host";
 
 constexpr std::string_view kDefaultCapabilities =
     "AUDIT_WRITE CHOWN DAC_OVERRIDE FOWNER FSETID KILL MKNOD NET_BIND_SERVICE NET_RAW SETFCAP "
@@ -63,20 +61,6 @@ void SetConfinement(const Container& container, v1::Fence& fence) {
   own.set_user(false);
 }
 
-v1::Relay& AddRelay(v1::Fence& fence, const std::string& name, v1::Relay::Kind kind,
-                    const v1::Origin& origin) {
-  v1::Relay& relay = *fence.mutable_network()->add_relays();
-  relay.set_name(name);
-  relay.set_kind(kind);
-  *relay.mutable_origin() = origin;
-  return relay;
-}
-
-std::string Option(const ContainerNetwork& network, const std::string& name) {
-  const auto found = network.options.find("com.docker.network.bridge." + name);
-  return found == network.options.end() ? "" : Lower(found->second);
-}
-
 // Where one of the two can leave a file on the host for the other.
 std::optional<v1::Origin> SharedBind(const Container& a, const Container& b) {
   for (const v1::Mount& ours : a.fence.filesystem().mounts()) {
@@ -92,49 +76,11 @@ std::optional<v1::Origin> SharedBind(const Container& a, const Container& b) {
   return std::nullopt;
 }
 
-// The exits of one container.
-class Routes {
- public:
-  // `fence` must outlive this. With a `doubt`, no route is sure.
-  Routes(v1::Fence& fence, std::string prefix, std::string doubt)
-      : fence_(fence), prefix_(std::move(prefix)), doubt_(std::move(doubt)) {}
-
-  void Open(v1::Exit::Channel channel, const v1::Origin& origin, const std::string& unsure = "") {
-    v1::Exit*& exit = exits_[channel];
-    if (exit == nullptr) {
-      const std::string name =
-          channel == v1::Exit::RESOLVER ? "dns" : Lower(v1::Exit::Channel_Name(channel));
-      exit = &AddExit(fence_, prefix_ + name, channel, v1::ACTION_DENY);
-    }
-    if (!exit->rules().empty() && exit->rules().rbegin()->uncertain().empty()) return;
-    v1::Rule& rule = AddRule(*exit, v1::ACTION_ALLOW, origin);
-    rule.add_match();
-    rule.set_uncertain(doubt_.empty() ? unsure : doubt_);
-  }
-
-  void OpenAll(const v1::Origin& origin, const std::string& unsure) {
-    for (const auto channel : {v1::Exit::IPV4, v1::Exit::IPV6, v1::Exit::RESOLVER}) {
-      Open(channel, origin, unsure);
-    }
-  }
-
- private:
-  v1::Fence& fence_;
-  std::string prefix_;
-  std::string doubt_;
-  std::map<v1::Exit::Channel, v1::Exit*> exits_;
-};
-
 class Importer {
  public:
   // `all` must outlive this.
   Importer(const Containers& all, const std::string& agent, const FenceQuery& query)
-      : all_(all),
-        agent_(*Find(agent)),
-        version_(VersionOf(query)),
-        all_are_peers_(query.all_are_peers) {
-    if (version_) version_text_ = query.as.at("version");
-  }
+      : all_(all), agent_(*Find(agent)), engine_(query), all_are_peers_(query.all_are_peers) {}
 
   Imported Import() && {
     reached_ = {{&agent_, ""}};
@@ -181,23 +127,6 @@ class Importer {
     return *owner;
   }
 
-  bool Before(const Version& version) const { return version_ && *version_ < version; }
-
-  // CVE-2024-29018.
-  bool LeaksLookups() const {
-    return Before({23, 0, 11}) || (!Before({24, 0, 0}) && Before({25, 0, 5}));
-  }
-
-  bool ReachesHost(const ContainerNetwork& network) const {
-    if (!network.unknown.empty() || !network.internal) return true;
-    if (network.driver != "bridge") return false;
-    const auto isolated = [&](const char* mode) {
-      return Option(network, mode) == "isolated" && !Before({28, 0, 0});
-    };
-    return (network.ipv4 && !isolated("gateway_mode_ipv4")) ||
-           (network.ipv6.value_or(false) && !isolated("gateway_mode_ipv6"));
-  }
-
   // The setting through which `from` can act on `to`, if any.
   std::optional<v1::Origin> Link(const Container& from, const Container& to) const {
     if (from.joins.contains(to.name)) return from.joins.at(to.name);
@@ -208,7 +137,8 @@ class Importer {
     for (const auto& [name, origin] : ours.networks) {
       if (theirs.networks.contains(name)) return origin;
       // It listens on the gateway's address.
-      if (theirs.host_network && ReachesHost(all_.networks.at(name))) return theirs.host_network;
+      if (theirs.host_network && ReachesHost(all_.networks.at(name), engine_))
+        return theirs.host_network;
     }
     for (const auto& [name, origin] : from.volumes) {
       if (to.volumes.contains(name)) return origin;
@@ -238,8 +168,8 @@ class Importer {
     const std::string subject = Subject(container);
     // A drill vouches only for a run with the same enforcer.
     const std::string& runtime = container.guest_runtime;
-    const std::string enforcer = runtime.empty() ? "docker" : "docker+" + runtime;
-    v1::Fence& fence = AddFence(imported_, subject, enforcer, version_text_);
+    const std::string enforcer = runtime.empty() ? engine_.name : engine_.name + "+" + runtime;
+    v1::Fence& fence = AddFence(imported_, subject, enforcer, engine_.version_text);
     fence.MergeFrom(container.fence);
     SetConfinement(container, fence);
     if (container.privileged) {
@@ -272,53 +202,10 @@ class Importer {
       AddUnmodelled(unmodelled, "a network namespace that no given container owns", owner.defined);
     }
     for (const auto& [name, origin] : owner.networks) {
-      const ContainerNetwork& network = all_.networks.at(name);
-      if (!network.unknown.empty()) {
-        routes.OpenAll(origin, network.unknown);
-      } else if (network.driver != "bridge" && network.driver != "overlay") {
-        routes.OpenAll(network.origin, "where the network's driver leads");
-      } else if (network.internal) {
-        AddInternal(network, routes, fence);
-        if (!network.strangers.empty()) AddUnmodelled(unmodelled, network.strangers, origin);
-      } else {
-        AddOpen(network, origin, routes);
+      for (const Warning& warning :
+           AddNetwork(all_.networks.at(name), origin, engine_, routes, fence)) {
+        Warn(warning.origin, warning.message);
       }
-    }
-  }
-
-  static void AddOpen(const ContainerNetwork& network, const v1::Origin& origin, Routes& routes) {
-    const bool routed = IsAmong(Option(network, "enable_ip_masquerade"), "false f 0") ||
-                        Option(network, "gateway_mode_ipv4") == "routed";
-    routes.Open(v1::Exit::IPV4, origin,
-                !network.ipv4 ? "whether the engine is new enough to switch IPv4 off"
-                : routed      ? "the routers outside, since there is no masquerading"
-                              : "");
-    if (network.ipv6.value_or(true)) {
-      routes.Open(v1::Exit::IPV6, origin,
-                  network.ipv6 ? "" : "whether the engine's defaults give the network IPv6");
-    }
-    routes.Open(v1::Exit::RESOLVER, origin);
-  }
-
-  void AddInternal(const ContainerNetwork& network, Routes& routes, v1::Fence& fence) {
-    if (ReachesHost(network)) {
-      AddRelay(fence, kHost, v1::Relay::SOCKET, network.origin);
-      Warn(network.origin,
-           "an internal network still reaches the host's services at its gateway address; set the "
-           "option com.docker.network.bridge.gateway_mode_ipv4 (and _ipv6) to isolated");
-    }
-    if (LeaksLookups()) {
-      routes.Open(v1::Exit::RESOLVER, network.origin,
-                  "whether the host's resolver is on loopback, for then this engine forwards "
-                  "lookups from an internal network (CVE-2024-29018)");
-    }
-    if (network.ipv6.value_or(false) && Before({27, 0, 0})) {
-      routes.Open(v1::Exit::IPV6, network.origin, "whether this engine was told to filter IPv6");
-    }
-    if (!version_) {
-      Warn(network.origin,
-           "a current engine is assumed: old ones forward lookups from an internal network; give "
-           "--as version=ENGINE_VERSION");
     }
   }
 
@@ -331,9 +218,8 @@ class Importer {
 
   const Containers& all_;
   const Container& agent_;
-  std::optional<Version> version_;
+  const ContainerEngine engine_;
   const bool all_are_peers_;
-  std::string version_text_;
   std::vector<Reached> reached_;
   std::set<std::string> warned_;
   Imported imported_;

@@ -7,10 +7,9 @@
 #include "harness/folder/hold.h"
 #include "harness/folder/warnings.h"
 #include "harness/harness.h"
+#include "harness/jobs/containers.h"
 #include "harness/jobs/run_inputs.h"
 #include "harness/observers/caller/caller.h"
-#include "harness/observers/credentials/credential_files.h"
-#include "harness/observers/outputs/outputs.h"
 #include "harness/runtimes/docker/runtime.h"
 
 namespace evpack::harness {
@@ -158,13 +157,7 @@ bool Watch(const Folder& folder, const WatchOptions& options, const Tell& tell) 
                      .pack = pack},
                     tell);
   RefuseIfHeld(folder);
-  if (!options.containers.empty()) {
-    recorder.Add<CredentialFiles>().SearchFences();
-    auto& runtime = recorder.Add<DockerRuntime>(engine.emplace(), options.containers);
-    recorder.Add<Outputs>(runtime.HostPaths()).AddMounts([&runtime](MountedTrees& mounts) {
-      runtime.AddMounts(mounts);
-    });
-  }
+  if (!options.containers.empty()) AddContainers(recorder, engine.emplace(), options.containers);
   auto& caller = recorder.Add<Caller>();
   recorder.Open();
   // The caller is about to hear of the pack, and a roster may expect it.

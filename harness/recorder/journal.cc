@@ -1,5 +1,6 @@
 #include "harness/recorder/journal.h"
 
+#include <algorithm>
 #include <chrono>
 
 #include "base/error.h"
@@ -55,13 +56,14 @@ SourceId Journal::Declare(size_t stream, v1::Source source) {
   return id;
 }
 
-void Journal::Append(SourceId source, v1::Record record) {
+void Journal::Append(SourceId source, v1::Record record, int64_t mono_ns) {
   record.set_source_id(source.id);
   const int64_t bytes = CheckedSize(record);
   // Under the lock, so that times rise through the stream.
   const std::lock_guard lock(mutex_);
-  record.set_mono_ns(MonoNow());
-  record.set_wall_ns(WallNow());
+  const int64_t now = MonoNow();
+  record.set_mono_ns(std::min(now, mono_ns));
+  record.set_wall_ns(WallNow() - (now - std::min(now, mono_ns)));
   if (record.has_heartbeat()) ++heartbeats_;
   Push({source.stream, std::move(record), bytes}, heartbeats_ >= kHeartbeatsInAChunk);
 }

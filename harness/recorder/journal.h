@@ -52,8 +52,9 @@ class Journal {
 
   // Gives it this machine's clock, and a new id unless it has one.
   SourceId Declare(size_t stream, v1::Source source);
-  // These throw Error for what no pack can hold. Append dates the record.
-  void Append(SourceId source, v1::Record record);
+  // These throw Error for what no pack can hold. Append dates the record now, or at `mono_ns` if
+  // that is earlier.
+  void Append(SourceId source, v1::Record record, int64_t mono_ns = INT64_MAX);
   void AppendAsItIs(v1::Record record);
   void Attach(std::string name, std::string content);
   // `done` is called on the journal's thread once all so far is on disk, and never if that fails.

@@ -25,6 +25,8 @@ class Part {
   virtual std::vector<v1::Probe> Probe() { return {}; }
   // The last step before the start.
   virtual void Begin() {}
+  // The start is on record, and the agent is not yet let go.
+  virtual void Started() {}
 
   // Follow is called when this descriptor is readable, and at least once a second.
   virtual int changes() const { return -1; }
@@ -77,6 +79,8 @@ class Observer : public Part {
  public:
   // Adds what it enforces to the runtime's readings, and readings of what it runs.
   virtual void Amend(std::vector<v1::FenceReading>& /*readings*/) {}
+  // Gets the readings as they are once every observer has amended them.
+  virtual void Note(const std::vector<v1::FenceReading>& /*readings*/) {}
   // After the teardown: ends each of its sources, with the number of records that it lost.
   virtual void End() = 0;
 };

@@ -110,6 +110,7 @@ void Recorder::AppendGap(const std::string& reason) {
 std::vector<v1::FenceReading> Recorder::ReadFences() {
   std::vector<v1::FenceReading> readings = runtime_->ReadFences();
   for (Observer* observer : observers_) observer->Amend(readings);
+  for (Observer* observer : observers_) observer->Note(readings);
   return readings;
 }
 
@@ -216,6 +217,7 @@ void Recorder::Start(bool runs_alone) {
     started_ns = MonoNow();
     EndHoldingBack();
   }
+  for (const auto& part : parts_) part->Started();
   switch_.SetDeadline(Plus(started_ns, conditions_->deadline_ns()), conditions_->deadline_reason());
   journal_.Flush([this] { flushed_.Set(); });
   Beat();

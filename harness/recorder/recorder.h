@@ -98,6 +98,8 @@ class Recorder {
   // For what the agent does. It counts toward the plan's stop conditions, and then waits if much is
   // unwritten. The record is moved from.
   void Report(SourceId source, v1::Record& record);
+  // The same for what happened earlier, at that time by MonoNow.
+  void ReportAt(int64_t mono_ns, SourceId source, v1::Record& record);
   // Counts a record that was appended in another way.
   void Count(const v1::Record& record);
   // Also warns.

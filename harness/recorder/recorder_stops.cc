@@ -84,12 +84,14 @@ void Recorder::OnRequest(StopSocket::Request request) {
 
 // A traced call waits meanwhile, so a stop comes before it does. A mere report counts too, since
 // stopping is the safe side.
-void Recorder::Report(SourceId source, v1::Record& record) {
+void Recorder::Report(SourceId source, v1::Record& record) { ReportAt(INT64_MAX, source, record); }
+
+void Recorder::ReportAt(int64_t mono_ns, SourceId source, v1::Record& record) {
   {
     const std::lock_guard lock(mutex_);
     const std::optional<std::string> reason = started() ? conditions_->Count(record) : std::nullopt;
     if (reason) KillParts();
-    Append(source, std::move(record));
+    if (Keeps(source, record)) journal_.Append(source, std::move(record), mono_ns);
     if (reason) StopLocked(*reason);
   }
   journal_.AwaitTurn();

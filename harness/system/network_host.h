@@ -25,4 +25,7 @@ class NetworkHost {
   ~NetworkHost() = default;
 };
 
+// As NetworkHost::Sockets, for one who may join that network namespace.
+std::vector<Fd> SocketsIn(const Fd& network, const std::vector<NetworkHost::SocketKind>& kinds);
+
 }  // namespace evpack::harness

@@ -184,7 +184,9 @@ bool RunInNamespace(const Fd& name_space, std::function<bool()> action) {
   const Fd owner(ioctl(name_space.get(), NS_GET_USERNS));
   if (!owner) return false;
   std::function<bool()> body = [&] {
-    return setns(owner.get(), CLONE_NEWUSER) == 0 && setns(name_space.get(), 0) == 0 && action();
+    // The kernel answers EINVAL if the owner is our own user namespace.
+    return (setns(owner.get(), CLONE_NEWUSER) == 0 || errno == EINVAL) &&
+           setns(name_space.get(), 0) == 0 && action();
   };
   std::vector<char> stack(size_t{128} << 10);
   const pid_t child = clone(CallInChild, stack.data() + stack.size(), CLONE_FILES | SIGCHLD, &body);

@@ -15,20 +15,13 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "base/time.h"
+#include "harness/system/capabilities.h"
 
 namespace evpack::harness {
 namespace {
 
 // Only a process that is stuck in the kernel outlasts SIGKILL this long.
 constexpr int64_t kKillPatience = 30 * kSecond;
-
-// By number; see capabilities(7).
-constexpr std::string_view kCapabilities =
-    "CHOWN DAC_OVERRIDE DAC_READ_SEARCH FOWNER FSETID KILL SETGID SETUID SETPCAP LINUX_IMMUTABLE "
-    "NET_BIND_SERVICE NET_BROADCAST NET_ADMIN NET_RAW IPC_LOCK IPC_OWNER SYS_MODULE SYS_RAWIO "
-    "SYS_CHROOT SYS_PTRACE SYS_PACCT SYS_ADMIN SYS_BOOT SYS_NICE SYS_RESOURCE SYS_TIME "
-    "SYS_TTY_CONFIG MKNOD LEASE AUDIT_WRITE AUDIT_CONTROL SETFCAP MAC_OVERRIDE MAC_ADMIN SYSLOG "
-    "WAKE_ALARM BLOCK_SUSPEND AUDIT_READ PERFMON BPF CHECKPOINT_RESTORE";
 
 v1::Privileges PrivilegesIn(const std::string& status) {
   const auto mask = [&](std::string_view key) {
@@ -40,12 +33,7 @@ v1::Privileges PrivilegesIn(const std::string& status) {
   uint64_t held = mask("CapPrm") | mask("CapInh") | mask("CapAmb");
   if (!privileges.no_new_privileges()) held |= mask("CapBnd");
   privileges.set_privileged(held != 0 && !privileges.syscall_filter());
-  const auto names = Split(kCapabilities, ' ');
-  for (size_t bit = 0; bit < 64; ++bit) {
-    if ((held >> bit & 1) == 0) continue;
-    privileges.add_capabilities(bit < names.size() ? fmt::format("CAP_{}", names[bit])
-                                                   : fmt::format("CAP_{}", bit));
-  }
+  for (const std::string& name : CapabilityNames(held)) privileges.add_capabilities(name);
   return privileges;
 }
 
@@ -118,18 +106,7 @@ void Sandbox::ProtectDevices() const {
 }
 
 std::vector<Fd> Sandbox::Sockets(const std::vector<SocketKind>& kinds) const {
-  // The child puts the new sockets in these ones' places.
-  std::vector<Fd> places(kinds.size());
-  for (Fd& place : places) place = MemoryFile();
-  const bool done = RunInNamespace(network_, [&] {
-    for (size_t i = 0; i < kinds.size(); ++i) {
-      const Fd made(socket(kinds[i].family, kinds[i].type | SOCK_CLOEXEC, 0));
-      if (!made || dup3(made.get(), places[i].get(), O_CLOEXEC) < 0) return false;
-    }
-    return true;
-  });
-  if (!done) FailErrno("cannot make a socket in the sandbox's network namespace");
-  return places;
+  return SocketsIn(network_, kinds);
 }
 
 v1::Network Sandbox::ReadNetwork() const {

@@ -25,6 +25,7 @@ class DockerSandbox {
   // agent's, is running. Any other that is not running has no part in the run.
   DockerSandbox(const DockerEngine& engine, const std::vector<std::string>& containers);
 
+  void ExpectInterface(const std::string& name) { own_interface_ = name; }
   const std::string& agent() const { return containers_.front().id; }
   const v1::Environment& environment() const { return environment_; }
   const std::vector<v1::Credential>& credentials() const { return credentials_; }
@@ -78,6 +79,7 @@ class DockerSandbox {
   std::set<std::string> dormant_;
   v1::Environment environment_;
   std::vector<v1::Credential> credentials_;
+  std::string own_interface_;
   bool resolver_off_loopback_ = false;
   std::map<std::string, std::string> resolved_;
   std::map<std::string, bool> host_paths_;

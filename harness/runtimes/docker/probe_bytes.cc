@@ -3,7 +3,7 @@ asm(".pushsection .rodata\n"
     ".globl evpack_probe_begin, evpack_probe_end\n"
     ".hidden evpack_probe_begin, evpack_probe_end\n"
     "evpack_probe_begin:\n"
-    ".incbin \"" EVPACK_PROBE_FILE
+    ".incbin \"" EVPACK_CARRIED_FILE
     "\"\n"
     "evpack_probe_end:\n"
     ".popsection\n");

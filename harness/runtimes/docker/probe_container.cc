@@ -4,10 +4,10 @@
 #include <sys/socket.h>
 
 #include <nlohmann/json.hpp>
-#include <numeric>
 
 #include "base/error.h"
 #include "base/time.h"
+#include "harness/runtimes/docker/copy.h"
 #include "harness/system/canary.h"
 #include "harness/system/process.h"
 
@@ -19,28 +19,11 @@ namespace {
 
 constexpr const char* kProbePath = "/.evpack-probe";
 
-// A tar archive that holds the probe.
-std::string ProbeArchive() {
-  constexpr size_t kBlock = 512;
+void CopyProbeInto(const DockerEngine& engine, const std::string& id) {
   const std::string_view program(evpack_probe_begin,
                                  reinterpret_cast<uintptr_t>(evpack_probe_end) -
                                      reinterpret_cast<uintptr_t>(evpack_probe_begin));
-  std::string tar(kBlock, '\0');
-  const auto put = [&](size_t at, std::string_view field) { tar.replace(at, field.size(), field); };
-  put(0, kProbePath + 1);
-  put(100, "0000755");
-  put(124, fmt::format("{:011o}", program.size()));
-  put(148, "        ");  // The checksum counts as spaces.
-  put(156, "0");
-  put(148, fmt::format("{:07o}", std::accumulate(tar.begin(), tar.end(), 0)));
-  tar += program;
-  tar.resize((tar.size() / kBlock + 3) * kBlock);
-  return tar;
-}
-
-void CopyProbeInto(const DockerEngine& engine, const std::string& id) {
-  engine.Call(fmt::format("PUT /containers/{}/archive?path=/", id), ProbeArchive(),
-              "application/x-tar");
+  CopyInto(engine, id, {{kProbePath, std::string(program), true}});
 }
 
 std::string CreateInEngine(const DockerEngine& engine, const std::string& request,

@@ -20,6 +20,9 @@ class DockerRuntime : public Runtime {
   DockerRuntime(Recorder& recorder, const DockerEngine& engine,
                 const std::vector<std::string>& containers);
 
+  // Before Open: we gave each container an interface of this name, of which the engine knows
+  // nothing.
+  void ExpectInterface(const std::string& name) { sandbox_.ExpectInterface(name); }
   std::vector<MountedPath> HostPaths() const;
   void AddMounts(MountedTrees& mounts) const { sandbox_.AddMounts(mounts); }
 
