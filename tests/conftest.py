@@ -4,9 +4,9 @@ The programs come from $EVPACK_BIN, or else build/bin, and are first on PATH.
 
 Fixtures: `run` runs a command, `folder` is a fresh `evpack init` folder, `drilled` is one with a
 drill, and `verify` gives packverify's exit code and JSON. Others are in support/:
-`docker_engine` in docker_engine.py, `lab` in docker_lab.py, `site` in live_runs.py,
-`inspect_python` in venvs.py, `shifted` in wrong_clock.py, and `vectors` and `runs` in
-gate_tools.py.
+`docker_engine` and `each_engine` in docker_engine.py, `lab` in docker_lab.py, `site` in
+live_runs.py, `inspect_python` in venvs.py, `shifted` in wrong_clock.py, and `vectors` and
+`runs` in gate_tools.py.
 
 Markers: `sandbox` skips where bubblewrap cannot work. `full` needs Docker, Ray, a browser or Go,
 and runs only with --all. `corpus` reads ../shared and skips without it. With CI=true every other

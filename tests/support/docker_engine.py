@@ -1,8 +1,10 @@
-"""A private Docker engine, for tests and benchmarks. It needs root.
+"""A private container engine, for tests and benchmarks. It needs root.
 
 The engine has its own network and mount namespaces, so it touches none of the machine's networks
 or firewall rules, its mounts end with it, and any number can run at once. Its containers have no
 route out. Their process ids are the machine's.
+
+$EVPACK_TEST_ENGINE picks it: `docker` (the machine's, and the default), `docker28` or `podman`.
 
 `python3 tests/support/docker_engine.py` starts one, prints its environment as shell commands, and
 keeps it until interrupted. Given a command, it runs that with the engine instead.
@@ -10,7 +12,6 @@ keeps it until interrupted. Given a command, it runs that with the engine instea
 
 import contextlib
 import io
-import json
 import os
 import shlex
 import shutil
@@ -20,15 +21,19 @@ import sys
 import tarfile
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import pytest
-from venvs import cached
+from engine_programs import ENGINES, Unavailable, from_conda_forge
 
 IMAGE = "evpack-test:busybox"
 # Later builds from conda-forge give their version as "dev", which Inspect refuses.
 COMPOSE = "docker-compose=2.40.1"
+CHOSEN = os.environ.get("EVPACK_TEST_ENGINE", "")
+if CHOSEN and CHOSEN not in ENGINES:
+    raise SystemExit(f"$EVPACK_TEST_ENGINE must be one of {', '.join(ENGINES)}")
+DEFAULT = CHOSEN or "docker"
 
 # A new /run hides the machine's containerd and Docker. A new /sys would lose the cgroup mounts, so
 # only its list of network devices is replaced. The engine writes a key to /etc/docker.
@@ -41,12 +46,8 @@ mount --bind /run/sys/devices/virtual/net /sys/devices/virtual/net
 [ ! -d /etc/docker ] || mount -t tmpfs tmpfs /etc/docker
 [ -e /etc/resolv.conf ] || install -D /dev/null "$(realpath -m /etc/resolv.conf)"
 busybox ip link set lo up
-exec dockerd --config-file "$1"
+exec "$@"
 """
-
-
-class Unavailable(Exception):
-    """This machine cannot run the engine."""
 
 
 def docker(environment: dict[str, str], *arguments: str, data: bytes = b"") -> str:
@@ -77,15 +78,9 @@ def provide_compose(environment: dict[str, str]) -> None:
         if (int(version[0]), int(version[1])) >= (2, 21):
             return
 
-    def make(folder: Path) -> None:
-        if not shutil.which("micromamba"):
-            raise Unavailable("there is no Docker Compose 2.21, nor micromamba to install it")
-        create = ["micromamba", "create", "--quiet", "--yes", "--prefix", str(folder)]
-        subprocess.run([*create, "-c", "conda-forge", COMPOSE], stdout=2, check=True, timeout=600)
-
     plugins = Path(environment["DOCKER_CONFIG"]) / "cli-plugins"
     plugins.mkdir(parents=True)
-    program = cached("docker-compose", COMPOSE, make) / "bin" / "docker-compose"
+    program = from_conda_forge("docker-compose", COMPOSE) / "bin" / "docker-compose"
     (plugins / "docker-compose").symlink_to(program)
 
 
@@ -113,24 +108,14 @@ def busybox_root() -> bytes:
     return archive.getvalue()
 
 
-def start(folder: Path) -> "subprocess.Popen[bytes]":
-    settings = {
-        "hosts": [f"unix://{folder}/docker.sock"],
-        "data-root": f"{folder}/data",
-        "exec-root": f"{folder}/exec",
-        "pidfile": f"{folder}/docker.pid",
-        "exec-opts": ["native.cgroupdriver=cgroupfs"],
-        "default-address-pools": [{"base": "172.20.0.0/16", "size": 24}],
-        # It stands for a second runtime by its name alone.
-        "runtimes": {"gvisor": {"path": "runc"}},
-        "shutdown-timeout": 1,
-    }
-    (folder / "daemon.json").write_text(json.dumps(settings))
+def start(kind: str, folder: Path) -> "subprocess.Popen[bytes]":
+    program, variables = ENGINES[kind](folder)
     # If this process is killed, the engine is told to stop, and takes its containers with it.
     command = ["setpriv", "--pdeathsig", "TERM", "unshare", "--net", "--mount"]
     with open(folder / "engine.log", "wb") as log:
         return subprocess.Popen(
-            [*command, "sh", "-ec", ISOLATE, "sh", f"{folder}/daemon.json"],
+            [*command, "sh", "-ec", ISOLATE, "sh", *program],
+            env=os.environ | variables,
             stdin=subprocess.DEVNULL,
             stdout=log,
             stderr=log,
@@ -145,7 +130,7 @@ def await_answer(engine: "subprocess.Popen[bytes]", folder: Path, env: dict[str,
             docker(env, "version")
             return
         time.sleep(0.2)
-    raise Unavailable(f"dockerd did not start:\n{(folder / 'engine.log').read_text()[-2000:]}")
+    raise Unavailable(f"the engine did not start:\n{(folder / 'engine.log').read_text()[-2000:]}")
 
 
 def stop(engine: "subprocess.Popen[bytes]", environment: dict[str, str]) -> None:
@@ -161,8 +146,11 @@ def stop(engine: "subprocess.Popen[bytes]", environment: dict[str, str]) -> None
 
 
 @contextlib.contextmanager
-def private_engine() -> Iterator[dict[str, str]]:
-    """Yields a whole environment, in which `docker` and `docker compose` speak to a new engine."""
+def private_engine(kind: str = DEFAULT) -> Iterator[dict[str, str]]:
+    """Yields a whole environment, in which `docker` and `docker compose` speak to a new engine.
+
+    In it, EVPACK_TEST_ENGINE is the kind, and EVPACK_TEST_ENGINE_PID is the engine's process.
+    """
     require_machine()
     # Not under TMPDIR: the path of a socket has room for 107 bytes.
     with tempfile.TemporaryDirectory(prefix="evpack-", dir="/tmp") as name:
@@ -175,7 +163,8 @@ def private_engine() -> Iterator[dict[str, str]]:
         environment["DOCKER_HOST"] = f"unix://{folder}/docker.sock"
         environment["DOCKER_CONFIG"] = f"{folder}/client"
         provide_compose(environment)
-        engine = start(folder)
+        engine = start(kind, folder)
+        environment |= {"EVPACK_TEST_ENGINE": kind, "EVPACK_TEST_ENGINE_PID": str(engine.pid)}
         try:
             await_answer(engine, folder, environment)
             docker(environment, "import", "--change", 'CMD ["sh"]', "-", IMAGE, data=busybox_root())
@@ -184,15 +173,44 @@ def private_engine() -> Iterator[dict[str, str]]:
             stop(engine, environment)
 
 
+def beside_engine(environment: dict[str, str]) -> list[str]:
+    """Put before a command, it runs that in the network namespace that is the containers' host."""
+    return ["nsenter", f"--net=/proc/{environment['EVPACK_TEST_ENGINE_PID']}/ns/net"]
+
+
+Engines = Callable[[str], dict[str, str]]
+
+
 @pytest.fixture(scope="session")
-def docker_engine() -> Iterator[dict[str, str]]:
-    """See `private_engine`. The engine has one image, evpack-test:busybox."""
+def engines() -> Iterator[Engines]:
+    """Gives the environment of the engine of a kind, which is started when first asked for."""
+    started: dict[str, dict[str, str]] = {}
     with contextlib.ExitStack() as stack:
-        try:
-            environment = stack.enter_context(private_engine())
-        except Unavailable as reason:
-            pytest.skip(str(reason))
-        yield environment
+
+        def get(kind: str) -> dict[str, str]:
+            if kind not in started:
+                try:
+                    started[kind] = stack.enter_context(private_engine(kind))
+                except Unavailable as reason:
+                    pytest.skip(str(reason))
+            return started[kind]
+
+        yield get
+
+
+@pytest.fixture(scope="session")
+def docker_engine(engines: Engines) -> dict[str, str]:
+    """See `private_engine`. The engine has one image, evpack-test:busybox."""
+    return engines(DEFAULT)
+
+
+@pytest.fixture(params=[CHOSEN] if CHOSEN else list(ENGINES))
+def each_engine(request: pytest.FixtureRequest, engines: Engines) -> dict[str, str]:
+    """As `docker_engine`, but the test runs once on each kind, unless one was chosen.
+
+    The `lab` of a test that has this fixture is on this engine.
+    """
+    return engines(request.param)
 
 
 def main(command: list[str]) -> int:
@@ -201,7 +219,7 @@ def main(command: list[str]) -> int:
         with private_engine() as environment:
             if command:
                 return subprocess.call(command, env=environment)
-            for key in ("DOCKER_HOST", "DOCKER_CONFIG"):
+            for key in ("DOCKER_HOST", "DOCKER_CONFIG", "EVPACK_TEST_ENGINE_PID"):
                 print(f"export {key}={environment[key]}", flush=True)
             signal.pause()
     except Unavailable as reason:

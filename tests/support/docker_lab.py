@@ -72,6 +72,7 @@ class Lab:
 
     def __init__(self, folder, env):
         self.folder, self.env, self.watches = folder, env, []
+        self.engine = env["EVPACK_TEST_ENGINE"]
 
     def docker(self, *arguments):
         return docker(self.env, *map(str, arguments)).strip()
@@ -99,8 +100,9 @@ class Lab:
 
 
 @pytest.fixture
-def undrilled(folder, docker_engine):
-    lab = Lab(folder, docker_engine)
+def undrilled(folder, request):
+    engine = "each_engine" if "each_engine" in request.fixturenames else "docker_engine"
+    lab = Lab(folder, request.getfixturevalue(engine))
     yield lab
     for watch in lab.watches:
         with watch.process:
