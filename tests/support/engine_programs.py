@@ -13,7 +13,8 @@ from pathlib import Path
 
 from venvs import cached
 
-PODMAN = ("podman=5.8.2", "crun", "netavark", "aardvark-dns")
+# It gets the machine's runc: crun refuses a machine that has both versions of cgroups.
+PODMAN = ("podman=5.8.2", "netavark", "aardvark-dns")
 # Debian unstable keeps one version of each, so these cannot be pinned. Its runc needs a newer C
 # library than Debian 12 has, and the machine's will do.
 NEW_DOCKER = ("docker.io", "containerd")
@@ -93,6 +94,7 @@ def new_docker(folder: Path) -> Start:
 
 def podman(folder: Path) -> Start:
     root = from_conda_forge("podman", *PODMAN)
+    runc = shutil.which("runc")
     (folder / "containers.conf").write_text(f"""
 [containers]
 log_driver = "k8s-file"
@@ -107,14 +109,14 @@ default_subnet_pools = [{{base = "172.20.0.0/16", size = 24}}]
 cgroup_manager = "cgroupfs"
 events_logger = "file"
 lock_type = "file"
-runtime = "crun"
+runtime = "runc"
 conmon_path = ["{root}/bin/conmon"]
 helper_binaries_dir = ["{root}/lib/podman", "{root}/libexec/podman", "{root}/bin"]
 tmp_dir = "{folder}/tmp"
 image_copy_tmp_dir = "{folder}"
 [engine.runtimes]
-crun = ["{root}/bin/crun"]
-gvisor = ["{root}/bin/crun"]
+runc = ["{runc}"]
+gvisor = ["{runc}"]
 """)
     (folder / "storage.conf").write_text(
         f'[storage]\ndriver = "overlay"\ngraphroot = "{folder}/data"\nrunroot = "{folder}/exec"\n'
@@ -124,7 +126,9 @@ gvisor = ["{root}/bin/crun"]
         "CONTAINERS_STORAGE_CONF": f"{folder}/storage.conf",
         "PATH": f"{root}/bin:{os.environ['PATH']}",
     }
-    return ["podman", "system", "service", "--time=0", f"unix://{folder}/docker.sock"], variables
+    # No setting moves its cache out of /var/lib.
+    serve = 'mount -t tmpfs tmpfs /var/lib; exec podman system service --time=0 "$1"'
+    return ["sh", "-ec", serve, "sh", f"unix://{folder}/docker.sock"], variables
 
 
 # Each takes a new folder for the engine's state, where its socket is docker.sock.
