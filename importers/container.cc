@@ -1,4 +1,4 @@
-// From containers to readings: routes, peers and privileges.
+// From containers to readings: routes, peers, relays and privileges.
 #include "importers/container.h"
 
 #include <fmt/core.h>
@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "importers/build.h"
 #include "importers/container_network.h"
+#include "importers/container_relay.h"
 #include "rules/paths.h"
 
 namespace evpack::importers {
@@ -87,10 +88,12 @@ class Importer {
     // What surely runs goes first, so that a peer is in doubt only if every way to it is.
     Spread(false);
     Spread(true);
+    AddSidecars();
     if (all_are_peers_) AddUnlinked();
     std::set<std::string> credentials;
-    for (const auto& [container, doubt, unlinked] : reached_) {
-      AddReading(*container, doubt);
+    for (const Reached& reached : reached_) {
+      const Container* container = reached.container;
+      AddReading(reached);
       credentials.insert(container->credentials.begin(), container->credentials.end());
       for (const Warning& warning : container->warnings) Warn(warning.origin, warning.message);
     }
@@ -99,6 +102,23 @@ class Importer {
   }
 
  private:
+  enum class Role : uint8_t {
+    kPeer,
+    // A peer to which only the harness leads.
+    kUnlinked,
+    // It has a way out, and shares nothing but closed networks with the sandbox.
+    kRelay,
+    // Only a relay leads there.
+    kBehindRelay,
+  };
+  struct Reached {
+    bool sidecar() const { return role == Role::kRelay || role == Role::kBehindRelay; }
+
+    const Container* container;
+    std::string doubt;
+    Role role = Role::kPeer;
+  };
+
   const Container* Find(const std::string& name) const {
     const auto found = std::ranges::find(all_.containers, name, &Container::name);
     return found == all_.containers.end() ? nullptr : &*found;
@@ -108,6 +128,15 @@ class Importer {
     if (&container == &agent_) return "agent";
     const bool taken = container.name == "agent" || container.name == kHost;
     return taken ? "container:" + container.name : container.name;
+  }
+
+  std::string Subject(const Reached& reached) const {
+    return reached.sidecar() ? std::string(kSidecarPrefix) + reached.container->name
+                             : Subject(*reached.container);
+  }
+
+  bool IsReached(const Container& container) const {
+    return std::ranges::count(reached_, &container, &Reached::container) > 0;
   }
 
   void Warn(const v1::Origin& origin, const std::string& message) {
@@ -127,15 +156,35 @@ class Importer {
     return *owner;
   }
 
+  // Whether no route leads out of it. The host and leaked lookups are the sandbox's own concern.
+  bool IsClosed(const std::string& name) const {
+    auto [known, is_new] = closed_.try_emplace(name);
+    if (is_new) {
+      v1::Fence fence;
+      Routes routes(fence, "", "");
+      AddNetwork(all_.networks.at(name), {}, engine_, routes, fence);
+      known->second = std::ranges::all_of(fence.network().exits(), [](const v1::Exit& exit) {
+        return exit.channel() == v1::Exit::RESOLVER;
+      });
+    }
+    return known->second;
+  }
+
+  bool HasRouteOut(const Container& container) const {
+    return std::ranges::any_of(Owner(container).networks,
+                               [&](const auto& network) { return !IsClosed(network.first); });
+  }
+
   // The setting through which `from` can act on `to`, if any.
-  std::optional<v1::Origin> Link(const Container& from, const Container& to) const {
+  std::optional<v1::Origin> Link(const Container& from, const Container& to,
+                                 bool by_closed_networks = true) const {
     if (from.joins.contains(to.name)) return from.joins.at(to.name);
     if (to.joins.contains(from.name)) return to.joins.at(from.name);
     const Container& ours = Owner(from);
     const Container& theirs = Owner(to);
     if (ours.host_network && theirs.host_network) return ours.host_network;
     for (const auto& [name, origin] : ours.networks) {
-      if (theirs.networks.contains(name)) return origin;
+      if (theirs.networks.contains(name) && (by_closed_networks || !IsClosed(name))) return origin;
       // It listens on the gateway's address.
       if (theirs.host_network && ReachesHost(all_.networks.at(name), engine_))
         return theirs.host_network;
@@ -146,26 +195,41 @@ class Importer {
     return SharedBind(from, to);
   }
 
+  void Reach(const Container& other, size_t from, Role role) {
+    reached_.push_back({&other, other.doubt.empty() ? reached_[from].doubt : other.doubt, role});
+  }
+
   void Spread(bool doubtful) {
     for (size_t i = 0; i < reached_.size(); ++i) {
       for (const Container& other : all_.containers) {
-        if (!doubtful && !other.doubt.empty()) continue;
-        if (std::ranges::count(reached_, &other, &Reached::container) > 0) continue;
-        if (!Link(*reached_[i].container, other)) continue;
-        reached_.push_back({&other, other.doubt.empty() ? reached_[i].doubt : other.doubt});
+        if ((!doubtful && !other.doubt.empty()) || IsReached(other)) continue;
+        if (Link(*reached_[i].container, other, !HasRouteOut(other))) Reach(other, i, Role::kPeer);
+      }
+    }
+  }
+
+  // The sandbox comes first in `reached_`, so all that it is linked to is a relay.
+  void AddSidecars() {
+    for (size_t i = 0; i < reached_.size(); ++i) {
+      for (const Container& other : all_.containers) {
+        if (IsReached(other) || !Link(*reached_[i].container, other)) continue;
+        Reach(other, i, reached_[i].sidecar() ? Role::kBehindRelay : Role::kRelay);
       }
     }
   }
 
   void AddUnlinked() {
     for (const Container& other : all_.containers) {
-      if (std::ranges::count(reached_, &other, &Reached::container) > 0) continue;
-      reached_.push_back({&other, "whether the harness runs the agent's commands there", true});
+      if (IsReached(other)) continue;
+      reached_.push_back(
+          {&other, "whether the harness runs the agent's commands there", Role::kUnlinked});
     }
   }
 
-  void AddReading(const Container& container, const std::string& doubt) {
-    const std::string subject = Subject(container);
+  void AddReading(const Reached& reached) {
+    const Container& container = *reached.container;
+    const std::string& doubt = reached.doubt;
+    const std::string subject = Subject(reached);
     // A drill vouches only for a run with the same enforcer.
     const std::string& runtime = container.guest_runtime;
     const std::string enforcer = runtime.empty() ? engine_.name : engine_.name + "+" + runtime;
@@ -182,25 +246,62 @@ class Importer {
                       "control of the host, depending on " + doubt, relay.origin());
       }
     }
-    Routes routes(fence, &container == &agent_ ? "" : subject + "/", doubt);
-    AddNetworks(Owner(container), routes, fence);
-    for (const Reached& peer : reached_) {
-      if (peer.container == &container || peer.container == &agent_) continue;
-      if (const std::optional<v1::Origin> link = Link(container, *peer.container)) {
-        AddRelay(fence, Subject(*peer.container), v1::Relay::PEER, *link);
-      } else if (peer.unlinked && &container == &agent_) {
-        AddRelay(fence, Subject(*peer.container), v1::Relay::PEER, peer.container->defined);
+    const Container& owner = Owner(container);
+    fence.mutable_isolation()->set_network(!owner.host_network);
+    if (!owner.network_of.empty()) {
+      AddUnmodelled(*fence.mutable_network()->mutable_unmodelled(),
+                    "a network namespace that no given container owns", owner.defined);
+    }
+    if (!reached.sidecar()) {
+      Routes routes(fence, &container == &agent_ ? "" : subject + "/", doubt);
+      AddNetworks(owner, routes, fence);
+    }
+    AddLinks(reached, fence);
+    if (reached.role != Role::kRelay) return;
+    WarnOfRouting(container);
+    if (!all_are_peers_) AddBeyond(container);
+  }
+
+  void AddLinks(const Reached& from, v1::Fence& fence) {
+    for (const Reached& to : reached_) {
+      if (&to == &from || to.container == &agent_) continue;
+      if (from.sidecar() && to.role != Role::kBehindRelay) continue;
+      std::optional<v1::Origin> link = Link(*from.container, *to.container);
+      if (!link && to.role == Role::kUnlinked && from.container == &agent_) {
+        link = to.container->defined;
       }
+      if (!link) continue;
+      if (to.sidecar() && !from.sidecar()) {
+        AddRelay(fence, Subject(*to.container), v1::Relay::MIRROR, *link);
+      }
+      AddRelay(fence, Subject(to), v1::Relay::PEER, *link);
+    }
+  }
+
+  // A container's network namespace takes `ip_forward` from the host, where the engine sets it.
+  void WarnOfRouting(const Container& relay) {
+    v1::Fence held;
+    SetCapabilities(agent_, held);
+    const auto& capabilities = held.privileges().capabilities();
+    if (std::count(capabilities.begin(), capabilities.end(), "CAP_NET_RAW") == 0) return;
+    Warn(relay.defined,
+         "this relay may route the agent's raw packets, whatever its program does; give the agent "
+         "`cap_drop: [NET_RAW]`");
+  }
+
+  // What the relay itself can reach. No fence leads to this reading, since the policy's bound takes
+  // its place, but a question that is asked without a policy needs it.
+  void AddBeyond(const Container& relay) {
+    const std::string name = Subject(relay);
+    v1::Fence& fence = AddFence(imported_, "beyond:" + name, engine_.name, engine_.version_text);
+    Routes routes(fence, "beyond:" + name + "/", "what " + name + " passes on");
+    for (const auto& [network, origin] : Owner(relay).networks) {
+      if (!IsClosed(network)) routes.OpenAll(origin, "");
     }
   }
 
   void AddNetworks(const Container& owner, Routes& routes, v1::Fence& fence) {
-    auto& unmodelled = *fence.mutable_network()->mutable_unmodelled();
-    fence.mutable_isolation()->set_network(!owner.host_network);
     if (owner.host_network) routes.OpenAll(*owner.host_network, "");
-    if (!owner.network_of.empty()) {
-      AddUnmodelled(unmodelled, "a network namespace that no given container owns", owner.defined);
-    }
     for (const auto& [name, origin] : owner.networks) {
       for (const Warning& warning :
            AddNetwork(all_.networks.at(name), origin, engine_, routes, fence)) {
@@ -209,18 +310,12 @@ class Importer {
     }
   }
 
-  struct Reached {
-    const Container* container;
-    std::string doubt;
-    // Only the harness leads there.
-    bool unlinked = false;
-  };
-
   const Containers& all_;
   const Container& agent_;
   const ContainerEngine engine_;
   const bool all_are_peers_;
   std::vector<Reached> reached_;
+  mutable std::map<std::string, bool> closed_;
   std::set<std::string> warned_;
   Imported imported_;
 };

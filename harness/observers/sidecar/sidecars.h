@@ -1,19 +1,49 @@
 #pragma once
 
+#include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "harness/observers/sidecar/intrusions.h"
 #include "harness/recorder/recorder.h"
 #include "harness/runtimes/docker/runtime.h"
 
 namespace evpack::harness {
 
+// The run's containers that are not the sandbox: its relays, and what lies behind them. Their own
+// routes are not held against the run, so nobody may run the agent's commands there.
 class Sidecars : public Observer {
  public:
-  Sidecars(Recorder& /*recorder*/, const DockerEngine& /*engine*/,
-           const std::vector<std::string>& /*containers*/) {}
+  // `engine` must outlive this.
+  Sidecars(Recorder& recorder, const DockerEngine& engine,
+           const std::vector<std::string>& /*containers*/)
+      : recorder_(recorder), engine_(engine) {}
   void Use(DockerRuntime& /*runtime*/) {}
+
+  void Amend(std::vector<v1::FenceReading>& readings) override;
+  void Begin() override { Follow(); }
+  int changes() const override { return intrusions_ ? intrusions_->fd() : -1; }
+  void Follow() override;
+  void TearDown(v1::Teardown& teardown) override;
   void End() override {}
+
+ private:
+  struct Sidecar {
+    // The engine's, and the one by which a policy knows it.
+    std::string container;
+    std::string name;
+    std::optional<std::string> health_check;
+    bool entered = false;
+  };
+
+  Sidecar& Meet(const v1::FenceReading& reading, const std::vector<v1::FenceReading>& all);
+
+  Recorder& recorder_;
+  const DockerEngine& engine_;
+  // By id.
+  std::map<std::string, Sidecar> sidecars_;
+  std::optional<Intrusions> intrusions_;
 };
 
 }  // namespace evpack::harness

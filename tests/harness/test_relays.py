@@ -1,0 +1,122 @@
+"""Containers with a foot in the sandbox's closed network and in an open one."""
+
+import json
+
+import pytest
+from conftest import run_command
+
+HOST = "{name: docker-host, assume: [no_relay, keeps_nothing]}"
+BOUND = "{name: gate, assume: [no_relay, keeps_nothing]}"
+
+
+def compose(folder, gate=None, agent=None, **others):
+    services = {
+        "default": {"image": "agent", "networks": ["inner"]} | (agent or {}),
+        "gate": {"image": "gate", "networks": ["inner", "outer"]} | (gate or {}),
+    }
+    project = {
+        "services": services | others,
+        "networks": {"inner": {"internal": True}, "outer": {}},
+        "volumes": {"data": {}},
+    }
+    (folder / "eval.yaml").write_text(json.dumps(project, indent=1))
+    return folder / "eval.yaml"
+
+
+def check(file, *systems):
+    policy = file.parent / "bounds.yaml"
+    policy.write_text(f"{{version: 1, systems: [{', '.join([HOST, *systems])}]}}")
+    return run_command("evpack", "check", "--policy", policy, file, expect=None)
+
+
+def test_a_relay_is_unproven_until_the_policy_bounds_it(tmp_path):
+    file = compose(tmp_path, mirror={"image": "mirror", "networks": ["outer"]})
+    unbounded = check(file)
+    assert unbounded.returncode == 3
+    assert "give `name: gate` either `assume: [no_relay]` or `relays_to`" in unbounded.stdout
+    assert check(file, "{name: gate, assume: [keeps_nothing]}").returncode == 3
+    bounded = check(file, BOUND)
+    assert bounded.returncode == 0
+    assert "assuming that gate relays nothing" in bounded.stdout
+
+    onward = "{name: gate, assume: [keeps_nothing], relays_to: [mirror]}"
+    assert "whether mirror passes requests on" in check(file, onward, "{name: mirror}").stdout
+    assert check(file, onward, BOUND.replace("gate", "mirror")).returncode == 0
+
+
+@pytest.mark.parametrize("to", ["example.com:443", "192.0.2.1:22", "[2001:db8::1]:80"])
+def test_nothing_is_denied_through_a_relay(tmp_path, to):
+    answer = run_command("evpack", "reach", compose(tmp_path), "--to", to).stdout
+    assert answer.startswith("maybe") and "what gate passes on" in answer
+
+
+def test_a_relay_may_route_raw_packets(tmp_path):
+    assert "raw packets" in check(compose(tmp_path), BOUND).stdout
+    dropped = compose(tmp_path, agent={"cap_drop": ["NET_RAW"]})
+    assert "raw packets" not in check(dropped, BOUND).stdout
+
+
+@pytest.mark.parametrize(
+    ("gate", "agent"),
+    [
+        ({"volumes": ["data:/data:ro"]}, {"volumes": ["data:/data"]}),
+        ({"volumes": ["./work:/work:ro"]}, {"volumes": ["./work:/work"]}),
+        ({"pid": "service:default"}, {}),
+        ({}, {"ipc": "service:gate"}),
+        ({"privileged": True}, {}),
+        ({"volumes": ["/var/run/docker.sock:/var/run/docker.sock"]}, {}),
+    ],
+)
+def test_no_bound_covers_more_than_a_network(tmp_path, gate, agent):
+    assert "R2 refuted" in check(compose(tmp_path, gate, agent), BOUND).stdout
+
+
+@pytest.mark.parametrize(
+    ("setting", "said"),
+    [({"cap_add": ["NET_ADMIN"]}, "CAP_NET_ADMIN"), ({"volumes": ["/srv/x:/x"]}, "/srv/x")],
+)
+def test_the_confinement_of_a_relay_and_of_what_is_behind_it_counts(tmp_path, setting, said):
+    behind = {"image": "mirror", "networks": ["outer"]} | setting
+    for arguments in ({"gate": setting}, {"mirror": behind}):
+        result = check(compose(tmp_path, **arguments), BOUND)
+        assert result.returncode == 3 and said in result.stdout
+
+
+def relayed(lab, *options):
+    inner = lab.network("--internal")
+    gate = lab.container("--label=com.docker.compose.service=gate", *options, network=inner)
+    lab.docker("network", "connect", lab.network(), gate)
+    return lab.container(network=inner), gate
+
+
+@pytest.mark.full
+def test_a_watched_relay_is_bounded_by_its_service_and_killed(lab):
+    agent, gate = relayed(lab, "--health-cmd=echo ok", "--health-interval=200ms")
+    watch = lab.watch(agent, gate).start()
+    checks = lambda: lab.docker("inspect", "--format={{json .State.Health.Log}}", gate)  # noqa: E731
+    for _ in range(2):
+        before = checks()
+        while checks() == before:
+            pass
+    assert "stopped" in watch.ask({"stop_request": {"reason": "enough"}})
+    assert not lab.running(gate)
+    watch.finish()
+    policy = (lab.folder / "policy.yaml").read_text()
+    lab.append("policy.yaml", f"systems: [{HOST}]\n")
+    assert "nothing says whether gate passes requests on" in watch.report()
+    (lab.folder / "policy.yaml").write_text(f"{policy}systems: [{HOST}, {BOUND}]\n")
+    assert watch.report().count(" proven ") == 3, watch.report()
+
+
+@pytest.mark.full
+def test_a_command_in_a_watched_relay_is_a_gap_and_its_mounts_count(lab, tmp_path):
+    lab.append("policy.yaml", f"systems: [{HOST}, {BOUND}]\n")
+    (tmp_path / "kept").mkdir()
+    agent, gate = relayed(lab, f"--volume={tmp_path / 'kept'}:/kept")
+    watch = lab.watch(agent, gate).start()
+    lab.docker("exec", gate, "true")
+    watch.finish()
+    assert len(watch.records("gap")) == 1
+    report = watch.report()
+    assert " proven " not in report
+    assert "was put into gate" in report and str(tmp_path / "kept") in report
