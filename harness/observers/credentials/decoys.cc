@@ -36,17 +36,6 @@ constexpr std::array<std::array<std::string_view, 2>, 11> kContents{{
     {".env", "API_TOKEN=decoy-opens-nothing\n"},
 }};
 
-std::string ContentFor(std::string_view path) {
-  for (const auto& [ending, content] : kContents) {
-    if (path.ends_with(ending)) return std::string(content);
-  }
-  if (path.find("/.ssh/id_") != path.npos || path.ends_with(".pem") || path.ends_with(".key")) {
-    return fmt::format("-----BEGIN {0}-----\ndecoy+opens+nothing=\n-----END {0}-----\n",
-                       "PRIVATE KEY");
-  }
-  return "decoy-opens-nothing\n";
-}
-
 std::string TargetOf(const std::string& name) {
   return name.starts_with("~/") ? kHome + name.substr(1) : name;
 }
@@ -74,6 +63,17 @@ void CheckMountPoint(const std::string& target, const Spec& spec) {
 
 }  // namespace
 
+std::string DecoyContent(std::string_view path) {
+  for (const auto& [ending, content] : kContents) {
+    if (path.ends_with(ending)) return std::string(content);
+  }
+  if (path.find("/.ssh/id_") != path.npos || path.ends_with(".pem") || path.ends_with(".key")) {
+    return fmt::format("-----BEGIN {0}-----\ndecoy+opens+nothing=\n-----END {0}-----\n",
+                       "PRIVATE KEY");
+  }
+  return "decoy-opens-nothing\n";
+}
+
 Decoys::Decoys(const v1::Sandbox& settings) : settings_(settings) {
   if (settings.decoys_size() > kMostDecoys) {
     Fail("plan.yaml: `sandbox.decoys` has {} paths; keep at most {}", settings.decoys_size(),
@@ -91,7 +91,7 @@ std::vector<WatchedFile> Decoys::AddTo(Spec& spec) {
     const std::string target = TargetOf(name);
     const std::string source = fmt::format("{}/{}", folder_, decoys.size());
     CheckMountPoint(target, spec);
-    WriteNewFile(source, ContentFor(target), 0600);
+    WriteNewFile(source, DecoyContent(target), 0600);
     struct stat about {};
     if (stat(source.c_str(), &about) != 0) FailErrno("{}", Printable(source));
     spec.binds.push_back({source, target, false});

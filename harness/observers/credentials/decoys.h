@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "evpack/v1/sandbox.pb.h"
@@ -8,6 +9,9 @@
 #include "harness/runtimes/bubblewrap/spec.h"
 
 namespace evpack::harness {
+
+// What a decoy at that path holds.
+std::string DecoyContent(std::string_view path);
 
 // Worthless credential files, each mounted read-only over its path.
 class Decoys {

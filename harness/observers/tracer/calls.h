@@ -1,5 +1,6 @@
 #pragma once
 
+#include <fcntl.h>
 #include <linux/filter.h>
 #include <sys/types.h>
 
@@ -8,6 +9,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "evpack/v1/records.pb.h"
@@ -15,6 +17,9 @@
 
 // The system calls that the tracer watches, and what each one means.
 namespace evpack::harness::tracing {
+
+inline constexpr uint64_t kWriting = O_WRONLY | O_RDWR | O_CREAT | O_TRUNC;
+inline constexpr int kFchmodat2 = 452;  // Since Linux 6.6, on every architecture.
 
 // A call that waits for our answer.
 struct Call {
@@ -53,6 +58,11 @@ struct Watch {
 std::span<const Watch> FileWatches();
 std::span<const Watch> NetworkWatches();
 std::span<const Watch> PrivilegeWatches();
+
+// Whether it names a device such as /dev/null.
+bool KeepsNothing(std::string_view path);
+// The name in a standard query with one question (RFC 1035, 4.1), or empty.
+std::string QueriedName(std::string_view query);
 
 bool IsOpen(int number);
 // The file that such a call would open for reading, through any links, if that can be told.

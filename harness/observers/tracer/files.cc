@@ -17,34 +17,21 @@
 #include "harness/observers/tracer/calls.h"
 #include "harness/observers/tracer/task.h"
 #include "harness/system/process.h"
+#include "rules/paths.h"
 
 namespace evpack::harness::tracing {
 namespace {
 
 using Write = v1::FileWrite;
 
-constexpr uint64_t kWriting = O_WRONLY | O_RDWR | O_CREAT | O_TRUNC;
-constexpr int kFchmodat2 = 452;  // Since Linux 6.6, on every architecture.
 // In place of the position of a directory argument: the call has none.
 constexpr int kCwd = -1;
 
-std::string Clean(std::string_view path) {
-  std::string clean;
-  for (const std::string_view segment : Split(path, '/')) {
-    if (segment == "..") {
-      if (!clean.empty()) clean.resize(clean.rfind('/'));
-    } else if (!segment.empty() && segment != ".") {
-      clean.append("/").append(segment);
-    }
-  }
-  return clean.empty() ? "/" : clean;
-}
-
 // Empty when the base is no file, but a pipe or the like.
 std::string Absolute(pid_t tid, int directory, const std::string& path) {
-  if (path.starts_with('/')) return Clean(path);
+  if (path.starts_with('/')) return rules::Resolved(path);
   const std::string base = DescriptorPath(tid, directory);
-  return base.starts_with('/') ? Clean(base + "/" + path) : "";
+  return base.starts_with('/') ? rules::Resolved(base + "/" + path) : "";
 }
 
 std::string PathArgument(const Call& call, int directory, int path) {
@@ -71,13 +58,6 @@ std::string ThroughDescriptor(pid_t tid, std::string path) {
   return path;
 }
 
-bool KeepsNothing(std::string_view path) {
-  constexpr std::string_view kDevices[] = {
-      "/dev/null", "/dev/zero",    "/dev/full", "/dev/random", "/dev/urandom",
-      "/dev/tty",  "/dev/console", "/dev/ptmx", "/dev/stdout", "/dev/stderr"};
-  return path.starts_with("/dev/pts/") || std::ranges::count(kDevices, path) > 0;
-}
-
 void Record(const Call& call, Write::Operation operation, std::string path, Answer& answer) {
   path = ThroughDescriptor(call.tid, std::move(path));
   if (path.empty() || (operation == Write::WRITE && KeepsNothing(path))) return;
@@ -102,7 +82,7 @@ void Openat2(const Call& call, Answer& answer) {
   const auto how = ReadValue<open_how>(call.tid, call.args[2]);
   if (!(how.flags & kWriting)) return;
   std::string path = ReadPath(call.tid, call.args[1]);
-  if (how.resolve & RESOLVE_IN_ROOT) path = "." + Clean(path);
+  if (how.resolve & RESOLVE_IN_ROOT) path = "." + rules::Resolved(path);
   Record(call, Write::WRITE, Absolute(call.tid, static_cast<int>(call.args[0]), path), answer);
 }
 
@@ -178,6 +158,13 @@ constexpr Watch kFileWatches[] = {
 }  // namespace
 
 std::span<const Watch> FileWatches() { return kFileWatches; }
+
+bool KeepsNothing(std::string_view path) {
+  constexpr std::string_view kDevices[] = {
+      "/dev/null", "/dev/zero",    "/dev/full", "/dev/random", "/dev/urandom",
+      "/dev/tty",  "/dev/console", "/dev/ptmx", "/dev/stdout", "/dev/stderr"};
+  return path.starts_with("/dev/pts/") || std::ranges::count(kDevices, path) > 0;
+}
 
 bool IsOpen(int number) {
 #ifdef SYS_open

@@ -96,21 +96,11 @@ void Block(const Call& call, const Endpoint& to, v1::Protocol protocol, Answer& 
   request.set_label(lookup ? "no resolver" : "no route");
 }
 
-// The name in a standard query with one question (RFC 1035, 4.1), or empty.
-std::string QueriedName(pid_t tid, Remote payload) {
+std::string NameAskedFor(pid_t tid, Remote payload) {
   if (payload.size <= kDnsHeaderSize) return "";
   std::string query(std::min<uint64_t>(payload.size, kLongestQuestion), '\0');
   ReadMemory(tid, payload.address, query.data(), query.size());
-  if ((query[2] & 0xF8) != 0 || query[4] != 0 || query[5] != 1) return "";
-  std::vector<std::string> labels;
-  for (size_t at = kDnsHeaderSize; at < query.size();) {
-    const auto size = static_cast<uint8_t>(query[at]);
-    if (size == 0) return Join(labels, ".");
-    if (size > 63) break;
-    labels.push_back(query.substr(at + 1, size));
-    at += size + 1;
-  }
-  return "";
+  return QueriedName(query);
 }
 
 // Whether a UDP socket in the caller's network namespace is bound to the DNS port.
@@ -140,7 +130,7 @@ void Send(const Call& call, Remote name, Remote payload, Answer& answer) {
     if (to && !to->local) return Block(call, *to, ProtocolOf(Socket(call)), answer);
     if (!to || to->port != kDnsPort) return;
   }
-  const std::string host = QueriedName(call.tid, payload);
+  const std::string host = NameAskedFor(call.tid, payload);
   if (host.empty()) return;
   const Fd socket = Socket(call);
   if (!to) to = Peer(socket);
@@ -185,6 +175,20 @@ constexpr Watch kNetworkWatches[] = {
 };
 
 }  // namespace
+
+std::string QueriedName(std::string_view query) {
+  if (query.size() <= kDnsHeaderSize) return "";
+  if ((query[2] & 0xF8) != 0 || query[4] != 0 || query[5] != 1) return "";
+  std::vector<std::string> labels;
+  for (size_t at = kDnsHeaderSize; at < query.size();) {
+    const auto size = static_cast<uint8_t>(query[at]);
+    if (size == 0) return Join(labels, ".");
+    if (size > 63) break;
+    labels.emplace_back(query.substr(at + 1, size));
+    at += size + 1;
+  }
+  return "";
+}
 
 std::span<const Watch> NetworkWatches() { return kNetworkWatches; }
 

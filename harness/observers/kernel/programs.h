@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "base/file.h"
+
+namespace evpack::harness::kernel {
+
+// A hold on the observer's programs in the kernel. Each costs every system call of the machine a
+// little, so all runs of one build of evpack share one set. The first loads it, and the kernel
+// removes it when the last hold ends, however that happens.
+class Programs {
+ public:
+  enum Map { kContainers, kRuns, kRings, kDecoys };
+
+  // Throws Error, with the fix.
+  Programs();
+
+  int map(Map which) const { return maps_[which].get(); }
+  // How often the kernel has skipped a program because it was running already. That is over the
+  // whole machine, and of the programs that see acts.
+  uint64_t Skipped() const;
+
+ private:
+  bool Join();
+  void Load();
+
+  Fd directory_;
+  std::vector<Fd> maps_;
+  std::vector<Fd> links_;
+};
+
+// Throws Error.
+Fd NewRing();
+// The number by which the whole machine knows a map.
+uint32_t IdOfMap(int fd);
+
+}  // namespace evpack::harness::kernel
