@@ -51,6 +51,7 @@ def pytest_configure(config):
         "venvs",
         "docker_engine",
         "docker_lab",
+        "kernel_lab",
         "live_runs",
         "gate_tools",
         "wrong_clock",

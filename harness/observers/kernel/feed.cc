@@ -113,35 +113,32 @@ void Feed::ClearOutOrphans() const {
   }
 }
 
-void Feed::Claim(uint64_t key, const kernel_container& container) {
-  const int containers = programs_.map(Programs::kContainers);
-  const bool ours = std::ranges::count(keys_, key) > 0;
-  if (bpf_map_update_elem(containers, &key, &container, ours ? BPF_ANY : BPF_NOEXIST) != 0) {
-    if (errno == EEXIST) Fail("another run observes the same container; end that one first");
-    FailErrno("cannot tell the kernel of a container");
+bool Feed::Claim(uint64_t key, const kernel_container& container, uint64_t flags) const {
+  if (bpf_map_update_elem(programs_.map(Programs::kContainers), &key, &container, flags) == 0) {
+    return true;
   }
-  if (!ours) keys_.push_back(key);
+  if (errno != EEXIST) FailErrno("cannot tell the kernel of a container");
+  return false;
 }
 
-uint64_t Feed::Add(const ContainerProcess& container, bool own_network) {
+uint64_t Feed::Add(const ContainerProcess& container, bool own_network, int64_t since_ns) {
   const std::vector<std::string> folders = CgroupFolders("", container.cgroup);
   if (container.cgroup.empty() || folders.empty()) {
     Fail("the container has no cgroup of version 2; boot with `systemd.unified_cgroup_hierarchy`");
   }
-  kernel_container entry{
+  const kernel_container entry{
       .cgroup = InodeAt(AT_FDCWD, folders.front()),
-      .since = UINT64_MAX,
+      .since = static_cast<uint64_t>(since_ns),
+      .mount_namespace = static_cast<uint32_t>(InodeAt(container.folder.get(), "ns/mnt")),
       .pid_namespace = static_cast<uint32_t>(InodeAt(container.folder.get(), "ns/pid")),
       .run = id_};
-  // In two steps, so that every fork is either seen or earlier than `since`.
-  Claim(entry.cgroup, entry);
-  entry.since = MonoNow();
-  Claim(entry.cgroup, entry);
+  if (!Claim(entry.cgroup, entry, BPF_NOEXIST)) {
+    Fail("another run observes the same container; end that one first");
+  }
+  cgroups_.push_back(entry.cgroup);
   if (own_network) {
     // The number of a namespace that is gone passes to a new one, while its run may go on.
-    const uint64_t key = EVPACK_NETWORK_KEY | InodeAt(container.folder.get(), "ns/net");
-    keys_.push_back(key);
-    Claim(key, entry);
+    Claim(EVPACK_NETWORK_KEY | InodeAt(container.folder.get(), "ns/net"), entry, BPF_ANY);
   }
   return entry.cgroup;
 }
@@ -162,9 +159,8 @@ void Feed::Begin() {
 }
 
 void Feed::Close() {
-  for (const uint64_t key : std::exchange(keys_, {})) {
-    if (!(key & EVPACK_NETWORK_KEY))
-      bpf_map_delete_elem(programs_.map(Programs::kContainers), &key);
+  for (const uint64_t key : std::exchange(cgroups_, {})) {
+    bpf_map_delete_elem(programs_.map(Programs::kContainers), &key);
   }
 }
 

@@ -35,12 +35,13 @@ class Feed {
   Feed& operator=(const Feed&) = delete;
   ~Feed();
 
-  // Returns the `cgroup` of its events.
-  uint64_t Add(const ContainerProcess& container, bool own_network);
+  // Returns the `cgroup` of its events. What the runtime began before `since_ns` must be set up by
+  // Begin.
+  uint64_t Add(const ContainerProcess& container, bool own_network, int64_t since_ns);
   // Before Begin. `file` is open, in that container.
   void AddDecoy(const ContainerProcess& container, const Fd& file, uint32_t number);
   void Begin();
-  // Takes out every container, so that there are no more events.
+  // Takes out every container, so that there are no more acts.
   void Close();
 
   // Readable when there is something to drain.
@@ -54,7 +55,7 @@ class Feed {
 
  private:
   void Store();
-  void Claim(uint64_t key, const kernel_container& container);
+  bool Claim(uint64_t key, const kernel_container& container, uint64_t flags) const;
   void ClearOut(uint32_t run) const;
   void ClearOutOrphans() const;
   int OnSample(const char* bytes);
@@ -63,7 +64,7 @@ class Feed {
   Fd ring_ = NewRing();
   const uint32_t id_ = IdOfMap(ring_.get());
   kernel_run state_{};
-  std::vector<uint64_t> keys_;
+  std::vector<uint64_t> cgroups_;
   uint64_t skipped_before_ = 0;
 
   std::unique_ptr<ring_buffer, void (*)(ring_buffer*)> reader_;

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "base/time.h"
 #include "harness/folder/supervisor.h"
 #include "harness/observers/kernel/plant.h"
 #include "harness/observers/kernel/reader.h"
@@ -55,7 +56,7 @@ std::vector<v1::FenceReading> OfSandbox(const std::vector<v1::FenceReading>& rea
 
 class KernelObserver::Session {
  public:
-  // The kernel checks the programs while the recorder reads the fence and lists the mounts.
+  // The kernel checks the programs while the recorder reads and probes the fence.
   Session(Recorder& recorder, const DockerEngine& engine, std::vector<std::string> containers)
       : recorder_(recorder),
         engine_(engine),
@@ -137,7 +138,7 @@ class KernelObserver::Session {
   void Attach(const v1::FenceReading& reading) {
     const std::optional<ContainerProcess> process = ProcessOf(reading.instance());
     cgroups_[reading.instance()] =
-        process ? feed_->Add(*process, reading.fence().isolation().network()) : 0;
+        process ? feed_->Add(*process, reading.fence().isolation().network(), since_ns_) : 0;
   }
 
   void DescribeSubjects() {
@@ -183,6 +184,8 @@ class KernelObserver::Session {
   Recorder& recorder_;
   const DockerEngine& engine_;
   const std::vector<std::string> containers_;
+  // Before the probe, which takes the runtime as long as any other program that it lets in.
+  const int64_t since_ns_ = MonoNow();
   std::future<std::unique_ptr<kernel::Feed>> loading_;
   std::unique_ptr<kernel::Feed> feed_;
   std::vector<v1::FenceReading> sandbox_;
@@ -204,7 +207,7 @@ void KernelObserver::Note(const std::vector<v1::FenceReading>& readings) {
   if (session_) session_->Note(readings);
 }
 
-void KernelObserver::Describe() {
+void KernelObserver::Begin() {
   try {
     session_->Open();
   } catch (const Error& error) {

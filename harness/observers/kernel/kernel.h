@@ -20,7 +20,7 @@ class KernelObserver : public Observer {
   ~KernelObserver() override;
 
   void Note(const std::vector<v1::FenceReading>& readings) override;
-  void Describe() override;
+  void Begin() override;
   void Started() override;
   int changes() const override;
   void Follow() override;

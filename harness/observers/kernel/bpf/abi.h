@@ -16,9 +16,10 @@ enum {
 
 struct kernel_container {
   __u64 cgroup;
-  // Tasks that are older were there before us. Those that are younger and descend from none of the
-  // container's are the runtime's, until they start a program in its pid namespace.
+  // A task that is younger, descends from none that is known, and runs no file of the container's
+  // is the runtime's, until it starts a program in the container's pid namespace.
   __u64 since;
+  __u32 mount_namespace;
   __u32 pid_namespace;
   __u32 run;
 };

@@ -24,8 +24,7 @@ __noinline int Walk(__u32 slot, __u64 address) {
   if (!draft) return -1;
   const struct path* path = (const struct path*)address;
   struct dentry* entry = BPF_CORE_READ(path, dentry);
-  struct mount* mount = (void*)BPF_CORE_READ(path, mnt);
-  mount = (void*)mount - __builtin_preserve_field_info(mount->mnt, BPF_FIELD_BYTE_OFFSET);
+  struct mount* mount = MountOf(path);
   struct dentry* root = BPF_CORE_READ(mount, mnt.mnt_root);
   for (int step = 0; step < kMostSegments; ++step) {
     if (entry == root) {

@@ -45,8 +45,8 @@ struct ns_common {
 struct pid_namespace {
   struct ns_common ns;
 };
-struct nsproxy {
-  struct pid_namespace* pid_ns_for_children;
+struct mnt_namespace {
+  struct ns_common ns;
 };
 struct upid {
   struct pid_namespace* ns;
@@ -86,6 +86,7 @@ struct mount {
   struct mount* mnt_parent;
   struct dentry* mnt_mountpoint;
   struct vfsmount mnt;
+  struct mnt_namespace* mnt_ns;
 };
 struct path {
   struct vfsmount* mnt;
@@ -116,9 +117,13 @@ struct fs_struct {
   struct path root, pwd;
 };
 
+struct mm_struct {
+  struct file* exe_file;
+};
 struct task_struct {
   struct thread_info thread_info;
   __u64 start_time;
+  struct mm_struct* mm;
   struct css_set* cgroups;
   struct pid* thread_pid;
   struct nsproxy* nsproxy;

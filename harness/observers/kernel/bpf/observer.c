@@ -195,7 +195,7 @@ SEC("tp_btf/sched_process_exec")
 int evpack_exec(__u64* context) {
   struct task_struct* task = (struct task_struct*)context[0];
   struct linux_binprm* program = (struct linux_binprm*)context[2];
-  struct member* member = Member(task);
+  struct member* member = Known(task);
   __u64 capabilities = 0;
   if (!member) {
     // The runtime runs itself anew in the cgroup, before it joins the namespaces.

@@ -125,12 +125,21 @@ static __always_inline struct member* Enrol(struct task_struct* task, __u64 cgro
   return member;
 }
 
+static __always_inline struct mount* MountOf(const struct path* path) {
+  struct mount* inner = (void*)BPF_CORE_READ(path, mnt);
+  return (void*)inner - __builtin_preserve_field_info(inner->mnt, BPF_FIELD_BYTE_OFFSET);
+}
+
 // As Known, and also for a task that was in its container before we were.
 static __always_inline struct member* Member(struct task_struct* task) {
   struct member* member = Known(task);
   if (member) return member;
   struct kernel_container* container = Container(WatchedAbove(task->cgroups->dfl_cgrp));
-  if (!container || task->start_time > container->since) return 0;
+  if (!container) return 0;
+  if (task->start_time > container->since) {
+    struct mount* mount = MountOf(&BPF_CORE_READ(task, mm, exe_file)->f_path);
+    if (BPF_CORE_READ(mount, mnt_ns, ns.inum) != container->mount_namespace) return 0;
+  }
   return Enrol(task, container->cgroup, container->run);
 }
 
