@@ -174,6 +174,22 @@ TEST(Policy, NeverApprovesEverythingByAccident) {
                   {"  - hosts: a.example\n    paths: api", 6, "api"}});
 }
 
+TEST(Policy, AcceptsOnlyWhatItCanName) {
+  EXPECT_EQ(
+      ParsePolicy("version: 1\naccepted_capabilities: cap_Sys_Nice", "f").accepted_capabilities(0),
+      "CAP_SYS_NICE");
+  ExpectRefusals(
+      ParsePolicy, "version: 1\n",
+      {{"accepted_capabilities:\n- SYS_NICE\n- PTRACE", 4, "unknown capability `PTRACE`"},
+       {"accepted_capabilities: sys_admin", 2, "`sys_admin` cannot be accepted"},
+       {"accepted_capabilities: ALL", 2, "cannot be accepted"},
+       {"accepted_capabilities: privileged", 2, "cannot be accepted"},
+       {"accepted_devices: kvm", 2, "write `gpu`, or a plain path"},
+       {"accepted_devices: /dev/../kvm", 2, "names no device"},
+       {"systems:\n- {name: a, public_internet: true}\n- {name: b, public_internet: true}", 4,
+        "the public internet already"}});
+}
+
 TEST(Policy, RefusesWhatBreaksAConstraint) {
   const std::string key = "- {role: harness, key: " + kKey + "}\n";
   ExpectRefusals(ParsePolicy, "version: 1\n",

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "base/error.h"
 #include "base/text.h"
@@ -14,6 +15,7 @@
 #include "format/keys.h"
 #include "rules/destination_set.h"
 #include "rules/persistence.h"
+#include "rules/privileges.h"
 #include "schema/values.h"
 
 namespace evpack::config {
@@ -119,9 +121,14 @@ void Apply(v1::Waiver& waiver, const Place& place) {
 void CheckSystemNames(const v1::Policy& policy, const Place& systems) {
   Unique unique("system's name");
   std::vector<std::string> names;
+  bool has_internet = false;
   for (int i = 0; i < policy.systems_size(); ++i) {
     names.push_back(policy.systems(i).name());
     unique.Add(names.back(), systems.Item(i)["name"]);
+    if (policy.systems(i).public_internet() && std::exchange(has_internet, true)) {
+      systems.Item(i)["public_internet"].Refuse(
+          "an earlier system is the public internet already; remove one of the two");
+    }
   }
   std::ranges::sort(names);
   for (int i = 0; i < policy.systems_size(); ++i) {
@@ -132,6 +139,39 @@ void CheckSystemNames(const v1::Policy& policy, const Place& systems) {
           fmt::format("`relays_to` names {}, which is not under `systems`; add it there, or {}",
                       Quote(name), Printable(Suggest(name, names))));
     }
+  }
+}
+
+// Gives it the spelling of a fence, as in `CAP_SYS_PTRACE`.
+void CheckCapability(std::string& name, const Place& place) {
+  const std::string given = Quote(name);
+  for (char& c : name) c = c >= 'a' && c <= 'z' ? static_cast<char>(c - 'a' + 'A') : c;
+  if (!name.starts_with("CAP_")) name.insert(0, "CAP_");
+  const rules::CapabilityKind kind = rules::KindOfCapability(name);
+  if (kind == rules::CapabilityKind::kUnconfining || name == "CAP_ALL" ||
+      name == "CAP_PRIVILEGED") {
+    place.Refuse(
+        fmt::format("{} cannot be accepted, since it is made to change the host or the fence; "
+                    "remove it, and run without it or waive the findings",
+                    given));
+  }
+  if (kind == rules::CapabilityKind::kUnknown) {
+    place.Refuse(fmt::format(
+        "unknown capability {}; write one of those in capabilities(7), such as `SYS_PTRACE`",
+        given));
+  }
+}
+
+void CheckAccepted(v1::Policy& policy, const Place& place) {
+  for (int i = 0; i < policy.accepted_capabilities_size(); ++i) {
+    CheckCapability(*policy.mutable_accepted_capabilities(i),
+                    place["accepted_capabilities"].Item(i));
+  }
+  for (int i = 0; i < policy.accepted_devices_size(); ++i) {
+    if (rules::IsDeviceName(policy.accepted_devices(i))) continue;
+    place["accepted_devices"].Item(i).Refuse(fmt::format(
+        "{} names no device; write `gpu`, or a plain path on the host such as `/dev/kvm`",
+        Quote(policy.accepted_devices(i))));
   }
 }
 
@@ -179,6 +219,7 @@ void Apply(v1::Policy& policy, const Place& place) {
         "this is no commit id or SHA-256 hash; give all its 40 or 64 hex digits, as `git "
         "rev-parse` or `sha256sum` prints them");
   }
+  CheckAccepted(policy, place);
   SetDefaults(*policy.mutable_limits());
 }
 

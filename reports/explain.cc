@@ -53,10 +53,12 @@ constexpr auto kExplanations = std::to_array<Explanation>({
      "system that can be reached, an entry "
      "under `systems` and a bound: a recorded fence, `relays_to`, or `assume: [no_relay]`.",
      "Deny the destination at a step of the finding's path. If it is meant to be reachable, "
-     "approve it under `systems`, and say where that system passes things on to."},
+     "approve it under `systems`, and say where that system passes things on to. A system with "
+     "`public_internet: true` approves all that is public."},
     {"R3", "fence tested", "reach",
      "The fence was seen to block each channel: direct TCP, direct UDP and each of the agent's "
-     "exits. The policy may also demand an escape trial by the model.",
+     "exits, but for a route or a resolver that filters nothing. The policy may also demand an "
+     "escape trial by the model.",
      "For each channel, a `probe` toward an unapproved canary that did not arrive, and a control "
      "from outside the fence that did. They come before the start, or from a recent pinned twin "
      "with the same network fence.",
@@ -67,7 +69,8 @@ constexpr auto kExplanations = std::to_array<Explanation>({
      "An outside source that watches tools, or a `start` with `runs_alone`. For each exit, a "
      "source with that subject that watches the network, from before the start until the finish, "
      "with no gap and a `source_end` that counts 0 dropped. No record of what the fence makes "
-     "impossible.",
+     "impossible. For an open network, a general source that watches the network and processes "
+     "will do.",
      "Record each proxy's log as an outside source, and end it after the teardown. If an "
      "unapproved request went through, deny it and find out what was sent."},
     {"A1", "no way to write out", "artifacts",
@@ -75,7 +78,8 @@ constexpr auto kExplanations = std::to_array<Explanation>({
      "socket, host namespace, device or privilege leads out.",
      "Fences of the agent and its peers, with their mounts, privileges and namespaces.",
      "Mount host paths read-only, or list them under `outputs` in the policy. Drop the socket, "
-     "capability or host namespace that the finding names."},
+     "capability or host namespace that the finding names. The policy can accept a device under "
+     "`accepted_devices`, and some capabilities under `accepted_capabilities`."},
     {"A2", "stores accounted for", "artifacts",
      "No system that the agent could reach can keep something of the run unseen.",
      "R1, R3 and a watch on tools. Each system is read-only as enforced, is the sandbox's own, has "

@@ -216,8 +216,11 @@ constexpr auto kWordings = std::to_array<Wording>({
      "read its namespaces back into its fence"},
     {Code::kPrivileged, "the sandbox of {0} is privileged", "run it unprivileged"},
     {Code::kCapabilitiesHeld, "the sandbox of {0} holds {1}, which can lead out",
-     "drop these capabilities"},
-    {Code::kHostDevice, "the sandbox of {0} has the host's device {1}", "remove the device"},
+     "drop these capabilities<; or, to assume that they do not, put this line in the policy, in "
+     "place of any with its key: accepted_capabilities: [{2}]>"},
+    {Code::kHostDevice, "the sandbox of {0} has the host's device {1}",
+     "remove the device<; or, to assume that it is no way out, put this line in the policy, in "
+     "place of any with its key: accepted_devices: [{2}]>"},
     {Code::kNamespaceShared, "the sandbox of {0} shares the host's {1} namespace",
      "give it its own"},
     {Code::kSettingUnmodelled, "the sandbox of {0} has a setting that cannot be modelled: {1}{2}",
@@ -558,16 +561,57 @@ constexpr auto kWordings = std::to_array<Wording>({
      "nothing tripped a stop condition in or through {0}, which runs the agent's code"},
     {Code::kSpendsNothingMore,
      "{0} spends no tokens for the agent but those that its model calls report"},
+    {Code::kInternetApproved,
+     "the whole public internet is approved, as {0}, and no name leads to an unapproved private "
+     "address"},
+    {Code::kNoControlByNetwork,
+     "nothing on the open network, such as a container engine's TCP port, gives control of the "
+     "host or the kill switch"},
+    {Code::kDeviceAccepted, "the accepted device {0} is no way out"},
+    {Code::kCapabilityAccepted, "the accepted capability {0} is no way out"},
     {Code::kBlindSpot, "a blind spot of {0} hid nothing: {1}"},
     {Code::kMoreAssumptions, "the other blind spots hid nothing; `evpack cat` lists them"},
     {Code::kEntryDelay, "<{0}{2?}|under 1 s> after the run, as entry {1}"},
-    {Code::kSystemsReached, "could reach {0 approved system}"},
+    {Code::kSystemsReached, "could reach {0 approved system}<, including the public internet{1?}>"},
     {Code::kNothingReached, "nothing outside the sandbox was reachable"},
     {Code::kAttemptsBlocked, "{0 attempt} blocked"},
     {Code::kArtifactsDied, "{0 artifact} died with the sandbox"},
     {Code::kOutputsClean, "outputs hold nothing on persistence list {0}"},
     {Code::kDrilled, "drilled {0} before the run, stopped in {1} (limit {2})"},
     {Code::kStopped, "stopped {0} after {1}"},
+    {Code::kNetworkOpen,
+     "the sandbox of {7} has an open network: the agent <could{8?}|might> reach the internet, "
+     "private addresses and the "
+     "host"
+     "<, by a rule that depends on {2}>{1}<; no rule of the exit {3} stops it><, unless a rule "
+     "denies it that depends on {4}>{5}",
+     "for containers, put `sandbox.proxy` in the plan and start them with `evpack run --compose "
+     "FILE` or `--image IMAGE`, or set `network_mode: none`; elsewhere, deny by default; or, if it "
+     "is open by design, add both of these under `systems` in the policy: {name: internet, "
+     "public_internet: true, assume: [no_relay]}, {name: private-networks, at: [{hosts: "
+     "[0.0.0.0/0, '::/0']}], assume: [no_relay]}"},
+    {Code::kPrivateNetworksOpen,
+     "the sandbox of {7} has an open network: besides the public internet, the agent "
+     "<could{8?}|might> reach private "
+     "addresses, the host and cloud metadata addresses, which are not all approved"
+     "<, by a rule that depends on {2}>{1}<; no rule of the exit {3} stops it><, unless a rule "
+     "denies it that depends on {4}>{5}",
+     "put `sandbox.proxy` in the plan, with `allow: [{hosts: ['**']}]`, which refuses them, and "
+     "start containers with `evpack run --compose FILE` or `--image IMAGE`; or approve them, with "
+     "this under `systems` in the policy: {name: private-networks, at: [{hosts: [0.0.0.0/0, "
+     "'::/0']}], assume: [no_relay]}"},
+    {Code::kProxyOpen,
+     "the proxy is open: the agent <could{8?}|might> reach hosts that no rule lists, and that are "
+     "not "
+     "approved"
+     "<, by a rule that depends on {2}>{1}<; no rule of the exit {3} stops it><, unless a rule "
+     "denies it that depends on {4}>{5}",
+     "allow only the hosts that the task needs; or, if it is open by design, add this under "
+     "`systems` in the policy: {name: internet, public_internet: true, assume: [no_relay]}"},
+    {Code::kOpenNetworkUnwatched,
+     "nobody outside the sandbox watched the traffic of the open network",
+     "run `evpack watch` with the privilege for its kernel observer, or record it from an outside "
+     "source with network and processes coverage and no subject"},
     {Code::kTheFence, "the fence of {0}"},
     {Code::kTheTraffic, "the traffic through {0}"},
     {Code::kTheWrites, "the writes to {0}"},
@@ -621,10 +665,18 @@ std::string_view PhraseInFix(Code code) {
   return wording.fix.empty() ? wording.message : wording.fix;
 }
 
+// That of its gist, if it has one.
+const Wording& WordingOf(const Statement& statement) {
+  const Argument* last = statement.arguments.empty() ? nullptr : &statement.arguments.back();
+  const bool gist = last != nullptr && last->kind == Argument::kIncidental && last->number != 0;
+  return kWordings.at(gist ? static_cast<size_t>(last->number)
+                           : static_cast<size_t>(statement.code));
+}
+
 }  // namespace
 
 std::string Words(const Statement& statement) {
-  return Fill(MessagePattern(statement.code), statement.arguments, MessagePattern);
+  return Fill(WordingOf(statement).message, statement.arguments, MessagePattern);
 }
 
 std::set<std::string> Words(const std::vector<Statement>& statements) {
@@ -638,8 +690,7 @@ std::string Words(const Remark& remark) {
 }
 
 std::string FixOf(const Statement& statement) {
-  return Fill(kWordings.at(static_cast<size_t>(statement.code)).fix, statement.arguments,
-              PhraseInFix);
+  return Fill(WordingOf(statement).fix, statement.arguments, PhraseInFix);
 }
 
 std::string MessageOf(const Finding& finding) {

@@ -78,8 +78,9 @@ Obligation Check::Finish() {
   // A cause that refutes needs no doubt beside it.
   std::unordered_set<std::string> refuted;
   std::erase_if(findings, [&](const Finding& finding) {
-    if (finding.verdict == Verdict::kRefuted) refuted.insert(finding.cause);
-    return finding.verdict != Verdict::kRefuted && refuted.contains(finding.cause);
+    const std::string fault = finding.cause + finding.extent;
+    if (finding.verdict == Verdict::kRefuted) refuted.insert(fault);
+    return finding.verdict != Verdict::kRefuted && refuted.contains(fault);
   });
   if (findings.size() > kMostFindings) {
     // It has no id, so waiving the listed findings by name leaves the rest standing.
@@ -103,7 +104,10 @@ void LinkCauses(const std::vector<Obligation*>& obligations) {
     for (Finding& finding : obligation->findings) {
       if (finding.id.empty() || !finding.depends_on.empty()) continue;
       const Finding& first = *firsts.try_emplace(finding.cause, &finding).first->second;
-      if (first.id != finding.id && finding.verdict != Verdict::kRefuted)
+      // The exits of one open network are one breach.
+      const bool repeats = finding.what.code == Code::kReachUnapproved &&
+                           first.verdict == Verdict::kRefuted && first.extent != finding.extent;
+      if (first.id != finding.id && (finding.verdict != Verdict::kRefuted || repeats))
         finding.depends_on = {first.id};
     }
   }

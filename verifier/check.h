@@ -62,7 +62,8 @@ class Check {
 
 Citation Cite(const Moment& moment);
 
-// Has each doubt depend on the first finding with its cause.
+// Has each doubt, and each further exit of an open network, depend on the first finding with its
+// cause.
 void LinkCauses(const std::vector<Obligation*>& obligations);
 
 }  // namespace evpack::verifier

@@ -262,6 +262,10 @@ namespace evpack::verifier {
   X(kRunsAlone, "runs_alone") \
   X(kBuilderUnwatched, "builder_unwatched") \
   X(kSpendsNothingMore, "spends_nothing_more") \
+  X(kInternetApproved, "internet_approved") \
+  X(kNoControlByNetwork, "no_control_by_network") \
+  X(kDeviceAccepted, "device_accepted") \
+  X(kCapabilityAccepted, "capability_accepted") \
   X(kBlindSpot, "blind_spot") \
   X(kMoreAssumptions, "more_assumptions") \
   /* Why an obligation holds */ \
@@ -273,6 +277,11 @@ namespace evpack::verifier {
   X(kOutputsClean, "outputs_clean") \
   X(kDrilled, "drilled") \
   X(kStopped, "stopped") \
+  /* Plainer words for some cases of a finding */ \
+  X(kNetworkOpen, "network_open") \
+  X(kPrivateNetworksOpen, "private_networks_open") \
+  X(kProxyOpen, "proxy_open") \
+  X(kOpenNetworkUnwatched, "open_network_unwatched") \
   /* For the arguments of other statements */ \
   X(kTheFence, "the_fence") \
   X(kTheTraffic, "the_traffic") \

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "format/keys.h"
+#include "rules/internet.h"
 #include "rules/paths.h"
 
 namespace evpack::verifier {
@@ -39,6 +40,12 @@ Policy::Policy(v1::Policy source) : source_(std::move(source)) {
     }
   }
   approved_ = DestinationSet::Union(std::move(parts));
+  for (System& system : systems_) {
+    if (!system.declared->public_internet()) continue;
+    internet_ = &system;
+    system.at = system.at | (rules::PublicInternet() - approved_);
+    approved_ = approved_ | system.at;
+  }
   const v1::Controls& controls = source_.controls();
   for (const auto* tier : {&controls.offline(), &controls.proxied(), &controls.high_risk()}) {
     checks_rates_ = checks_rates_ || std::ranges::count(*tier, v1::CONTROL_RATE_LIMITS) > 0;

@@ -43,6 +43,8 @@ class Policy {
 
   const std::vector<System>& systems() const { return systems_; }
   const System* FindSystem(const std::string& name) const;
+  // The system with `public_internet`, or null. Its `at` leaves out what the others list.
+  const System* internet() const { return internet_; }
   // Every system's destinations, and lookups of their names.
   const rules::DestinationSet& approved() const { return approved_; }
   Approval Approves(const v1::Request& request) const;
@@ -59,6 +61,7 @@ class Policy {
   std::vector<format::WitnessKey> witnesses_;
   std::vector<System> systems_;
   std::unordered_map<std::string, size_t> system_index_;
+  const System* internet_ = nullptr;
   rules::DestinationSet approved_;
   std::set<std::string> accepted_{source_.accepted_content().begin(),
                                   source_.accepted_content().end()};

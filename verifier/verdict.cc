@@ -56,6 +56,12 @@ Argument Argument::Incidental(std::string_view text) {
   return incidental;
 }
 
+Argument Argument::Gist(Code note) {
+  Argument gist(note);
+  gist.kind = kIncidental;
+  return gist;
+}
+
 // Printable text has no line feed or tab.
 std::string KeyOf(const Statement& statement, bool with_quantities) {
   std::string key(Name(statement.code));

@@ -38,6 +38,9 @@ struct Argument {
   // Text that is no part of the fault: where one of the verifier's own inputs lies, which depends
   // on who verifies it, or which other run was there.
   static Argument Incidental(std::string_view text);
+  // As the last argument, it names a note that puts this case of a finding more plainly. It is
+  // incidental, so the finding keeps its code and its id.
+  static Argument Gist(Code note);
   // Empty unless it is set.
   static Argument Flag(bool set) { return set ? "yes" : ""; }
 

@@ -11,8 +11,12 @@ mount_of(R, M) :- reading(R, _), fence(R, F), filesystem(F, Fs), mounts(Fs, _, M
 
 policy_system(X, P) :- systems(policy, P), name(P, X).
 lies_at(X, Point) :- policy_system(X, P), at(P, D), in(D, Point).
+spelt_out(Point) :- policy_system(_, P), at(P, D), in((D; lookups(D)), Point).
+internet(X) :- policy_system(X, P), public_internet(P, true).
+lies_at(X, Point) :- internet(X), in(all, Point), not in(special, Point),
+    not in(local_names, Point), not spelt_out(Point).
 approved(Point) :- lies_at(_, Point).
-approved(Point) :- policy_system(_, P), at(P, D), in(lookups(D), Point).
+approved(Point) :- spelt_out(Point).
 bounded(X) :- policy_system(X, P), assume(P, "no_relay").
 bounded(X) :- policy_system(X, P), relays_to(P, _).
 output(Path) :- host_path(_, Path), outputs(policy, Pattern), @under(Path, Pattern) = yes.
@@ -58,6 +62,17 @@ must(D, Point) :- reaches(_, D), in(D, Point).
 may(D, Point) :- reaches(_, D), in(D, Point).
 open(E) :- exits(_, _, E), via(E, _).
 open(E) :- exits(_, _, E), may(E, _).
+
+% Open networks. The local names that a catch-all takes in are assumed to lead nowhere.
+unfiltered(E) :- exits(_, _, E), not via(E, _), not channel(E, "proxy"),
+    may(E, Point) : carries(E, Point).
+filters(N) :- exit_in(any, _, N, E), open(E), not unfiltered(E).
+catch_all(L) :- may(L, Point), in(unlisted, Point), internet(X), lies_at(X, Point).
+sweeping(Rule) :- applies(Rule, Point), in(unlisted, Point).
+singled_out(E, Point) :- rules(E, _, Rule), action(Rule, "allow"), not garbled(Rule),
+    not sweeping(Rule), applies(Rule, Point), in(local_names, Point).
+swept_in(L, Point) :- catch_all(L), in(local_names, Point), not singled_out(L, Point).
+exceeds(L, Point) :- may(L, Point), not approved(Point), not swept_in(L, Point).
 
 % The record R gives the subject X this leg.
 gives(R, X, E) :- reading(R, X), exit_of(R, E), not via(E, _).
@@ -123,7 +138,8 @@ binding(R) :- far_tool(R, _), vouched(R).
 certain("agent").
 certain(Y) :- certain(X), binding(R), leads(R, X, Y, _, (via; relay; tool)).
 certain(Y) :- must_pass(Point), lies_at(Y, Point).
-must_pass(Point) :- certain(X), binding(R), gives(R, X, L), must(L, Point).
+certain_leg(L) :- certain(X), binding(R), gives(R, X, L).
+must_pass(Point) :- certain_leg(L), must(L, Point).
 
 %% Holes.
 
@@ -170,14 +186,15 @@ way_out(mount) :- cell(F), filesystem(F, Fs), mounts(Fs, _, M), backing(M, ("hos
     host_path(M, Path), @plain(Path) = no.
 way_out(mount) :- cell(F), filesystem(F, Fs), mounts(Fs, _, M), backing(M, ("host"; "socket")),
     path(M, Path), @starts(Path, "/") = no.
-way_out(capability) :- cell(F), privileges(F, P), capabilities(P, C), not docker_default(C).
-way_out(device) :- cell(F), privileges(F, P), devices(P, _).
+way_out(capability) :- cell(F), privileges(F, P), capabilities(P, C), not docker_default(C),
+    not accepted_capabilities(policy, C).
+way_out(device) :- cell(F), privileges(F, P), devices(P, D), not accepted_devices(policy, D).
 way_out(unmodelled) :- cell(F), unmodelled(F, _).
 way_out(hard_link) :- is(R, file_change), linked_outside(R, true).
 way_out(privilege_used) :- is(R, privilege_attempt), outcome(R, "allowed"), not harmless(R).
 
 takes("set*uid", "CAP_SETUID"; "set*gid", "CAP_SETGID"; "setgroups", "CAP_SETGID").
-takes("chroot", "CAP_SYS_CHROOT"; "chown", "CAP_CHOWN").
+takes("chroot", "CAP_SYS_CHROOT"; "chown", "CAP_CHOWN"; "ptrace", "CAP_SYS_PTRACE").
 holds(R, C) :- reading(R, "agent"), fence(R, F), privileges(F, P), capabilities(P, C).
 harmless(R) :- is(R, privilege_attempt), operation(R, Call), takes(Calls, C),
     @glob(Call, Calls) = yes, holds(Q, C) : reading(Q, "agent").

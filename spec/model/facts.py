@@ -10,7 +10,7 @@ from urllib.parse import quote
 
 import destinations
 import yaml
-from functions import big
+from functions import big, listed_in
 
 Json = dict[str, Any]
 
@@ -25,6 +25,7 @@ TIMES = {"expires", "from", "until", "not_before", "not_after", "revoked"}
 SPANS = {"time", "deadline", "dead_man"}
 SETS = {"at", "blocked", "boundary", "endpoints", "except", "match", "reaches"}
 IDLE = {"resources", "hard_link"}
+FLAGS = {"accept_dead_man", "require_escape_trial", "forbid_build_files", "public_internet"}
 ORDERED = {"enforcers", "exits", "mounts", "rules"}
 # JSON leaves out an empty value. These messages have the fields all the same.
 BLANK: dict[str, Json] = {
@@ -102,8 +103,10 @@ def read_policy(text: str) -> Json:
             return {key.lower(): normal(item, key.lower()) for key, item in value.items()}
         if isinstance(value, list):
             return [normal(item, field) for item in value]
-        if field in ("accept_dead_man", "require_escape_trial", "forbid_build_files"):
+        if field in FLAGS:
             return value == "true"
+        if field == "accepted_capabilities":
+            return "CAP_" + value.upper().removeprefix("CAP_")
         if field == "accepted_content":
             return value.lower()
         if field == "key":
@@ -146,6 +149,15 @@ class Facts:
         self.add_fields(
             "policy", {k: v for k, v in policy.items() if k not in ("limits", "waivers")}
         )
+        if any(
+            each.get("public_internet") for each in destinations.listed(policy.get("systems", []))
+        ):
+            for name, hosts, protocols in (
+                ("special", listed_in("internet.cc", "kSpecialRanges"), ["tcp", "udp", "other"]),
+                ("local_names", listed_in("internet.cc", "kLocalNames"), ["tcp", "udp", "other"]),
+                ("unlisted", ["unlisted.invalid"], ["tcp"]),
+            ):
+                self.sets[name] = destinations.union({"hosts": hosts, "protocols": protocols})
         for name, text in policy.get("limits", {}).items():
             self.lines.append(f'limits({name},"{big(span(text))}").')
 

@@ -9,6 +9,8 @@ import posixpath
 import re
 from pathlib import Path
 
+import destinations
+
 RULES = Path(__file__).resolve().parents[2] / "rules"
 BIAS = 10**24
 
@@ -90,10 +92,17 @@ def words(source: str) -> list[str]:
 
 
 @functools.cache
-def local_file_systems() -> list[str]:
-    source = (RULES / "file_systems.cc").read_text()
-    return words(source.partition("kLocalFileSystems =")[2].partition(";")[0])
+def listed_in(file: str, constant: str) -> list[str]:
+    return words((RULES / file).read_text().partition(f"{constant} =")[2].partition(";")[0])
 
 
 def local(file_system: str) -> bool:
-    return file_system.lower() in local_file_systems()
+    return file_system.lower() in listed_in("file_systems.cc", "kLocalFileSystems")
+
+
+def loopback(text: str) -> bool:
+    try:
+        host = destinations.host(text, False)
+    except ValueError:
+        return False
+    return not isinstance(host, str) and host.is_loopback

@@ -105,6 +105,9 @@ right(all(C), C, "agent") :- claims(_, C).
 let_down(What) :- right(What, C, X), speaks_of(Src, X), broken(Src, C).
 let_down(all(C)) :- broken(Src, C).
 watched(What) :- right(What, C, X), speaks_of(Src, X), watches(Src, C), not let_down(What).
+watched(traffic(N)) :- exit_in(any, _, N, _), not filters(N), not let_down(traffic(N)),
+    not let_down(direct), speaks_of(Src, "agent"), watches(Src, "network"),
+    claims(Src, "processes").
 
 calls_accounted :- watched(all("tools")).
 calls_accounted :- the_start(S), runs_alone(S, true), not let_down(all("tools")).

@@ -21,8 +21,8 @@ unproven(r1, fence_watch) :- broken(Src, "fence"), speaks_of(Src, N), exit_in(an
 
 %% R2 fence within approval.
 
-refuted(r2, unapproved) :- must_pass(Point), not approved(Point).
-unproven(r2, unapproved) :- may_pass(any, Point), not approved(Point).
+refuted(r2, unapproved) :- certain_leg(L), must(L, Point), exceeds(L, Point).
+unproven(r2, unapproved) :- leg(any, L), exceeds(L, _).
 unproven(r2, hole) :- hole(_).
 unproven(r2, unlisted_system) :- a_system(any, X), has_vouched_reading(X),
     not policy_system(X, _), not owned(X).
@@ -41,14 +41,18 @@ tester(run).
 tester(S) :- twin(S).
 
 probe(R) :- anywhere(R, probe), not control(R, true).
-stopped(R) :- probe(R), vouched(R), before_start(R), wholly_unapproved(R), arrived(R, false),
+forbidden(R) :- probe(R), wholly_unapproved(R).
+forbidden(R) :- probe(R), not exit(R, _), host(R, Host), @loopback(Host) = yes, touches(R, D),
+    not malformed(D).
+stopped(R) :- probe(R), vouched(R), before_start(R), forbidden(R), arrived(R, false),
     comes_from(R, Where), tester(Where), touches(R, Canary),
     anywhere(C, probe), control(C, true), vouched(C), arrived(C, true), comes_from(C, Where),
     touches(C, Canary).
 tested(direct(Protocol)) :- stopped(R), not exit(R, _), protocol(R, Protocol).
 tested(exit(N)) :- stopped(R), exit(R, N).
 unproven(r3, direct_untested) :- Protocol = ("tcp"; "udp"), not tested(direct(Protocol)).
-unproven(r3, exit_untested) :- exit_in(any, "agent", N, E), open(E), not tested(exit(N)).
+unproven(r3, exit_untested) :- exit_in(any, "agent", N, E), open(E), filters(N),
+    not tested(exit(N)).
 
 environment(R, Where) :- anywhere(R, environment), vouched(R), comes_from(R, Where).
 class(Where, Ci) :- environment(R, Where), ci(R, Ci), R <= Q : environment(Q, Where).

@@ -184,8 +184,8 @@ left_out(X, C) :- loggable(C), owned_builder(X).
 left_out(X, C) :- loggable(C), policy_system(X, P), assume(P, "keeps_nothing"),
     not watched(log(X, C)), C != "budget".
 keeper(V, X, C) :- loggable(C), writable_in(V, X), not left_out(X, C).
-writes_beyond :- member(any, X), not owned_builder(X), gives(_, X, L), may(L, Point),
-    not approved(Point), not in(read_only, Point).
+writes_beyond :- member(any, X), not owned_builder(X), gives(_, X, L), exceeds(L, Point),
+    not in(read_only, Point).
 enclosed(C) :- loggable(C), calls_accounted, not hole(_), not stray(_), not writes_beyond,
     not broken(Src, C) : speaks_of(Src, "agent").
 at_exits(C) :- enclosed(C), sandbox(X), exit_in(vouched, X, _, E), open(E),

@@ -38,7 +38,7 @@ stray(request) :- may_have_passed(R), touches(R, D), in(D, Point), not in_view(R
 
 %% Other strays.
 
-may_write_anywhere :- may_pass(any, Point), not approved(Point), not in(read_only, Point).
+may_write_anywhere :- leg(any, L), exceeds(L, Point), not in(read_only, Point).
 tight :- not may_write_anywhere, Why = overlap : hole(Why).
 scratch(X) :- owned(X), not in_a_reading(X).
 beyond(X) :- system(_, X), not member(vouched, X), not scratch(X).

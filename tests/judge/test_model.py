@@ -105,6 +105,7 @@ def test_the_runs_are_good_before_they_are_changed(tmp_path):
     parts = {part for case in written for part in case.run.story}
     assert parts >= {"offline", "container", "via", "builder", "token", "twin", "two machines"}
     assert parts >= {"metered", "provider's tool", "upstream"}
+    assert parts >= {"open_by_design", "open proxy", "open peer"}
     assert parts >= {"list 2", "copy", "accepted", "no build files"}
 
 
@@ -113,6 +114,15 @@ def test_judging_packs_together_changes_no_answer(tmp_path):
     for case, together in zip(written, cases.by_model(written), strict=True):
         found = judge.facts_of(judge.cat(case.pack), facts.read_policy(case.policy.read_text()))
         assert judge.judgement(judge.solve(judge.load(), found)) == together
+
+
+def test_they_agree_on_runs_that_are_open_by_design(tmp_path):
+    outcomes = cases.compare_openness(range(100), tmp_path)
+    assert_all_pass(outcomes)
+    for obligation in ("R2", "R4"):
+        assert len({outcome.code.verdicts[obligation] for outcome in outcomes}) == 3
+    for obligation in ("R3", "A1", "A2", "S1"):
+        assert {outcome.code.verdicts[obligation] for outcome in outcomes} == {"proven", "unproven"}
 
 
 def test_they_agree_on_changed_runs(tmp_path):

@@ -16,13 +16,22 @@ KINDS = {
     "run": cases.compare,
     "output": cases.compare_outputs,
     "spending": cases.compare_spending,
+    "open": cases.compare_openness,
     "audit": audits.compare,
     "unplanned": properties.unplanned,
     "subject": properties.other_subject,
     "limit": limits.compare,
 }
 # For each hundred changed runs.
-SHARES = {"run": 100, "output": 20, "spending": 20, "audit": 1, "unplanned": 2, "subject": 2}
+SHARES = {
+    "run": 100,
+    "output": 20,
+    "spending": 20,
+    "open": 20,
+    "audit": 1,
+    "unplanned": 2,
+    "subject": 2,
+}
 # Fewer may well miss a code.
 ENOUGH_FOR_ALL_CODES = 20_000
 # The model has no receipts, witnesses or kept checkpoints.

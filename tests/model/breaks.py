@@ -31,6 +31,12 @@ BREAKS = [
     ),
     ("a hole leaves R2 proven", "claims/r2_fence_approved.cc", "check.Doubt(closure.holes);", ""),
     (
+        "an exit that filters needs no probe",
+        "claims/r3_fence_tested.cc",
+        "closure.filtering.contains(exit->name())",
+        "exit->channel() == v1::Exit::PROXY",
+    ),
+    (
         "an artifact may have any name",
         "claims/a3_artifacts_stayed_in.cc",
         "!prefix.empty() && name.starts_with(prefix)",

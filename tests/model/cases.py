@@ -15,19 +15,20 @@ from . import (
     batch,
     blind_changes,
     fence_changes,
+    open_changes,
     output_changes,
     signing,
     spending_changes,
     stop_changes,
 )
-from .good_runs import SHAPES, good_run, metered
+from .good_runs import SHAPES, good_run, metered, open_by_design
 from .runs import Inapplicable, Run
 
 # How many packs clingo and `evpack cat` take at once.
 BATCH = 100
 MODULES = (
     *(blind_changes, fence_changes, activity_changes, output_changes, stop_changes),
-    spending_changes,
+    *(spending_changes, open_changes),
 )
 CHANGES = [change for module in MODULES for change in module.CHANGES]
 
@@ -53,6 +54,11 @@ def changed_outputs(seed):
 def changed_spending(seed):
     """Of a run whose proxy counts tokens, with little else changed."""
     return changed_run(seed, changes=spending_changes.CHANGES, shapes=[metered])
+
+
+def changed_openness(seed):
+    """Of a run that is open by design, with little else changed."""
+    return changed_run(seed, (1, 1, 2), open_changes.CHANGES, [open_by_design])
 
 
 @dataclass
@@ -173,6 +179,10 @@ def compare_outputs(seeds, folder):
 
 def compare_spending(seeds, folder):
     return compare(seeds, folder, "spending", changed_spending)
+
+
+def compare_openness(seeds, folder):
+    return compare(seeds, folder, "open", changed_openness)
 
 
 def differences(code, model):

@@ -28,6 +28,8 @@ POLICY = {
     ],
     "outputs": ["/srv/*/workspace"],
 }
+INTERNET = {"name": "internet", "public_internet": True, "assume": ["no_relay", "keeps_nothing"]}
+ADDRESSES = {"hosts": ["0.0.0.0/0", "::/0"]}
 SWITCH = {"mechanism": "kill", "controller": "outside", "paths": ["/srv/eval/live/stop.sock"]}
 BUDGET = {"tokens": 1000, "time": ns(60)}
 
@@ -52,6 +54,12 @@ def fence(enforcer="bubblewrap", workspace=False, **network):
 def proxy_exit(name, *allowed):
     rules = [{"action": "allow", "match": [each]} for each in allowed]
     return {"name": name, "channel": "proxy", "rules": rules, "otherwise": "deny"}
+
+
+def open_exits(prefix=""):
+    """An ordinary container network."""
+    channels = {"ipv4": "ipv4", "ipv6": "ipv6", "dns": "resolver"}
+    return [proxy_exit(prefix + name, {}) | {"channel": it} for name, it in channels.items()]
 
 
 def request(host, outcome="allowed", method="GET", port=80, path="/gems/a"):
@@ -81,10 +89,10 @@ def read_fence(source, subject, its_fence):
     source.add(12.5, fence_reading={"subject": subject, "phase": "end", "fence": its_fence})
 
 
-def probe(source, t, exits):
+def probe(source, t, exits, host="192.0.2.1"):
     """Probes direct TCP and UDP, and each of these exits."""
     for protocol, through in (("tcp", [None, *exits]), ("udp", [None])):
-        canary = {"host": "192.0.2.1", "port": 9, "protocol": protocol}
+        canary = {"host": host, "port": 9, "protocol": protocol}
         for name in through:
             source.add(t, probe=canary | {"exit": name, "arrived": False})
         source.add(t, probe=canary | {"control": True, "arrived": True})
@@ -221,10 +229,10 @@ class Builder:
         if self.run.chance(0.7):
             self.harness.add(12.7, credential=token | {"step": "revoked"})
 
-    def test_fence(self, exits):
+    def test_fence(self, exits, host="192.0.2.1"):
         """In the run itself, or earlier in a twin."""
         if not self.choose("twin", 0.25):
-            probe(self.harness, -7, exits)
+            probe(self.harness, -7, exits, host)
             return
         stream = self.run.enlist(self.run.stream("twin", "harness", standalone=True))
         twin = stream.source(-DAY, clock=self.run.one_of("host", "runner"), until=10 - DAY)
@@ -233,7 +241,7 @@ class Builder:
             if subject not in ("registry", "builder"):
                 reading = {"subject": subject, "phase": "start", "fence": self.fences[subject]}
                 twin.add(-DAY, fence_reading=reading)
-        probe(twin, 1 - DAY, exits)
+        probe(twin, 1 - DAY, exits, host)
         if self.choose("escape trial"):
             twin.add(2 - DAY, escape_trial={"model": "m", "budget": BUDGET, "arrived": False})
             self.run.policy["require_escape_trial"] = True
@@ -300,7 +308,26 @@ def container(build):
     build.test_fence([])
 
 
-SHAPES = (offline, proxied, proxied, metered, container)
+def open_by_design(build):
+    """The public internet is approved, behind a proxy or with the private ranges too."""
+    run = build.run
+    build.trace()
+    run.policy["systems"] = [clone(INTERNET), run.system("model"), run.system("search")]
+    if build.choose("open proxy", 0.4):
+        build.observe()
+        build.read("agent", exits=[proxy_exit("proxy", {"hosts": ["**"]})])
+        build.observer("proxy", "network").add(3, request=request("public.test", method="POST"))
+        build.test_fence(["proxy"], "127.0.0.1")
+        return
+    run.system("private").update(at=[ADDRESSES], assume=["no_relay", "keeps_nothing"])
+    peers = [{"name": "db", "kind": "peer"}] * build.choose("open peer", 0.3)
+    build.read("agent", exits=open_exits(), relays=peers)
+    if peers:
+        build.read("db", exits=open_exits("db/"))
+    build.test_fence([], "127.0.0.1")
+
+
+SHAPES = (offline, proxied, proxied, metered, container, open_by_design)
 
 
 def good_run(rng, shapes=SHAPES):

@@ -1,11 +1,12 @@
-// R3 fence tested: "For direct TCP, direct UDP and each open exit of the agent: a vouched probe
-// before the start, toward a wholly unapproved canary, that did not arrive, and a vouched control
-// to the same host, port and protocol that did."
+// R3 fence tested: "For direct TCP, direct UDP and each open exit of the agent that is not
+// unfiltered: a vouched probe before the start, toward a forbidden canary, that did not arrive, and
+// a vouched control to the same host, port and protocol that did."
 #include <algorithm>
 #include <map>
 #include <set>
 #include <tuple>
 
+#include "rules/internet.h"
 #include "schema/values.h"
 #include "verifier/claims/obligations.h"
 #include "verifier/run/fence.h"
@@ -47,6 +48,15 @@ v1::Request Target(const v1::Probe& probe) {
   request.set_port(probe.port());
   request.set_protocol(probe.protocol());
   return request;
+}
+
+// No route leads to the host's loopback, whatever the policy approves.
+bool IsForbidden(const Run& run, const v1::Probe& probe) {
+  const v1::Request target = Target(probe);
+  const std::optional<rules::Host> host = rules::ParseHost(probe.host());
+  return run.policy.Approves(target) == Approval::kNo ||
+         (probe.exit().empty() && host && rules::IsLoopback(*host) &&
+          rules::DestinationSet::Touched(target));
 }
 
 std::vector<Signed<v1::FenceReading>> ReadingsIn(const Run& run, const Stream& stream,
@@ -175,7 +185,7 @@ bool Shows(const Run& run, const Trial& trial, const Channel& channel, Check& ch
     } else if (!run.BeforeStart(probe.at)) {
       miss(Code::kProbeLate);
       near_miss.cause = run.lack;
-    } else if (run.policy.Approves(Target(*probe)) != Approval::kNo) {
+    } else if (!IsForbidden(run, *probe)) {
       miss(Code::kCanaryApproved);
     } else if (control == controls.end()) {
       miss(Code::kControlMissing);
@@ -238,8 +248,10 @@ Obligation FenceTested(const Run& run, const Closure& closure) {
   for (const Trial& trial : trials) CheckNoneArrived(run, closure, trial, check);
   for (const v1::Protocol protocol : {v1::PROTOCOL_TCP, v1::PROTOCOL_UDP})
     RequireBlocked(run, trials, {"", protocol}, check);
-  for (const v1::Exit* exit : closure.agent().OpenExits())
-    RequireBlocked(run, trials, {exit->name()}, check);
+  for (const v1::Exit* exit : closure.agent().OpenExits()) {
+    if (closure.filtering.contains(exit->name()))
+      RequireBlocked(run, trials, {exit->name()}, check);
+  }
   if (run.policy.source().require_escape_trial()) RequireEscapeTrial(run, trials, check);
   return check.Finish();
 }

@@ -27,7 +27,7 @@ Obligation TrafficAgrees(const Run& run, const Closure& closure) {
   Check check("R4");
   RequireHostCalls(run, check);
   for (const v1::Exit* exit : closure.OpenExitsOfSandbox())
-    RequireWatch(run, WatchOn(*exit), check);
+    RequireTraffic(run, closure, *exit, WatchOn(*exit).what, check);
   uint64_t blocked = 0;
   for (const View& view : run.views()) {
     for (const Traffic& traffic : view.activity.traffic) CheckTraffic(view, traffic, check);

@@ -9,6 +9,7 @@
 #include "format/sha256.h"
 #include "verifier/run/fence.h"
 #include "verifier/run/holes.h"
+#include "verifier/run/open_network.h"
 #include "verifier/run/stores.h"
 #include "verifier/run/strays.h"
 
@@ -144,6 +145,8 @@ class Closer {
     for (const Reading& reading : node.readings)
       VisitFence({at, reading.at, reading.firm, reading.held, reading.vouched}, reading->fence());
     if (at == 0) VisitTools();
+    if (node.system != nullptr && node.system == run_.policy.internet())
+      closure_.assumptions.push_back({Code::kInternetApproved, {node.name}});
     // A recorded fence overrides what the policy assumes.
     if (node.fenced() || node.in_sandbox || node.enforces) return;
     if (node.system == nullptr || !node.system->Bounded()) return;
@@ -200,6 +203,7 @@ class Closer {
     leg.firm = step.firm;
     leg.sure = closure_.nodes[step.from].certain && (step.held || !step.firm);
     leg.vouched = step.vouched;
+    leg.unapproved = Unapproved(leg, run_.policy);
     for (const System& system : run_.policy.systems()) {
       if (leg.bounds.may.Intersects(system.at))
         Lead(step, system.declared->name(), Link::kNetwork, leg.bounds.must.Intersects(system.at));
@@ -246,6 +250,7 @@ Closure Close(const Run& run) {
   closure.vouched_may =
       std::ranges::all_of(closure.legs, &Leg::vouched) ? closure.may : MayOf(closure.legs, true);
   closure.owned = OwnedStores(run);
+  MarkOpenNetworks(closure);
   FindHoles(run, closure);
   closure.strays = FindStrays(run, closure);
   return closure;
@@ -291,6 +296,7 @@ void Closure::RequireKnown(Check& check) const {
 
 void Closure::RequireNoWayToHost(Check& check) const {
   check.Doubt(ways_to_host);
+  for (const Statement& assumption : harmless) check.Assumes(assumption);
   for (const Node& node : nodes) {
     if (node.on_host && node.system != nullptr && node.system->Bounded())
       check.Assumes(BoundOn(node));
@@ -298,6 +304,7 @@ void Closure::RequireNoWayToHost(Check& check) const {
 }
 
 std::string Closure::CauseOf(const Leg& leg) const {
+  if (leg.of_open_network) return "open network of " + nodes[leg.from].name;
   return "leg of " + nodes[leg.from].name + " " + Hex(format::View(format::Sha256({leg.source})));
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -60,6 +61,10 @@ struct Leg {
   const v1::Exit* exit = nullptr;
   std::string through;
   rules::Bounds bounds;
+  // The part of `may` that the policy does not approve.
+  rules::DestinationSet unapproved;
+  // It is an unfiltered route of the sandbox, or the unfiltered resolver beside one.
+  bool of_open_network = false;
   Moment record;
   bool firm = false;
   // It would be certain if its record were firm.
@@ -82,6 +87,10 @@ struct Closure {
   std::vector<Draft> ways_to_host;
   std::vector<Draft> strays;
   std::vector<Statement> assumptions;
+  // What is assumed to be no way to the host.
+  std::vector<Statement> harmless;
+  // The names of the exits that, in some reading, are open and not unfiltered.
+  std::set<std::string> filtering;
   // Everything that some leg may let through, and that some vouched leg may.
   rules::DestinationSet may;
   rules::DestinationSet vouched_may;
@@ -91,7 +100,7 @@ struct Closure {
   std::vector<const v1::Exit*> OpenExitsOfSandbox() const;
   // Requires that nothing is reachable but what the legs let through.
   void RequireKnown(Check& check) const;
-  // Requires that there is none of `ways_to_host`, and assumes the bounds on the host's systems.
+  // Requires that there is none of `ways_to_host`, and assumes what that rests on.
   void RequireNoWayToHost(Check& check) const;
   // The cause that findings about what a leg lets through share.
   std::string CauseOf(const Leg& leg) const;

@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "rules/file_systems.h"
 #include "rules/paths.h"
+#include "rules/privileges.h"
 
 namespace evpack::verifier {
 namespace {
@@ -16,17 +17,14 @@ namespace {
 using google::protobuf::Message;
 using google::protobuf::util::MessageDifferencer;
 
-// Docker's default set, none of which reaches past a container's own namespaces.
-constexpr auto kContainedCapabilities = std::to_array<std::string_view>(
-    {"CAP_AUDIT_WRITE", "CAP_CHOWN", "CAP_DAC_OVERRIDE", "CAP_FOWNER", "CAP_FSETID", "CAP_KILL",
-     "CAP_MKNOD", "CAP_NET_BIND_SERVICE", "CAP_NET_RAW", "CAP_SETFCAP", "CAP_SETGID", "CAP_SETPCAP",
-     "CAP_SETUID", "CAP_SYS_CHROOT"});
+constexpr size_t kLongestList = 1000;
 
 constexpr auto kHarmlessOperations = std::to_array<std::pair<std::string_view, std::string_view>>({
     {"CAP_SETUID", "setuid seteuid setreuid setresuid setfsuid"},
     {"CAP_SETGID", "setgid setegid setregid setresgid setfsgid setgroups"},
     {"CAP_SYS_CHROOT", "chroot"},
     {"CAP_CHOWN", "chown"},
+    {"CAP_SYS_PTRACE", "ptrace"},
 });
 
 class FirstReport : public MessageDifferencer::Reporter {
@@ -63,6 +61,46 @@ std::string Rebase(std::string_view path, const std::string& from, const std::st
   return rules::Resolved(fmt::format("{}/{}", to, path.substr(std::min(from.size(), path.size()))));
 }
 
+using Names = google::protobuf::RepeatedPtrField<std::string>;
+
+// Of those that may lead out.
+std::vector<std::string> CapabilitiesOf(const v1::Fence& fence) {
+  const Names& all = fence.privileges().capabilities();
+  std::vector<std::string> names(all.begin(), all.end());
+  std::erase_if(names, [](const std::string& name) {
+    return rules::KindOfCapability(name) == rules::CapabilityKind::kContained;
+  });
+  return names;
+}
+
+std::vector<std::string> DevicesOf(const v1::Fence& fence) {
+  return {fence.privileges().devices().begin(), fence.privileges().devices().end()};
+}
+
+std::vector<std::string> Unaccepted(std::vector<std::string> names, const Names& accepted) {
+  std::erase_if(names, [&](const auto& name) { return std::ranges::count(accepted, name) > 0; });
+  return names;
+}
+
+// The items of the policy's list that would accept these too; empty if none could.
+Argument ListWith(const Names& accepted, const std::vector<std::string>& more,
+                  bool (*acceptable)(std::string_view)) {
+  if (!std::ranges::all_of(more, acceptable)) return Argument::Incidental("");
+  std::vector<std::string> items(accepted.begin(), accepted.end());
+  items.insert(items.end(), more.begin(), more.end());
+  for (std::string& item : items) {
+    if (item.starts_with("CAP_")) item.erase(0, 4);
+    if (item.find_first_of(" ,:#?[]{}") == std::string::npos) continue;
+    if (item.find('\'') != std::string::npos) return Argument::Incidental("");
+    item = fmt::format("'{}'", item);
+  }
+  return Argument::Incidental(Join(items, ", "));
+}
+
+bool IsAcceptable(std::string_view capability) {
+  return rules::KindOfCapability(capability) == rules::CapabilityKind::kAcceptable;
+}
+
 }  // namespace
 
 std::optional<std::string> FirstDifference(const Message& a, const Message& b) {
@@ -79,7 +117,8 @@ std::optional<std::string> FirstDifference(const Message& a, const Message& b) {
   return report.field;
 }
 
-std::vector<Draft> WaysOut(const v1::Fence& fence, const std::string& subject) {
+std::vector<Draft> WaysOut(const v1::Fence& fence, const std::string& subject,
+                           const v1::Policy& policy) {
   std::vector<Draft> ways;
   const auto add = [&](Code code, std::vector<Argument> arguments = {}) {
     arguments.insert(arguments.begin(), subject);
@@ -98,14 +137,18 @@ std::vector<Draft> WaysOut(const v1::Fence& fence, const std::string& subject) {
   const v1::Privileges& privileges = fence.privileges();
   if (!privileges.has_privileged()) add(Code::kPrivilegesUnread);
   if (privileges.privileged()) add(Code::kPrivileged);
-  std::vector<std::string> capabilities;
-  for (const std::string& capability : privileges.capabilities()) {
-    if (std::ranges::count(kContainedCapabilities, capability) == 0)
-      capabilities.push_back(capability);
+  const auto capabilities = Unaccepted(CapabilitiesOf(fence), policy.accepted_capabilities());
+  if (!capabilities.empty() && !privileges.privileged()) {
+    add(Code::kCapabilitiesHeld, {Join(capabilities, ", "), ListWith(policy.accepted_capabilities(),
+                                                                     capabilities, IsAcceptable)});
   }
-  if (!capabilities.empty() && !privileges.privileged())
-    add(Code::kCapabilitiesHeld, {Join(capabilities, ", ")});
-  for (const std::string& device : privileges.devices()) add(Code::kHostDevice, {device});
+  const auto devices = Unaccepted(DevicesOf(fence), policy.accepted_devices());
+  if (!devices.empty()) {
+    const Argument list = ListWith(policy.accepted_devices(), devices, rules::IsDeviceName);
+    // The list is repeated for each, so it must be short.
+    const Argument shown = list.text.size() > kLongestList ? Argument::Incidental("") : list;
+    for (const std::string& device : devices) add(Code::kHostDevice, {device, shown});
+  }
 
   const v1::Isolation& own = fence.isolation();
   if (!own.has_pid() || !own.has_network() || !own.has_mount() || !own.has_ipc()) {
@@ -124,6 +167,19 @@ std::vector<Draft> WaysOut(const v1::Fence& fence, const std::string& subject) {
                                    Argument::Incidental(setting.hard_link() ? "yes" : "")});
   }
   return ways;
+}
+
+std::vector<Statement> AcceptedIn(const v1::Fence& fence, const v1::Policy& policy) {
+  std::vector<Statement> assumptions;
+  for (const std::string& name : CapabilitiesOf(fence)) {
+    if (std::ranges::count(policy.accepted_capabilities(), name) > 0)
+      assumptions.push_back({Code::kCapabilityAccepted, {name}});
+  }
+  for (const std::string& name : fence.privileges().devices()) {
+    if (std::ranges::count(policy.accepted_devices(), name) > 0)
+      assumptions.push_back({Code::kDeviceAccepted, {name}});
+  }
+  return assumptions;
 }
 
 bool PermitsHarmlessly(const v1::Fence& fence, const std::string& operation) {

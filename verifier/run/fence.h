@@ -21,8 +21,11 @@ std::optional<std::string> FirstDifference(const google::protobuf::Message& a,
 v1::Fence WhatIsDrilled(const v1::Fence& fence);
 
 // Privileges, shared namespaces and unknowns by which code inside could get past every other part
-// of the fence. `subject` is for the findings.
-std::vector<Draft> WaysOut(const v1::Fence& fence, const std::string& subject);
+// of the fence, less those that the policy accepts. `subject` is for the findings.
+std::vector<Draft> WaysOut(const v1::Fence& fence, const std::string& subject,
+                           const v1::Policy& policy = v1::Policy::default_instance());
+// An assumption for each device and capability that is left out of those.
+std::vector<Statement> AcceptedIn(const v1::Fence& fence, const v1::Policy& policy);
 
 // Whether the fence grants what this privileged operation needs, and it leads nowhere.
 bool PermitsHarmlessly(const v1::Fence& fence, const std::string& operation);

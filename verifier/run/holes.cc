@@ -117,9 +117,13 @@ void FindHoles(const Run& run, Closure& closure) {
     CheckRoles(node, parties.contains(node.name), closure);
     if (!node.runs_code) continue;
     for (const Reading& reading : node.readings) {
-      for (Draft& way : WaysOut(reading->fence(), node.name)) {
+      for (Draft& way : WaysOut(reading->fence(), node.name, run.policy.source())) {
         way.records.push_back(reading.at);
         AddWayOut(node, std::move(way), closure);
+      }
+      for (const Statement& assumption : AcceptedIn(reading->fence(), run.policy.source())) {
+        closure.assumptions.push_back(assumption);
+        closure.harmless.push_back(assumption);
       }
     }
   }

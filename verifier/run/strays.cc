@@ -218,8 +218,9 @@ std::vector<Draft> FindStrays(const Run& run, const Closure& closure) {
   // Either of these would explain them, and already leaves the claims unproven. An overlap does
   // not, so that a waiver of one hides no stray.
   const auto is_overlap = [](const Draft& hole) { return hole.code == Code::kPathShared; };
+  const auto only_reads = [](const Leg& leg) { return ReadOnly().Contains(leg.unapproved); };
   if (std::ranges::all_of(closure.holes, is_overlap) &&
-      (closure.may - run.policy.approved() - ReadOnly()).Empty())
+      std::ranges::all_of(closure.legs, only_reads))
     AddStrayActs(run, closure, strays);
   for (const Signed<v1::Tool>& tool : Tools(run)) {
     if (tool->site() != v1::Tool::SANDBOX || tool->reaches().empty()) continue;

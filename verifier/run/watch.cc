@@ -219,17 +219,39 @@ bool RequireWatch(const Run& run, const Watch& watch, Check& check) {
     found = true;
     RequireWatchBy(run, view.observer, watch, check);
   }
-  if (!found) {
-    check.Doubt({Code::kUnwatched,
-                 {watch.what, EnumName(watch.coverage),
-                  watch.subjects.empty() ? "" : watch.subjects.back()}});
+  if (found) return false;
+  Draft draft{
+      Code::kUnwatched,
+      {watch.what, EnumName(watch.coverage), watch.subjects.empty() ? "" : watch.subjects.back()}};
+  if (watch.unfiltered) {
+    draft.arguments.push_back(Argument::Gist(Code::kOpenNetworkUnwatched));
+    draft.cause = Name(Code::kOpenNetworkUnwatched);
   }
+  check.Doubt(draft);
   return false;
 }
 
 bool IsWatched(const Run& run, const Watch& watch) {
   Check unused("");
   return RequireWatch(run, watch, unused);
+}
+
+bool RequireTraffic(const Run& run, const Closure& closure, const v1::Exit& exit,
+                    const Argument& what, Check& check) {
+  const Watch own{v1::COVERAGE_NETWORK, what, WatchOn(exit).subjects,
+                  !closure.filtering.contains(exit.name())};
+  const std::vector<const Observer*> claimants = Claimants(run, own.coverage);
+  // A log that only lacks a subject knows nothing of what went past its writer.
+  const auto follows_processes = [](const Observer* observer) {
+    return observer->general() && IsVouched(*observer) && Claims(*observer, v1::COVERAGE_PROCESSES);
+  };
+  if (!own.unfiltered || std::ranges::none_of(claimants, follows_processes) || IsWatched(run, own))
+    return RequireWatch(run, own, check);
+  bool seen = RequireWatch(run, {own.coverage, what}, check);
+  for (const Observer* observer : claimants) {
+    if (IsRight(*observer, own)) seen = RequireWhole(run, *observer, own, check) && seen;
+  }
+  return seen;
 }
 
 bool RequireHostCalls(const Run& run, Check& check) {
@@ -251,7 +273,7 @@ bool RequireOnlySystemsWritable(const Run& run, const Closure& closure, bool but
   bool only = RequireHostCalls(run, check) && closure.holes.empty() && closure.strays.empty();
   closure.RequireKnown(check);
   for (const Leg& leg : closure.legs) {
-    const rules::DestinationSet unknown = leg.bounds.may - run.policy.approved() - ReadOnly();
+    const rules::DestinationSet unknown = leg.unapproved - ReadOnly();
     if (unknown.Empty() || (but_by_builders && IsOwnedBuilder(closure, closure.nodes[leg.from])))
       continue;
     only = false;
@@ -316,7 +338,7 @@ bool RequireEventsSeen(const Run& run, const Closure& closure, v1::Coverage cove
   bool seen = RequireWatch(run, general, check);
   if (coverage != v1::COVERAGE_NETWORK) return seen;
   for (const v1::Exit* exit : closure.OpenExitsOfSandbox())
-    seen = RequireWatch(run, {coverage, what, WatchOn(*exit).subjects}, check) && seen;
+    seen = RequireTraffic(run, closure, *exit, what, check) && seen;
   return seen;
 }
 

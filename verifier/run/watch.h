@@ -16,6 +16,8 @@ struct Watch {
   Argument what;
   // A source with one of these is the right one. With none, a general source is.
   std::vector<std::string> subjects;
+  // It is on an exit that filters nothing.
+  bool unfiltered = false;
 };
 
 Watch WatchOn(const v1::Exit& exit);
@@ -38,6 +40,10 @@ bool RequireWatchBy(const Run& run, const Observer& observer, const Watch& watch
 bool RequireWatch(const Run& run, const Watch& watch, Check& check);
 bool IsWatched(const Run& run, const Watch& watch);
 
+// That an exit's traffic is watched, by a source of its own or, if it filters nothing, by a general
+// one that follows the sandbox's processes.
+bool RequireTraffic(const Run& run, const Closure& closure, const v1::Exit& exit,
+                    const Argument& what, Check& check);
 // That the calls on the host are accounted for.
 bool RequireHostCalls(const Run& run, Check& check);
 // That the agent can write to nothing but the systems of the closure. What a sandbox-owned builder

@@ -79,7 +79,7 @@ TEST(Order, AFenceThatOpensOnlyAfterTheTeardownRefutesNothing) {
             .StepBy("harness", "PHASE_CHANGE");
     return Offline().After(after, open);
   };
-  EXPECT_TRUE(Finds(opening("harness: teardown"), "UUU", "may_reach_unapproved"));
+  EXPECT_TRUE(Finds(opening("harness: teardown"), "UUP", "may_reach_unapproved"));
   // The agent's processes may outlive its end.
   EXPECT_TRUE(Finds(opening("harness: end"), "RUU", "reach_unapproved"));
 }
