@@ -153,7 +153,7 @@ void Feed::AddDecoy(const ContainerProcess& container, const Fd& file, uint32_t 
 }
 
 void Feed::Begin() {
-  skipped_before_ = programs_.Skipped();
+  skipped_ = {programs_.Skipped(Programs::kOfActs), programs_.Skipped(Programs::kOfAnswers)};
   state_.recording = 1;
   Store();
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -50,8 +51,8 @@ class Feed {
   int64_t Drain(const Sink& sink);
 
   kernel_run Counts() const;
-  // As for Programs, since Begin.
-  uint64_t Skipped() const { return programs_.Skipped() - skipped_before_; }
+  // Whether the kernel has skipped such a program since Begin.
+  bool Skipped(Programs::Sight sight) const { return programs_.Skipped(sight) != skipped_[sight]; }
 
  private:
   void Store();
@@ -65,7 +66,7 @@ class Feed {
   const uint32_t id_ = IdOfMap(ring_.get());
   kernel_run state_{};
   std::vector<uint64_t> cgroups_;
-  uint64_t skipped_before_ = 0;
+  std::array<uint64_t, 2> skipped_{};
 
   std::unique_ptr<ring_buffer, void (*)(ring_buffer*)> reader_;
   // During Drain.

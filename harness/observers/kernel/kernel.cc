@@ -118,7 +118,9 @@ class KernelObserver::Session {
   }
 
   void End() {
-    if (feed_->Skipped() > 0) reader_->Gap("the kernel skipped one of the observer's programs");
+    if (feed_->Skipped(kernel::Programs::kOfActs)) {
+      reader_->Gap("the kernel skipped one of the observer's programs");
+    }
     const uint64_t dropped = feed_->Counts().dropped;
     recorder_.Append(source_, RecordOf(Dropped(dropped)));
     if (dropped == 0) return;

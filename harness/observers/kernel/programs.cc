@@ -28,9 +28,9 @@ constexpr const char* kTypesFile = "/sys/kernel/btf/vmlinux";
 constexpr int64_t kLoaderPatience = 5 * kSecond;
 // In the order of Programs::Map.
 constexpr std::array kMapNames{"containers", "runs", "rings", "decoys"};
-// The last sees only answers.
+// The last two see answers.
 constexpr std::array kProgramNames{"evpack_fork", "evpack_exec", "evpack_call",
-                                   "evpack_tcp",  "evpack_send", "evpack_receive"};
+                                   "evpack_send", "evpack_tcp",  "evpack_receive"};
 
 // What a map of one entry holds, by which later runs find the rest.
 struct Directory {
@@ -151,9 +151,10 @@ void Programs::Load() {
   bpf_map_update_elem(directory_.get(), &key, &directory, BPF_ANY);
 }
 
-uint64_t Programs::Skipped() const {
+uint64_t Programs::Skipped(Sight sight) const {
   uint64_t skipped = 0;
-  for (size_t i = 0; i + 1 < links_.size(); ++i) {
+  for (size_t i = 0; i < links_.size(); ++i) {
+    if ((i + 2 >= links_.size()) != (sight == kOfAnswers)) continue;
     const Fd program = Own(bpf_prog_get_fd_by_id(InfoOf<bpf_link_info>(links_[i].get()).prog_id),
                            "ask about an eBPF program");
     skipped += InfoOf<bpf_prog_info>(program.get()).recursion_misses;

@@ -18,9 +18,10 @@ class Programs {
   Programs();
 
   int map(Map which) const { return maps_[which].get(); }
-  // How often the kernel has skipped a program because it was running already. That is over the
-  // whole machine, and of the programs that see acts.
-  uint64_t Skipped() const;
+  // How often, over the whole machine, the kernel has skipped a program because it was running
+  // already. Only what comes in an interrupt is expected to be, and that is an answer.
+  enum Sight { kOfActs, kOfAnswers };
+  uint64_t Skipped(Sight sight) const;
 
  private:
   bool Join();

@@ -79,7 +79,10 @@ bool Reader::Read(bool patient) {
   const int64_t horizon = feed_.Drain([&](const Event& event) { guarded([&] { Take(event); }); });
   guarded([&] {
     const kernel_run counts = feed_.Counts();
-    requests_.Expire(patient ? horizon : INT64_MAX, counts.dropped_answers > 0);
+    if (requests_.waiting()) {
+      requests_.Expire(patient ? horizon : INT64_MAX,
+                       counts.dropped_answers > 0 || feed_.Skipped(Programs::kOfAnswers));
+    }
     for (size_t kind = 0; kind < kUnseen.size(); ++kind) {
       if (counts.unseen[kind] != 0) Gap(kUnseen[kind]);
     }

@@ -27,6 +27,11 @@ v1::Protocol ProtocolNumbered(int number) {
 
 void Requests::Take(const Event& event, std::shared_ptr<const Subject> subject) {
   if (event.kind == kEventAnswer) return TakeAnswer(event);
+  if (event.kind == kEventConnecting || event.kind == kEventLookup) {
+    // The key's next answer is this one's, even if this one is not recorded.
+    overdue_.erase(event.value);
+    by_key_.erase(event.value);
+  }
   Attempt attempt{static_cast<int64_t>(event.time), event.value, {}, std::move(subject)};
   v1::Request& request = attempt.request;
   request.set_host(AddressText(event.family, event.address));
@@ -74,7 +79,6 @@ void Requests::TakeLookup(const Event& event, Attempt attempt) {
 
 void Requests::Await(Attempt attempt) {
   const uint64_t key = attempt.key;
-  overdue_.erase(key);
   by_key_[key] = waiting_.insert(waiting_.end(), std::move(attempt));
 }
 
