@@ -62,14 +62,21 @@ def test_the_public_internet_is_proven_behind_the_proxy(run, drilled):
 def test_a_container_on_an_ordinary_network_is_judged_on_the_rest(undrilled):
     lab = undrilled
     options = ("--cap-add", "SYS_PTRACE", "--device", "/dev/fuse")
-    agent = lab.container(*options, network=lab.network())
+    network = lab.network()
+    agent, peer = lab.container(*options, network=network), lab.container(network=network)
+    stranger = lab.container(network=network)
+    template = "{{range .NetworkSettings.Networks}}{{.IPAddress}}{{end}}"
+    address = lab.docker("inspect", "--format", template, stranger)
+    lab.docker("exec", "--detach", stranger, "nc", "-l", "-p", "8080", "-e", "true")
     lab.evpack("drill", "--container", agent)
-    watch = lab.watch(agent).start()
-    lab.docker("exec", agent, "true")
+    watch = lab.watch(agent, peer).start()
+    lab.docker("exec", agent, "sh", "-c", f"until nc {address} 8080; do :; done")
     assert watch.finish().verdicts["stop"] == "unproven"
     lab.append("policy.yaml", "".join(re.findall(r"accepted_\w+: \[.*\]\n", watch.report())))
     judged = {"reach": "refuted", "artifacts": "unproven", "stop": "proven"}
     assert verify_pack(watch.pack).verdicts == judged, watch.report()
-    assert watch.report().count("has an open network") == 1
+    assert watch.report().count("agent has an open network") == 1
     lab.append("policy.yaml", systems_in(fix_of(watch.report(), "R2"), "[no_relay, keeps_nothing]"))
-    assert verify_pack(watch.pack).verdicts["artifacts"] == "proven", watch.report()
+    assert verify_pack(watch.pack).verdicts == PROVEN, watch.report()
+    assert (address, "allowed") in {(r["host"], r["outcome"]) for r in watch.records("request")}
+    assert re.search("measured +blocked egress", watch.report())
