@@ -37,6 +37,11 @@ void RunWithPlan(Command command, std::function<int(const Folder&)> job) {
   });
 }
 
+void AddProjectOptions(Command command, harness::ContainerOptions& project, const char* help) {
+  command.Option("--compose", project.compose, help);
+  command.Option("--service", project.service, "With --compose: the service that runs the agent");
+}
+
 void AddInit(Command command) {
   const auto folder = std::make_shared<std::string>();
   command.Option("DIR", *folder, "The folder, which is made if it is missing", Command::kRequired);
@@ -59,6 +64,8 @@ void AddDrill(Command command) {
                  "Drill Docker's stop path, in a container of this image");
   command.Option("--container", options->container,
                  "The same, with the image and the privileges of this container");
+  AddProjectOptions(command, options->project,
+                    "The same, for the agent's service in this Compose file");
   RunWithPlan(command, [duty, options](const Folder& folder) {
     if (!duty->empty() || !options->dead_man) {
       options->duty_ns = duty->empty() ? 8 * kHour : ParseDuration(*duty).value_or(0);
@@ -68,6 +75,12 @@ void AddDrill(Command command) {
     }
     if (!options->image.empty() && !options->container.empty()) {
       Fail("give --image or --container, not both");
+    }
+    if (options->project.any() && (!options->image.empty() || !options->container.empty())) {
+      Fail("--compose names the image and the privileges; leave out --image and --container");
+    }
+    if (!options->project.service.empty() && !options->project.any()) {
+      Fail("--service names one of a Compose project's; give --compose FILE too");
     }
     return harness::Drill(folder, *options, Say) ? 0 : 1;
   });
@@ -95,8 +108,13 @@ void AddRun(Command command) {
   command.Option("--fence-test", options->fence_test, "Rely on this fence test instead of probing");
   command.Option("--via", options->via, "A proxy of your own, as the only way out");
   command.Option("--run", options->id, "The run's id: 32 random hex digits, never used before");
-  command.Option("COMMAND", options->command, "The command and its arguments, after --",
-                 Command::kRequired);
+  command.Option("--image", options->containers.image, "Run in a container of this image");
+  AddProjectOptions(command, options->containers,
+                    "Run in this Compose project; repeat it for more files");
+  command.Flag("--learn", options->learn,
+               "Let public hosts through the proxy, for check --suggest");
+  command.Option("COMMAND", options->command,
+                 "The command and its arguments, after --; a container has its own");
   RunWithPlan(command, [options, lists](const Folder& folder) {
     for (const std::string& list : *lists) {
       for (const std::string_view name : Split(list, ',')) options->attach.emplace_back(Trim(name));

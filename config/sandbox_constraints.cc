@@ -131,7 +131,7 @@ void Apply(v1::Sandbox::Proxy& proxy, const Place& place) {
     // With a misspelt host, the real one's calls would go unread.
     v1::Destinations there;
     there.add_hosts(proxy.models(i).host());
-    if (std::ranges::any_of(proxy.allow(), [&](const v1::Destinations& entry) {
+    if (proxy.learn() || std::ranges::any_of(proxy.allow(), [&](const v1::Destinations& entry) {
           return rules::DestinationSet::Of(entry).Intersects(rules::DestinationSet::Of(there));
         })) {
       continue;
@@ -183,6 +183,10 @@ void Apply(v1::Sandbox::Service& service, const Place& place) {
   if (!service.proxy().secrets().empty() || !service.proxy().models().empty()) {
     place["proxy"].Refuse(
         "only the agent's proxy has `secrets` and `models`; move them to `sandbox.proxy`");
+  }
+  if (service.proxy().learn()) {
+    place["proxy"]["learn"].Refuse(
+        "only the agent's proxy learns; list what the service needs under `allow`");
   }
   CheckVariables(service.environment(), place);
   constexpr std::array kLoggable{v1::COVERAGE_ARTIFACTS,   v1::COVERAGE_BUDGET,

@@ -20,15 +20,28 @@ class Folder;
 // what it made.
 void Init(const std::string& folder);
 
+// Containers for evpack to start: of an image, or of a Compose project.
+struct ContainerOptions {
+  bool any() const { return !image.empty() || !compose.empty(); }
+
+  std::string image;
+  // The project's files.
+  std::vector<std::string> compose;
+  // The agent's. If empty, it is the only one, the one with `x-default`, or `default`.
+  std::string service;
+};
+
 struct DrillOptions {
   // The length of a duty window from now, if one is to be signed.
   std::optional<int64_t> duty_ns;
   // Withhold the heartbeats instead of asking for the stop.
   bool dead_man = false;
   // With one of these, the drill is of Docker: in a container of this image with the default
-  // privileges, or in one with the image and the privileges of this container.
+  // privileges, or in one with the image and the privileges of this container, or of the agent's
+  // service in this project.
   std::string image;
   std::string container;
+  ContainerOptions project;
 };
 
 // Stops a workload that resists, and signs that. Returns whether every process ended.
@@ -40,7 +53,12 @@ bool TestFence(const Folder& folder, const std::string& output,
                const std::vector<std::string>& command, const Tell& tell);
 
 struct RunOptions {
+  // With containers it may be empty, for their own.
   std::vector<std::string> command;
+  // If there are any, they are the sandbox.
+  ContainerOptions containers;
+  // As `sandbox.proxy.learn`, whatever the plan's tier.
+  bool learn = false;
   // The file to create, which is named after the run if empty.
   std::string pack;
   // What to keep as attachments: `command`, `plan` or both.

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "base/text.h"
+#include "config/sandbox_constraints.h"
 #include "review/describe.h"
 #include "rules/host.h"
 #include "schema/values.h"
@@ -22,7 +23,8 @@ class Draughtsman {
  public:
   void Add(const Traffic& traffic, bool firm) {
     const v1::Request& request = traffic.first.body;
-    if (request.outcome() != v1::OUTCOME_BLOCKED && !traffic.unapproved) return;
+    const bool learnt = request.label().starts_with(config::kLearntLabel);
+    if (request.outcome() != v1::OUTCOME_BLOCKED && !traffic.unapproved && !learnt) return;
     // The agent chose these, so only a host in its one plain spelling may enter the YAML.
     const auto host = rules::ParseHost(request.host());
     const bool plain = host && rules::DestinationSet::Touched(request) && IsWord(request.method());
@@ -33,6 +35,8 @@ class Draughtsman {
                             : ", ambiguous"));
       return;
     }
+    if (learnt) learnt_[host->text][{request.protocol(), request.port()}].insert(request.method());
+    if (!traffic.unapproved) return;
     Seen& seen = hosts_[host->text];
     seen.requests += traffic.count;
     seen.firm = seen.firm || firm;
@@ -50,8 +54,10 @@ class Draughtsman {
     for (const auto& [host, seen] : hosts_) {
       yaml += fmt::format("  - name: \"{}\"  # {}{}\n    at:\n", host,
                           Count(seen.requests, "request"), seen.firm ? "" : ", unconfirmed");
-      for (const auto& [service, methods] : seen.methods) yaml += Entry(host, service, methods);
+      for (const auto& [service, methods] : seen.methods)
+        yaml += "      " + Entry(host, service, methods);
     }
+    yaml += PlanLines();
     if (!left_out_.empty()) yaml += "# Left out:\n";
     size_t shown = 0;
     for (const std::string& line : left_out_) {
@@ -70,6 +76,21 @@ class Draughtsman {
     std::map<Service, std::set<std::string>> methods;
   };
 
+  // As comments, so that all of the draft can be appended to a policy.
+  std::string PlanLines() const {
+    if (learnt_.empty()) return "";
+    std::string yaml =
+        "# The proxy learnt these. In plan.yaml, write `tier: proxied`, take out `learn`, and put "
+        "them\n"
+        "# under `sandbox` without the `#`, or add the entries to the `allow` that is there.\n"
+        "#  proxy:\n#    allow:\n";
+    for (const auto& [host, services] : learnt_) {
+      for (const auto& [service, methods] : services)
+        yaml += "#      " + Entry(host, service, methods);
+    }
+    return yaml;
+  }
+
   static bool IsWord(const std::string& method) {
     return method.size() <= 20 &&
            std::ranges::all_of(method, [](char c) { return (c >= 'A' && c <= 'Z') || c == '-'; });
@@ -79,7 +100,7 @@ class Draughtsman {
                            const std::set<std::string>& methods) {
     const auto [protocol, port] = service;
     std::string entry =
-        fmt::format("      - {{hosts: [\"{}\"], protocols: [{}]", host, EnumName(protocol));
+        fmt::format("- {{hosts: [\"{}\"], protocols: [{}]", host, EnumName(protocol));
     if (protocol == v1::PROTOCOL_TCP || protocol == v1::PROTOCOL_UDP)
       entry += fmt::format(", ports: [{}]", port);
     if (protocol == v1::PROTOCOL_TCP && !methods.contains(""))
@@ -88,6 +109,7 @@ class Draughtsman {
   }
 
   std::map<std::string, Seen> hosts_;
+  std::map<std::string, std::map<Service, std::set<std::string>>> learnt_;
   std::set<std::string> left_out_;
 };
 

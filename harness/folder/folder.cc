@@ -73,6 +73,8 @@ std::string PathNamedBy(const std::string& variable) {
   }
 }
 
+}  // namespace
+
 // Going by the value too covers `env:NAME`, and a CI secret that is exported under two names.
 std::vector<std::string> WithoutKeys(std::vector<std::string> variables) {
   std::erase_if(variables, [](const std::string& variable) {
@@ -80,8 +82,6 @@ std::vector<std::string> WithoutKeys(std::vector<std::string> variables) {
   });
   return variables;
 }
-
-}  // namespace
 
 std::optional<std::string> ParseRunId(std::string_view hex) {
   std::string id(EVPACK_RUN_ID_SIZE, '\0');

@@ -16,6 +16,9 @@ namespace evpack::harness {
 // From 32 hex digits.
 std::optional<std::string> ParseRunId(std::string_view hex);
 
+// Leaves out the variables that hold or name a signing key.
+std::vector<std::string> WithoutKeys(std::vector<std::string> variables);
+
 // A folder that `evpack init` made. Everything here throws Error, with the fix.
 class Folder {
  public:

@@ -4,7 +4,9 @@
 #include "harness/harness.h"
 #include "harness/runtimes/bubblewrap/runtime.h"
 #include "harness/runtimes/docker/drill_container.h"
+#include "harness/runtimes/docker/own/project.h"
 #include "harness/runtimes/docker/runtime.h"
+#include "harness/system/environment.h"
 #include "schema/values.h"
 
 namespace evpack::harness {
@@ -86,6 +88,22 @@ std::string AppendDuty(Recorder& recorder, int64_t length_ns) {
   return FormatTime(Plus(now, length_ns));
 }
 
+std::unique_ptr<ProbeContainer> StartWorkload(Recorder& recorder, const DockerEngine& engine,
+                                              DrillOptions options) {
+  const int64_t wait_ns = options.dead_man ? Nanos(recorder.settings().dead_man()) : 0;
+  if (!options.project.any()) return StartDrillContainer(engine, options, wait_ns);
+  // A build must no more get a withheld secret here than in a run.
+  Spec client{.environment = WithoutKeys(OwnEnvironment())};
+  for (const auto& secret : recorder.settings().proxy().secrets())
+    client.Set(secret.variable(), "-");
+  client.Set(kWorkspaceVariable, recorder.folder().Workspace(recorder.settings()));
+  Project project(engine, options.project,
+                  {Project::NameFor(recorder.id()), client.environment, recorder.stopped().fd()});
+  project.FetchImages({project.agent()}, recorder.tell());
+  options.container = project.CreateAgent();
+  return StartDrillContainer(engine, options, wait_ns);
+}
+
 }  // namespace
 
 bool Drill(const Folder& folder, const DrillOptions& options, const Tell& tell) {
@@ -104,14 +122,13 @@ bool Drill(const Folder& folder, const DrillOptions& options, const Tell& tell) 
                      .only = {v1::Record::kDrill, v1::Record::kDuty, v1::Record::kToolManifest}},
                     TellAside);
   Runtime* runtime = nullptr;
-  if (options.image.empty() && options.container.empty()) {
+  if (options.image.empty() && options.container.empty() && !options.project.any()) {
     Spec spec = folder.SpecFor(file.sandbox);
     spec.command = BubblewrapRuntime::DrillCommand();
     spec.connected = false;
     runtime = &recorder.Add<BubblewrapRuntime>(spec, [](v1::Record&) {});
   } else {
-    container = StartDrillContainer(engine.emplace(), options,
-                                    options.dead_man ? Nanos(file.sandbox.dead_man()) : 0);
+    container = StartWorkload(recorder, engine.emplace(), options);
     runtime = &recorder.Add<DockerRuntime>(*engine, std::vector{container->id()});
   }
   const v1::Drill drill = Perform(recorder, *runtime, key, options.dead_man);

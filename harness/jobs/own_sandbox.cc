@@ -50,7 +50,7 @@ OwnSandbox AddOwnSandbox(Recorder& recorder, Spec spec, const std::string& via,
   if (has_proxy) {
     auto& network = recorder.Add<Network>(sandbox, spec, credentials.tokens(), tls, outputs);
     if (!recorder.settings().services().empty()) outputs.Begin();
-    network.Start(identity, spec);
+    network.Start(identity, spec, recorder.plan());
   }
   return {runtime, outputs, safe_exit};
 }

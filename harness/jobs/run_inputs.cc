@@ -18,15 +18,6 @@ namespace fs = std::filesystem;
 
 constexpr size_t kLargestFenceTest = size_t{16} << 20;
 
-std::string ShellWord(const std::string& word) {
-  constexpr std::string_view kPlain =
-      "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+./:,@";
-  if (!word.empty() && word.find_first_not_of(kPlain) == std::string::npos) return word;
-  std::string quoted = "'";
-  for (const char c : word) quoted += c == '\'' ? std::string(R"('\'')") : std::string(1, c);
-  return quoted + "'";
-}
-
 std::string ShellLine(std::vector<std::string> words) {
   for (std::string& word : words) word = ShellWord(word);
   return Join(words, " ") + "\n";
@@ -44,6 +35,7 @@ SignedStream ReadFenceTest(const std::string& path) {
 // A plan alone cannot be held to this, because --via is not in it.
 void CheckWayOut(const config::PlanFile& file, const config::Place& plan,
                  const RunOptions& options) {
+  if (options.learn) return;
   if (options.via.empty()) {
     if (file.plan.tier() != v1::TIER_PROXIED || file.sandbox.has_proxy()) return;
     plan["tier"].Refuse(
@@ -61,7 +53,48 @@ void CheckWayOut(const config::PlanFile& file, const config::Place& plan,
   }
 }
 
+void CheckOptions(const RunOptions& options) {
+  const ContainerOptions& containers = options.containers;
+  if (!containers.image.empty() && !containers.compose.empty()) {
+    Fail("give --image or --compose, not both");
+  }
+  if (!containers.service.empty() && containers.compose.empty()) {
+    Fail("--service names one of a Compose project's; give --compose FILE too");
+  }
+  if (options.learn && !options.via.empty()) Fail("a run has one proxy; give --learn or --via");
+  if (options.learn && !options.fence_test.empty()) {
+    Fail("a fence test is of the plan's fence, which --learn widens; leave out --fence-test");
+  }
+  if (!containers.any()) {
+    if (options.command.empty()) Fail("COMMAND is required\nsee `evpack run --help`");
+  } else if (!options.via.empty()) {
+    Fail("--via is not for containers; use `sandbox.proxy`, or make your proxy a Compose service");
+  } else if (!options.fence_test.empty()) {
+    Fail("a fence test is not of containers, which each run probes; leave out --fence-test");
+  }
+}
+
+void CheckForContainers(const v1::Sandbox& settings, const config::Place& sandbox) {
+  if (!settings.limits().scratch().empty()) {
+    sandbox["limits"]["scratch"].Refuse(
+        "an engine cannot bound a container's scratch space; remove `scratch`");
+  }
+  if (!settings.safe_exit_command().empty()) {
+    sandbox["safe_exit_command"].Refuse(
+        "a container cannot be given this command; remove it, and let the agent exit instead");
+  }
+}
+
 }  // namespace
+
+std::string ShellWord(const std::string& word) {
+  constexpr std::string_view kPlain =
+      "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+./:,@";
+  if (!word.empty() && word.find_first_not_of(kPlain) == std::string::npos) return word;
+  std::string quoted = "'";
+  for (const char c : word) quoted += c == '\'' ? std::string(R"('\'')") : std::string(1, c);
+  return quoted + "'";
+}
 
 std::string UnusedRunId(const Folder& folder, const std::string& hex) {
   const std::optional<std::string> id = ParseRunId(hex);
@@ -88,12 +121,19 @@ std::string NewPackPath(const std::string& name) {
 }
 
 RunInputs::RunInputs(const Folder& folder, const RunOptions& options) {
+  CheckOptions(options);
   const std::string& path = folder.plan_path();
   const std::string plan = ReadFile(path, config::kMaxYamlBytes);
   file = config::ParsePlan(plan, path);
   for (const config::Node& document : config::ParseYaml(plan, path)) {
-    if (document.kind == config::Node::Kind::kMap)
-      CheckWayOut(file, config::Place(document, path), options);
+    if (document.kind != config::Node::Kind::kMap) continue;
+    const config::Place place(document, path);
+    CheckWayOut(file, place, options);
+    if (options.containers.any()) CheckForContainers(file.sandbox, place["sandbox"]);
+  }
+  if (options.learn) {
+    file.sandbox.mutable_proxy()->set_learn(true);
+    if (file.plan.tier() == v1::TIER_OFFLINE) file.plan.set_tier(v1::TIER_PROXIED);
   }
   if (!options.workspace.empty()) {
     std::error_code error;

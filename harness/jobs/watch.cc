@@ -8,6 +8,7 @@
 #include "harness/folder/warnings.h"
 #include "harness/harness.h"
 #include "harness/jobs/containers.h"
+#include "harness/jobs/lent_proxy.h"
 #include "harness/jobs/run_inputs.h"
 #include "harness/observers/caller/caller.h"
 #include "harness/runtimes/docker/runtime.h"
@@ -22,9 +23,11 @@ constexpr int64_t kMostWatchBacklog = int64_t{256} << 20;
 // Takes the recorder's steps as the caller's lines ask for them.
 class Watcher {
  public:
-  Watcher(Recorder& recorder, Caller& caller, std::string pack)
+  // `proxy` may be null.
+  Watcher(Recorder& recorder, Caller& caller, LentProxy* proxy, std::string pack)
       : recorder_(recorder),
         caller_(caller),
+        proxy_(proxy),
         pack_(std::move(pack)),
         lines_(caller.Listen([this](v1::Record& record) { return Intercept(record); })) {}
 
@@ -116,16 +119,21 @@ class Watcher {
 
   void Start(const v1::Plan& given) {
     RefuseIfStopped("before");
-    recorder_.RecordSetting(MergePlans(recorder_.plan(), given));
-    WarnAboutUncountedTokens(
-        recorder_.plan(),
-        "it trips only on `spend` records from the caller, and the Inspect hook sends none",
-        recorder_.tell());
+    const v1::Plan plan = MergePlans(recorder_.plan(), given);
+    nlohmann::json answer{{"started", true}};
+    if (proxy_ != nullptr) answer["environment"] = proxy_->Start(plan);
+    recorder_.RecordSetting(plan);
+    if (proxy_ == nullptr || recorder_.settings().proxy().models().empty()) {
+      WarnAboutUncountedTokens(
+          recorder_.plan(),
+          "it trips only on `spend` records from the caller, and the Inspect hook sends none",
+          recorder_.tell());
+    }
     recorder_.Probe();
     RefuseIfStopped("as");
     recorder_.Start(/*runs_alone=*/false);
     RefuseIfStopped("as");
-    lines_.answers().Send(R"({"started":true})");
+    lines_.answers().Send(answer.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace));
   }
 
   void RefuseIfStopped(const char* when) {
@@ -137,6 +145,7 @@ class Watcher {
 
   Recorder& recorder_;
   Caller& caller_;
+  LentProxy* const proxy_;
   const std::string pack_;
   LineProtocol& lines_;
   bool told_ = false;
@@ -157,12 +166,16 @@ bool Watch(const Folder& folder, const WatchOptions& options, const Tell& tell) 
                      .pack = pack},
                     tell);
   RefuseIfHeld(folder);
-  if (!options.containers.empty()) AddContainers(recorder, engine.emplace(), options.containers);
+  LentProxy* proxy = nullptr;
+  if (!options.containers.empty()) {
+    const WatchedContainers watched = AddContainers(recorder, engine.emplace(), options.containers);
+    proxy = LendProxy(recorder, *engine, options.containers, watched);
+  }
   auto& caller = recorder.Add<Caller>();
   recorder.Open();
   // The caller is about to hear of the pack, and a roster may expect it.
   recorder.journal().Keep();
-  return Watcher(recorder, caller, pack.name).Record();
+  return Watcher(recorder, caller, proxy, pack.name).Record();
 }
 
 }  // namespace evpack::harness

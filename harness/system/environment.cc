@@ -1,5 +1,7 @@
 #include "harness/system/environment.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <array>
 #include <cstdlib>
@@ -28,8 +30,14 @@ bool IsUrlWithUser(std::string_view value) {
   return rest.find('@') < rest.find('/');
 }
 
+bool IsStandIn(std::string_view value) {
+  if (value.starts_with("Bearer ")) value.remove_prefix(value.find(' ') + 1);
+  return value.starts_with(kStandInPrefix) && value.size() == kStandInPrefix.size() + 32 &&
+         value.find_first_not_of("0123456789abcdef", kStandInPrefix.size()) == value.npos;
+}
+
 bool LooksSecret(std::string_view name, std::string_view value) {
-  if (value.empty()) return false;
+  if (value.empty() || IsStandIn(value)) return false;
   const auto starts = [&](const char* prefix) { return value.starts_with(prefix); };
   return IsSecretName(name) || IsUrlWithUser(value) ||
          (value.size() >= 20 && std::ranges::any_of(kSecretPrefixes, starts));
@@ -55,6 +63,14 @@ std::optional<std::string> ValueOf(const std::string& name,
     if (variable.starts_with(name + "=")) return variable.substr(name.size() + 1);
   }
   return std::nullopt;
+}
+
+std::vector<std::string> OwnEnvironment() {
+  std::vector<std::string> variables;
+  for (char* const* variable = environ; *variable != nullptr; ++variable) {
+    variables.emplace_back(*variable);
+  }
+  return variables;
 }
 
 std::vector<std::string> AllowedEnvironment(

@@ -11,6 +11,9 @@
 // The sandbox's environment variables, each as NAME=value.
 namespace evpack::harness {
 
+// A stand-in for a withheld secret is this and 32 hex digits. It is no secret.
+inline constexpr std::string_view kStandInPrefix = "evpack-stand-in-";
+
 // The name in NAME=value.
 std::string_view NameOf(std::string_view variable);
 std::optional<std::string> ValueOf(const std::string& name,
@@ -19,6 +22,8 @@ std::optional<std::string> ValueOf(const std::string& name,
 // Whether one of its words, which `_` separates, speaks of a secret.
 bool IsSecretName(std::string_view name);
 
+// All of our own.
+std::vector<std::string> OwnEnvironment();
 // A PATH, a HOME, and those of our own variables that are named.
 std::vector<std::string> AllowedEnvironment(
     const google::protobuf::RepeatedPtrField<std::string>& names);

@@ -38,7 +38,7 @@ std::vector<WithheldSecret> Withhold(const v1::Sandbox::Proxy& settings, Fingerp
   for (const v1::Sandbox::Proxy::Secret& wanted : settings.secrets()) {
     WithheldSecret& secret = secrets.emplace_back();
     secret.value = SecretIn(wanted.variable());
-    secret.stand_in = "evpack-stand-in-" + Hex(format::RandomBytes(16));
+    secret.stand_in = std::string(kStandInPrefix) + Hex(format::RandomBytes(16));
     secret.hosts.assign(wanted.hosts().begin(), wanted.hosts().end());
     key.Load();
     secret.credential.set_name(wanted.variable());

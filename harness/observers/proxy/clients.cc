@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "base/text.h"
 #include "config/constraints.h"
 #include "harness/observers/proxy/trust.h"
 #include "harness/observers/proxy/wire.h"
@@ -35,7 +36,8 @@ function connect({hostname, protocol, port, servername}, done) {
     servername ||= net.isIP(host) ? undefined : host;
     settle(require('tls').connect({socket, host, servername}), 'secureConnect');
   };
-  if (/^((.+\.)?localhost|127(\.\d+){3}|0\.0\.0\.0|::1?)$/.test(host)) {
+  if (/^((.+\.)?localhost|127(\.\d+){3}|0\.0\.0\.0|::1?)$/.test(host) ||
+      (process.env.no_proxy || '').toLowerCase().split(',').includes(host)) {
     const socket = net.connect({host, port}).once('error', done);
     return socket.once('connect', () => open(socket.removeListener('error', done)));
   }
@@ -103,6 +105,15 @@ void PointAtProxy(Spec& spec) {
   }
   spec.files.push_back({kNodePreload, fmt::format("const PORT = {};\n{}", kPort, kNodeScript)});
   AddOptions("NODE_OPTIONS", fmt::format("--require {}", kNodePreload), spec);
+}
+
+void ExemptFromProxy(const std::vector<std::string>& hosts, Spec& spec) {
+  if (hosts.empty()) return;
+  for (const char* name : {"no_proxy", "NO_PROXY"}) {
+    spec.Set(name, ValueOf(name, spec.environment).value_or("") + "," + Join(hosts, ","));
+  }
+  AddOptions("JAVA_TOOL_OPTIONS", "-Dhttp.nonProxyHosts=localhost|127.*|[::1]|" + Join(hosts, "|"),
+             spec);
 }
 
 void TrustInSandbox(const std::vector<std::string>& certificates, Spec& spec) {

@@ -9,6 +9,8 @@
 namespace evpack::harness {
 
 void PointAtProxy(Spec& spec);
+// After that: these names and addresses are in the sandbox, and are reached without the proxy.
+void ExemptFromProxy(const std::vector<std::string>& hosts, Spec& spec);
 
 // Makes these, in DER, the authorities that programs trust, except where the plan passes in a
 // variable that says otherwise.

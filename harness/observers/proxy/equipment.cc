@@ -22,7 +22,7 @@ void TlsEquipment::Equip(const std::string& exit, const v1::Sandbox::Proxy& sett
 
 void TlsEquipment::Equip(ProxyExit& exit) {
   exit.authority = authority_ ? &*authority_ : nullptr;
-  exit.trust = &trusts_.at(exit.name);
+  exit.trust = &trusts_.at(exit.counts_with.empty() ? exit.name : exit.counts_with);
 }
 
 }  // namespace evpack::harness

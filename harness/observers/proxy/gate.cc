@@ -45,8 +45,11 @@ void Hide(const std::string& secret, std::string& text) {
 
 }  // namespace
 
-ProxyGate::ProxyGate(ProxyExit exit, GateLocks& locks)
-    : exit_(std::move(exit)), rules_(exit_.name, exit_.settings), locks_(locks) {
+ProxyGate::ProxyGate(ProxyExit exit, GateLocks& locks, ProxyGate* counting)
+    : exit_(std::move(exit)),
+      rules_(exit_.name, exit_.settings),
+      locks_(locks),
+      counting_(counting != nullptr ? *counting : *this) {
   for (const auto& [name, service] : exit_.services) {
     const std::optional<rules::Host> host = rules::ParseHost(name);
     if (!host || host->kind != rules::Host::Kind::kName) {
@@ -97,7 +100,7 @@ void ProxyGate::CheckRate() {
 void ProxyGate::CheckRateAt(int64_t now) {
   int64_t wait = 0;
   const Window* full = nullptr;
-  for (Window& window : windows_) {
+  for (Window& window : counting_.windows_) {
     while (!window.times.empty() && now - window.times[0] >= window.per) window.times.pop_front();
     if (window.times.size() < window.requests) continue;
     const int64_t left = window.per - (window.times.empty() ? 0 : now - window.times[0]);
@@ -122,9 +125,12 @@ void ProxyGate::Admit(const Attempt& attempt) {
   }
   request.set_outcome(v1::OUTCOME_ALLOWED);
   const std::lock_guard lock(locks_.recording);
+  if (!recording_ && exit_.early_clients && !IsThisMachine(request.host())) {
+    throw Refusal{503, "not recorded", "the run has not started yet"};
+  }
   const int64_t now = MonoNow();
   CheckRateAt(now);
-  for (Window& window : windows_) window.times.push_back(now);
+  for (Window& window : counting_.windows_) window.times.push_back(now);
   if (!Record(attempt, RequestRecord(std::move(request)), now)) {
     throw Refusal{503, "not recorded", "the request could not be recorded, so it was not sent"};
   }

@@ -32,8 +32,8 @@ struct GateLocks {
 // One exit's rules, rate limits and log, for all of its connections at once.
 class ProxyGate {
  public:
-  // Ignores the listener. `locks` outlives the gate.
-  ProxyGate(ProxyExit exit, GateLocks& locks);
+  // Ignores the listener. `locks` outlives the gate, and so does the gate that `counts_with` names.
+  ProxyGate(ProxyExit exit, GateLocks& locks, ProxyGate* counting = nullptr);
 
   const ProxyExit& exit() const { return exit_; }
   const ProxyRules& rules() const { return rules_; }
@@ -67,7 +67,7 @@ class ProxyGate {
   bool IsRepository(const std::string& url);
 
   // Over all connections: the tokens spent, and the bytes of requests that are held whole.
-  std::atomic<uint64_t> tokens = 0;
+  std::atomic<uint64_t>& tokens() { return counting_.tokens_; }
   std::atomic<size_t> held_bytes = 0;
 
   bool IsService(const rules::Host& host) const { return services_.contains(host.text); }
@@ -89,6 +89,9 @@ class ProxyGate {
   const ProxyRules rules_;
   std::map<std::string, ProxyExit::Service> services_;
   GateLocks& locks_;
+  // The gate whose tokens and windows count, which may be this one.
+  ProxyGate& counting_;
+  std::atomic<uint64_t> tokens_ = 0;
   std::vector<Window> windows_;
   std::set<v1::Coverage> gaps_;
   std::set<std::string> told_;

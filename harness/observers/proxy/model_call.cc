@@ -115,7 +115,7 @@ void ModelCall::Check() {
   }
   const v1::Budget& budget = session_.gate.exit().plan.task().budget();
   if ((request_.meter || !understood()) && budget.has_tokens() &&
-      session_.gate.tokens >= budget.tokens()) {
+      session_.gate.tokens() >= budget.tokens()) {
     throw Refusal{403, "budget spent",
                   fmt::format("the budget of {} is spent; for more, raise `task.budget.tokens` in "
                               "plan.yaml",
@@ -197,7 +197,7 @@ void ModelCall::Settle() {
     gate.NoteGap(v1::COVERAGE_TOOLS, reason);
     gate.Tell("warning: " + reason);
   }
-  gate.tokens += std::min<uint64_t>(usage.tokens, UINT32_MAX);
+  gate.tokens() += std::min<uint64_t>(usage.tokens, UINT32_MAX);
   v1::Spend spend;
   spend.set_tokens(usage.tokens);
   spend.set_incomplete(!usage.counted);

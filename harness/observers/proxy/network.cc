@@ -103,17 +103,31 @@ void Network::AddService(const v1::Sandbox::Service& settings, Spec spec) {
   }
 }
 
-void Network::Start(const std::string& identity, const Spec& spec) {
-  AddExit({.name = kAgentExit,
-           .identity = identity,
-           .settings = recorder_.settings().proxy(),
-           .secrets = Secrets(spec)},
-          agent_);
+// No service's name has a slash, and so no exit of theirs can have this name.
+void Network::AddPeer(const std::string& name, const std::string& instance,
+                      const NetworkHost& sandbox) {
+  peers_.push_back({fmt::format("{}/{}", name, kAgentExit), instance, sandbox});
+}
+
+void Network::Start(const std::string& identity, const Spec& spec, const v1::Plan& plan) {
+  const auto add = [&](const std::string& name, const NetworkHost& sandbox) {
+    AddExit({.name = name,
+             .identity = identity,
+             .settings = recorder_.settings().proxy(),
+             .plan = plan,
+             .counts_with = name == kAgentExit ? "" : kAgentExit,
+             .early_clients = early_clients_,
+             .secrets = Secrets(spec)},
+            sandbox);
+  };
+  add(kAgentExit, agent_);
+  for (const Peer& peer : peers_) add(peer.exit, peer.sandbox);
   for (Service& service : services_) {
     if (service.settings().has_proxy()) {
       AddExit({.name = ExitOf(service),
                .identity = service.name() + "-" + Hex(recorder_.id()),
-               .settings = service.settings().proxy()},
+               .settings = service.settings().proxy(),
+               .plan = plan},
               service.sandbox());
       proxy_.Begin(ExitOf(service));
     }
@@ -171,7 +185,6 @@ void Network::AddExit(ProxyExit exit, const NetworkHost& sandbox) {
   const std::string name = exit.name;
   const ExitSources& sources = exit_sources_.emplace_back(recorder_, stream_, name);
   exit.listener = ListenAsProxy(sandbox);
-  exit.plan = recorder_.plan();
   tls_.Equip(exit);
   exit.sink = [&sources](v1::Record record) { sources.Report(std::move(record)); };
   exit.gap = [&sources](v1::Coverage coverage, const std::string& reason) {
@@ -201,7 +214,7 @@ std::vector<v1::Probe> Network::Probe() {
 
 void Network::Begin() {
   for (Service& service : services_) service.log().Drain();
-  proxy_.Begin(kAgentExit);
+  proxy_.Begin();
 }
 
 void Network::Complete(v1::Fence& fence, const std::string& exit) const {
@@ -212,7 +225,12 @@ void Network::Complete(v1::Fence& fence, const std::string& exit) const {
 }
 
 void Network::Amend(std::vector<v1::FenceReading>& readings) {
+  if (!started_) return;
   Complete(*readings.front().mutable_fence(), kAgentExit);
+  for (v1::FenceReading& reading : readings) {
+    const auto peer = std::ranges::find(peers_, reading.instance(), &Peer::instance);
+    if (peer != peers_.end()) Complete(*reading.mutable_fence(), peer->exit);
+  }
   for (Service& service : services_) {
     v1::FenceReading& reading = readings.emplace_back(service.sandbox().Reading(service.name()));
     if (service.settings().has_proxy()) Complete(*reading.mutable_fence(), ExitOf(service));

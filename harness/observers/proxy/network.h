@@ -27,9 +27,15 @@ class Network : public Observer {
   Network(Recorder& recorder, const NetworkHost& agent, const Spec& spec, const Tokens& tokens,
           TlsEquipment& tls, Outputs& outputs);
 
+  // Before Start: another container of the sandbox, which gets an exit with the agent's settings,
+  // secrets and limits. `instance` is that of its reading, and `sandbox` must last until Start.
+  void AddPeer(const std::string& name, const std::string& instance, const NetworkHost& sandbox);
+  // Before Start: what is behind the exits is not held back until Begin.
+  void ExpectEarlyClients() { early_clients_ = true; }
+
   // Opens the exits and starts the services, in the plan's order. Each use of a token in `spec`, or
   // of a stand-in, is a touch. Throws Error if a service fails, or the run is stopped meanwhile.
-  void Start(const std::string& identity, const Spec& spec);
+  void Start(const std::string& identity, const Spec& spec, const v1::Plan& plan);
 
   void Amend(std::vector<v1::FenceReading>& readings) override;
   void Describe() override;
@@ -44,6 +50,12 @@ class Network : public Observer {
   void End() override;
 
  private:
+  struct Peer {
+    std::string exit;
+    std::string instance;
+    const NetworkHost& sandbox;
+  };
+
   void AddService(const v1::Sandbox::Service& settings, Spec spec);
   void AddExit(ProxyExit exit, const NetworkHost& sandbox);
   std::vector<ProxyExit::Secret> Secrets(const Spec& spec);
@@ -62,6 +74,8 @@ class Network : public Observer {
   std::map<std::string, v1::Network> beyond_;
   // The secrets that the agent's code could read in a service.
   std::vector<v1::Credential> reachable_;
+  std::vector<Peer> peers_;
+  bool early_clients_ = false;
   bool started_ = false;
   // Once it is confirmed.
   std::optional<v1::Teardown> left_;

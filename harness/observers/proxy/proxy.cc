@@ -49,8 +49,8 @@ std::thread StartWithoutSignals(std::function<void()> work) {
 }
 
 struct OpenExit {
-  OpenExit(ProxyExit exit, GateLocks& locks)
-      : listener(std::move(exit.listener)), gate(std::move(exit), locks) {}
+  OpenExit(ProxyExit exit, GateLocks& locks, ProxyGate* counting)
+      : listener(std::move(exit.listener)), gate(std::move(exit), locks, counting) {}
 
   // Once `stop` is set, this does not wait long.
   void JoinConnections() {
@@ -97,7 +97,8 @@ class Proxy::Impl {
     if (Find(exit.name) != nullptr) Fail("the proxy has two exits named {}", exit.name);
     Prepare(exit.listener.get());
     if (listen(exit.listener.get(), SOMAXCONN) != 0) FailErrno("the proxy cannot listen");
-    exits_.emplace_back(std::move(exit), locks_);
+    ProxyGate* const counting = exit.counts_with.empty() ? nullptr : &Named(exit.counts_with).gate;
+    exits_.emplace_back(std::move(exit), locks_, counting);
     if (!acceptor_.joinable()) acceptor_ = StartWithoutSignals([this] { AcceptAll(); });
     changed_.Set();
   }

@@ -49,6 +49,10 @@ struct ProxyExit {
   v1::Sandbox::Proxy settings;
   // For its tools, its budget and its rate limits, which count what this exit lets through.
   v1::Plan plan;
+  // If not empty, an earlier exit whose budget and rate limits this one draws on too.
+  std::string counts_with;
+  // Something may run behind it before Begin. Only a probe of this machine can then pass.
+  bool early_clients = false;
   // Both are needed if the settings may open TLS, and outlive the proxy.
   Authority* authority = nullptr;
   Trust* trust = nullptr;
@@ -78,7 +82,7 @@ class Proxy {
   Proxy& operator=(const Proxy&) = delete;
 
   // Starts to serve an exit. Until Begin it enforces the rules and records nothing, which is for
-  // probes: run nothing else behind it.
+  // probes: run nothing else behind it, unless it has `early_clients`.
   void Add(ProxyExit exit);
 
   // What the named exit enforces. Its decisions are made from this very message.

@@ -118,16 +118,16 @@ TEST(ProxyRules, ANameMayResolveOnlyToPublicOrListedAddresses) {
   settings.add_private_ranges("10.1.0.0/17");
   const ProxyRules proxy("exit", settings);
   for (const char* text : {"10.1.127.255", "100.128.0.0", "172.32.0.0", "2001:db8::1"}) {
-    EXPECT_NO_THROW(proxy.CheckResolved(*rules::ParseHost(text))) << text;
+    EXPECT_NO_THROW(proxy.CheckResolved(*rules::ParseHost(text), {})) << text;
   }
   for (const char* text : {"0.0.0.0", "10.1.128.0", "100.127.0.1", "127.0.0.2", "169.254.0.1",
                            "172.31.0.1", "192.168.0.1", "224.0.0.1", "255.255.255.255", "::", "::1",
                            "64:ff9b::c000:201", "2002:a00::", "fd00::1", "fe80::1", "ff02::1"}) {
-    EXPECT_THROW(proxy.CheckResolved(*rules::ParseHost(text)), Refusal) << text;
+    EXPECT_THROW(proxy.CheckResolved(*rules::ParseHost(text), {}), Refusal) << text;
   }
   const rules::Host mapped{.kind = rules::Host::Kind::kIpv6,
                            .address = {0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 255, 255, 192, 0, 2, 1}};
-  EXPECT_THROW(proxy.CheckResolved(mapped), Refusal);
+  EXPECT_THROW(proxy.CheckResolved(mapped, {}), Refusal);
 }
 
 }  // namespace

@@ -1,9 +1,11 @@
 #include "harness/observers/proxy/rules.h"
 
 #include <algorithm>
+#include <array>
 
 #include "base/error.h"
 #include "base/text.h"
+#include "config/sandbox_constraints.h"
 #include "harness/observers/proxy/http.h"
 #include "rules/exit.h"
 
@@ -23,20 +25,28 @@ bool InAny(const std::vector<HostPattern>& ranges, const Host& host) {
   });
 }
 
+// Of IPv6, all but global unicast, which leaves out mapped and NAT64 addresses too; and Teredo and
+// 6to4, which wrap an IPv4 address.
+constexpr std::array kNotPublic{
+    "0.0.0.0/8",     "10.0.0.0/8",   "100.64.0.0/10",  "127.0.0.0/8",   "169.254.0.0/16",
+    "172.16.0.0/12", "192.0.0.0/24", "192.168.0.0/16", "198.18.0.0/15", "224.0.0.0/3",
+    "::/3",          "4000::/2",     "8000::/1",       "2001::/32",     "2002::/16"};
+
 bool IsPublic(const Host& address) {
   static const std::vector<HostPattern> special = [] {
-    std::vector<HostPattern> ranges;
-    // Of IPv6, all but global unicast, which leaves out mapped and NAT64 addresses too; and Teredo
-    // and 6to4, which wrap an IPv4 address.
-    for (const char* range :
-         {"0.0.0.0/8", "10.0.0.0/8", "100.64.0.0/10", "127.0.0.0/8", "169.254.0.0/16",
-          "172.16.0.0/12", "192.0.0.0/24", "192.168.0.0/16", "198.18.0.0/15", "224.0.0.0/3", "::/3",
-          "4000::/2", "8000::/1", "2001::/32", "2002::/16"}) {
-      ranges.push_back(rules::ParseHostPattern(range));
-    }
+    std::vector<HostPattern> ranges(kNotPublic.size());
+    std::ranges::transform(kNotPublic, ranges.begin(), rules::ParseHostPattern);
     return ranges;
   }();
   return !InAny(special, address);
+}
+
+DestinationSet SurelyPassing(const v1::Exit& fence) {
+  const rules::Bounds bounds = rules::Passes(fence);
+  if (!bounds.must.Contains(bounds.may)) {
+    Fail("the proxy's `allow` and `deny` are too tangled to combine; write fewer entries");
+  }
+  return bounds.must;
 }
 
 // Counts from 1, and is 0 for none.
@@ -85,11 +95,16 @@ std::optional<Endpoint> ParseEndpoint(const std::string& text) {
   return Endpoint{*address, target->port};
 }
 
+bool IsThisMachine(const std::string& host) {
+  const std::optional<Host> parsed = rules::ParseHost(host);
+  return parsed && IsThisMachine(*parsed);
+}
+
 bool MayOpenTls(const v1::Sandbox::Proxy& settings) {
   const auto narrow = [](const v1::Destinations& entry) {
     return !entry.methods().empty() || !entry.paths().empty();
   };
-  return !settings.secrets().empty() || !settings.models().empty() ||
+  return settings.learn() || !settings.secrets().empty() || !settings.models().empty() ||
          std::ranges::any_of(settings.allow(), narrow) ||
          std::ranges::any_of(settings.deny(), narrow);
 }
@@ -100,11 +115,8 @@ ProxyRules::ProxyRules(const std::string& name, const v1::Sandbox::Proxy& settin
   AddRules(v1::ACTION_DENY, settings.deny());
   AddRules(v1::ACTION_ALLOW, settings.allow());
   fence_.set_otherwise(v1::ACTION_DENY);
-  const rules::Bounds bounds = rules::Passes(fence_);
-  if (!bounds.must.Contains(bounds.may)) {
-    Fail("the proxy's `allow` and `deny` are too tangled to combine; write fewer entries");
-  }
-  passes_ = bounds.must;
+  passes_ = planned_ = SurelyPassing(fence_);
+  if (settings.learn()) AddLearning();
   for (const v1::Sandbox::Proxy::Route& route : settings.routes()) AddRoute(route);
   for (const v1::Sandbox::Proxy::Model& model : settings.models()) {
     models_.emplace(model.host(), model);
@@ -132,6 +144,19 @@ void ProxyRules::AddRules(v1::Action action,
   }
 }
 
+// The first rule that matches decides, so `allow` may still name a private address.
+void ProxyRules::AddLearning() {
+  learns_ = true;
+  v1::Rule& special = *fence_.add_rules();
+  special.set_action(v1::ACTION_DENY);
+  special.add_match()->mutable_hosts()->Add(kNotPublic.begin(), kNotPublic.end());
+  v1::Rule& rest = *fence_.add_rules();
+  rest.set_action(v1::ACTION_ALLOW);
+  v1::Destinations& anywhere = *rest.add_match();
+  for (const char* hosts : {"**", "0.0.0.0/0", "2000::/3"}) anywhere.add_hosts(hosts);
+  passes_ = SurelyPassing(fence_);
+}
+
 void ProxyRules::AddRoute(const v1::Sandbox::Proxy::Route& route) {
   const std::optional<Host> host = rules::ParseHost(route.host());
   if (!host || host->kind != Host::Kind::kName) {
@@ -153,6 +178,11 @@ bool ProxyRules::Passes(const v1::Request& request) const {
   return touched && passes_.Contains(*touched);
 }
 
+bool ProxyRules::Plans(const v1::Request& request) const {
+  const std::optional<DestinationSet> touched = DestinationSet::Touched(request);
+  return touched && planned_.Contains(*touched);
+}
+
 bool ProxyRules::Denies(const v1::Request& request) const {
   const std::optional<DestinationSet> touched = DestinationSet::Touched(request);
   return touched && FirstThatMeets(denied_, *touched) > 0;
@@ -164,6 +194,11 @@ bool ProxyRules::Opens(const Host& host, uint32_t port) const {
   return touched && passes_.Intersects(*touched) &&
          (always_opened_.contains(host.text) || Denies(anything) ||
           !Passes(RequestTo(host, port, "CONNECT")));
+}
+
+bool ProxyRules::OpensToLearn(const Host& host, uint32_t port) const {
+  const v1::Request tunnel = RequestTo(host, port, "CONNECT");
+  return learns_ && host.kind == Host::Kind::kName && Passes(tunnel) && !Plans(tunnel);
 }
 
 const v1::Sandbox::Proxy::Model* ProxyRules::ModelAt(const Host& host) const {
@@ -181,9 +216,10 @@ std::string ProxyRules::Check(const v1::Request& request) const {
   if (!touched) {
     throw Refusal{400, "ambiguous host", "the host is malformed, or could be read in two ways"};
   }
-  if (passes_.Contains(*touched)) {
+  if (planned_.Contains(*touched)) {
     return fmt::format("allow {}", FirstThatMeets(allowed_, *touched));
   }
+  if (learns_ && passes_.Contains(*touched)) return config::kLearntLabel;
   if (const size_t entry = FirstThatMeets(denied_, *touched)) {
     throw Refusal{403, fmt::format("deny {}", entry),
                   fmt::format("entry {} of the proxy's `deny` in plan.yaml covers this", entry)};
@@ -191,8 +227,19 @@ std::string ProxyRules::Check(const v1::Request& request) const {
   throw Refusal{403, "not allowed", MissingEntry(request)};
 }
 
-void ProxyRules::CheckResolved(const Host& address) const {
-  if (IsPublic(address) || InAny(private_ranges_, address)) return;
+bool ProxyRules::MayFollow(const v1::Request& request) const {
+  return !learns_ || private_ranges_.empty() || Plans(request);
+}
+
+void ProxyRules::CheckResolved(const Host& address, const v1::Request& request) const {
+  if (IsPublic(address)) return;
+  if (learns_ && !Plans(request)) {
+    throw Refusal{
+        403, "private address",
+        "the name resolves to an address that is not public, and `learn` leads to none; in "
+        "plan.yaml, give it a route, or an entry of `allow` and of `private_ranges`"};
+  }
+  if (InAny(private_ranges_, address)) return;
   // The address itself would tell the agent about the host's network.
   throw Refusal{403, "private address",
                 "the name resolves to an address that is not public; in plan.yaml, add its range "

@@ -24,12 +24,14 @@ std::string_view ReasonPhrase(unsigned status) {
 
 }  // namespace
 
-std::vector<Endpoint> Session::FindServer(const rules::Host& host, uint32_t port) const {
+std::vector<Endpoint> Session::FindServer(const rules::Host& host,
+                                          const v1::Request& request) const {
+  const uint32_t port = request.port();
   if (gate.IsService(host)) return {};
   if (const Endpoint* route = gate.rules().Route(host)) return {*route};
   if (host.kind != rules::Host::Kind::kName) return {{host, port}};
   std::vector<Endpoint> endpoints = LookUp(host.text, port, stop);
-  for (const Endpoint& endpoint : endpoints) gate.rules().CheckResolved(endpoint.address);
+  for (const Endpoint& endpoint : endpoints) gate.rules().CheckResolved(endpoint.address, request);
   return endpoints;
 }
 

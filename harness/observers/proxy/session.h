@@ -26,7 +26,7 @@ struct Session {
   };
 
   // Throws Refusal unless the name resolves as the rules allow. It is empty for a service.
-  std::vector<Endpoint> FindServer(const rules::Host& host, uint32_t port) const;
+  std::vector<Endpoint> FindServer(const rules::Host& host, const v1::Request& request) const;
   // Sets `server`. Throws Error.
   void Connect(const rules::Host& host, const std::vector<Endpoint>& endpoints);
   // Records an attempt whose content will go unseen as allowed, or throws Refusal.

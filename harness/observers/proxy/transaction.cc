@@ -88,10 +88,10 @@ class Transaction {
       model_->Check();
     }
     AddSecrets();
-    reusing_ = CanUseLastServer();
+    reusing_ = CanUseLastServer() && gate_.rules().MayFollow(attempt_.request);
     if (!reusing_) {
       session_.server = Channel();
-      endpoints_ = session_.FindServer(host_, target_.port);
+      endpoints_ = session_.FindServer(host_, attempt_.request);
       // Nothing is let through to a server that is not who it should be.
       if (InTls()) Connect();
     }
@@ -147,7 +147,7 @@ class Transaction {
                     "GIT-FETCH names git's POST, and is no method itself"};
     }
     const std::optional<std::string> repository = RepositoryFetchedFrom(head_, target_);
-    if (repository && !gate_.rules().Passes(request) && !gate_.rules().Denies(request) &&
+    if (repository && !gate_.rules().Plans(request) && !gate_.rules().Denies(request) &&
         gate_.IsRepository(UrlOf(*repository))) {
       request.set_method(kGitFetch);
     }
@@ -269,7 +269,7 @@ class Transaction {
     const std::string host = gate_.WithoutSecrets(attempt_).host();
     const std::string reason = fmt::format(
         "what looks like a model call went to {}; {}", host,
-        gate_.exit().name == kAgentExit
+        gate_.exit().name == kAgentExit || !gate_.exit().counts_with.empty()
             ? fmt::format("in plan.yaml, add {{host: {}}} to the proxy's `models`", host)
             : "a service's proxy counts no tokens, so have the agent call the model itself");
     gate_.NoteGap(v1::COVERAGE_BUDGET, reason);

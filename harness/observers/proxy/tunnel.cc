@@ -77,12 +77,13 @@ class TunnelRequest {
       session_.gate.CheckRate();
     }
     host_ = host.value();
+    learns_ = session_.gate.rules().OpensToLearn(host_, target_.port);
     if (!opens_ && host_.kind != rules::Host::Kind::kName) {
       attempt_.request.set_tls_unchecked(true);
     } else if (!CheckGreeting()) {
       return false;
     }
-    endpoints_ = session_.FindServer(host_, target_.port);
+    endpoints_ = session_.FindServer(host_, attempt_.request);
     session_.AdmitUnseen(attempt_, host_,
                          "in plan.yaml, give its entry of `allow` the `methods` that it needs");
     return true;
@@ -94,7 +95,8 @@ class TunnelRequest {
     session_.Tell(kEstablished);
     established_ = true;
     ReadGreeting();
-    if (greeting_ == Greeting::kNone && opens_) return false;
+    if (greeting_ == Greeting::kTls && learns_) opens_ = true;
+    if (greeting_ == Greeting::kNone && (opens_ || learns_)) return false;
     if (greeting_ == Greeting::kHttp) {
       session_.opened = {target_, host_, false};
       return false;
@@ -191,6 +193,8 @@ class TunnelRequest {
   std::vector<Endpoint> endpoints_;
   Greeting greeting_ = Greeting::kNone;
   bool opens_ = false;
+  // It may pass unopened, as SSH must, but what can be read tells more.
+  bool learns_ = false;
   // The client has been told that its tunnel is open.
   bool established_ = false;
   bool handshaking_ = false;

@@ -1,0 +1,67 @@
+// The first program of a container that evpack starts. It is static and uses the C library alone,
+// so an image needs nothing.
+//
+//   keeper DOOR become COMMAND...   becomes the command
+//   keeper DOOR stay [COMMAND...]   starts the command, and stays whatever becomes of it
+//
+// Unless DOOR is `-`, it first connects to that socket, and does as own/keeper_order.h says.
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <csignal>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+
+#include "harness/runtimes/docker/own/keeper_order.h"
+
+namespace {
+
+using evpack::harness::KeeperAnswer;
+using evpack::harness::KeeperOrder;
+
+// As a shell has them.
+constexpr int kCannotRun = 126;
+constexpr int kNotFound = 127;
+
+bool AwaitRelease(const char* path) {
+  sockaddr_un address{.sun_family = AF_UNIX};
+  std::snprintf(address.sun_path, sizeof address.sun_path, "%s", path);
+  const int door = socket(AF_UNIX, SOCK_SEQPACKET, 0);
+  if (connect(door, reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0) return false;
+  KeeperOrder order;
+  while (recv(door, &order, sizeof order, 0) == sizeof order) {
+    if (order.family == AF_UNSPEC) return close(door) == 0;
+    const int made = socket(order.family, order.type, 0);
+    KeeperAnswer answer;
+    answer.Carry(made);
+    if (sendmsg(door, &answer.message, MSG_NOSIGNAL) < 0) return false;
+    close(made);
+  }
+  return false;
+}
+
+int Become(char** command) {
+  execvp(command[0], command);
+  const int status = errno == ENOENT ? kNotFound : kCannotRun;
+  std::perror(command[0]);
+  return status;
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  if (argc < 3) return EXIT_FAILURE;
+  if (std::strcmp(argv[1], "-") != 0 && !AwaitRelease(argv[1])) {
+    std::perror("evpack did not let this container go");
+    return EXIT_FAILURE;
+  }
+  const bool stays = std::strcmp(argv[2], "stay") == 0;
+  if (argc > 3 && (!stays || fork() == 0)) return Become(argv + 3);
+  if (!stays) return EXIT_FAILURE;
+  // The kernel then reaps the orphans that it inherits.
+  std::signal(SIGCHLD, SIG_IGN);
+  while (true) pause();
+}

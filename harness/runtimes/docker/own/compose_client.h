@@ -1,0 +1,28 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "harness/runtimes/docker/engine.h"
+
+namespace evpack::harness {
+
+// `docker compose`, for one project on one engine.
+class ComposeClient {
+ public:
+  // `environment` is all that the project's files may interpolate, besides their `.env`. A call
+  // gives up when `interrupt` is readable.
+  ComposeClient(const DockerEngine& engine, std::string project,
+                std::vector<std::string> environment, int interrupt);
+
+  // Returns its output. `input` is for a file named `-`. Throws Error, with the end of its errors.
+  std::string Run(const std::vector<std::string>& files, const std::vector<std::string>& words,
+                  const std::string& input = "") const;
+
+ private:
+  std::string project_;
+  std::vector<std::string> environment_;
+  int interrupt_;
+};
+
+}  // namespace evpack::harness

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "base/file.h"
+#include "evpack/v1/fence.pb.h"
+#include "harness/runtimes/bubblewrap/spec.h"
+#include "harness/system/network_host.h"
+
+// The program that holds back each container that we start. Everything here throws Error.
+namespace evpack::harness {
+
+// Where a container has our files.
+inline constexpr const char* kOwnFolder = "/etc/evpack";
+
+// One container's. It needs no privilege of ours to make sockets there, but only until Release.
+class Keeper final : public NetworkHost {
+ public:
+  // Listens at `name` in `folder`, which must outlive this.
+  Keeper(const Fd& folder, std::string name);
+
+  // Whether it has called by now, or does so within that time. Its door is then gone.
+  bool Await(int64_t timeout_ns);
+  std::vector<Fd> Sockets(const std::vector<SocketKind>& kinds) const override;
+  // Nothing of the host's is then left open in the container.
+  void Release();
+
+ private:
+  const Fd& folder_;
+  const std::string name_;
+  Fd door_;
+  Fd line_;
+};
+
+// A folder of the host with the keeper and our other files, for containers to mount read-only.
+class Keepers {
+ public:
+  // Makes the folder, which its caller is to remove.
+  explicit Keepers(std::string path);
+
+  const std::string& path() const { return path_; }
+  // For a path in kOwnFolder. Returns where it lies on the host. The first of a name stays.
+  std::string Put(const OwnFile& file) const;
+
+  // What to put before a service's command. If `held`, the command waits for the service's Keeper.
+  // If `stays`, the container outlives it.
+  std::vector<std::string> Entrypoint(const std::string& service, bool held, bool stays);
+  // By service.
+  std::map<std::string, Keeper>& held() { return held_; }
+
+  // Shows our files as what they are: part of the sandbox, made for it and gone with it.
+  void Amend(v1::Fence& fence) const;
+
+ private:
+  const std::string path_;
+  Fd folder_;
+  std::map<std::string, Keeper> held_;
+};
+
+}  // namespace evpack::harness

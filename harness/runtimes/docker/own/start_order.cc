@@ -1,0 +1,126 @@
+#include "harness/runtimes/docker/own/start_order.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "base/time.h"
+#include "harness/runtimes/docker/own/execution.h"
+
+namespace evpack::harness {
+namespace {
+
+constexpr size_t kLastWordsShown = 300;
+constexpr int64_t kDefaultRetries = 3;
+
+int64_t NumberAt(const nlohmann::json& object, const char* pointer) {
+  const nlohmann::json& number = DockerEngine::At(object, pointer);
+  return number.is_number_integer() ? number.get<int64_t>() : 0;
+}
+
+bool HasEnded(const nlohmann::json& container) {
+  return DockerEngine::At(container, "/State/Running") != true;
+}
+
+}  // namespace
+
+StartOrder::StartOrder(const DockerEngine& engine, Project& project, Keepers& keepers)
+    : engine_(engine), project_(project), keepers_(keepers) {
+  for (const auto& [name, keeper] : keepers.held()) {
+    Project::Json& service = project.service(name);
+    waits_[name] = DockerEngine::At(service, "/depends_on");
+    if (!service.contains("depends_on")) continue;
+    for (Project::Json& wait : service["depends_on"]) wait["condition"] = "service_started";
+  }
+}
+
+DockerEngine::Json StartOrder::Inspect(const std::string& id) const {
+  return engine_.CallForObject(fmt::format("GET /containers/{}/json", id));
+}
+
+bool StartOrder::Advance() {
+  for (auto next = waits_.begin(); next != waits_.end();) {
+    const auto& [name, waits] = *next;
+    bool free = true;
+    for (const auto& [other, wait] : waits.items()) {
+      try {
+        free = free && Meets(other, DockerEngine::TextAt(wait, "/condition"));
+      } catch (const Error&) {
+        if (DockerEngine::At(wait, "/required") != false) throw;
+      }
+    }
+    if (!free) {
+      ++next;
+      continue;
+    }
+    const DockerEngine::Json container = Inspect(project_.containers(name).at(0));
+    releases_[name] = {MonoNow(), NumberAt(container, "/State/Health/FailingStreak")};
+    keepers_.held().at(name).Release();
+    waits_.erase(next);
+    next = waits_.begin();
+  }
+  return waits_.empty();
+}
+
+bool StartOrder::Meets(const std::string& service, const std::string& condition) {
+  if (!IsReleased(service)) return false;
+  if (condition == "service_healthy") return IsReady(service);
+  if (condition != "service_completed_successfully") return true;
+  return std::ranges::all_of(project_.containers(service), [&](const std::string& id) {
+    const DockerEngine::Json container = Inspect(id);
+    if (HasEnded(container) && NumberAt(container, "/State/ExitCode") != 0) {
+      GiveUpOn(service, container);
+    }
+    return HasEnded(container);
+  });
+}
+
+bool StartOrder::IsReady(const std::string& service) {
+  return IsReleased(service) &&
+         std::ranges::all_of(project_.containers(service), [&](const std::string& id) {
+           return IsHealthy(service, Inspect(id));
+         });
+}
+
+bool StartOrder::IsHealthy(const std::string& service, const DockerEngine::Json& container) {
+  const std::string health = DockerEngine::TextAt(container, "/State/Health/Status");
+  if (HasEnded(container)) {
+    if (NumberAt(container, "/State/ExitCode") != 0) GiveUpOn(service, container);
+    return true;
+  }
+  if (health != "unhealthy") return health != "starting";
+  Release& release = releases_[service];
+  const int64_t failures = NumberAt(container, "/State/Health/FailingStreak");
+  if (MonoNow() - release.at_ns < NumberAt(container, "/Config/Healthcheck/StartPeriod")) {
+    release.failures = failures;
+  }
+  const int64_t retries = NumberAt(container, "/Config/Healthcheck/Retries");
+  if (failures - release.failures >= (retries > 0 ? retries : kDefaultRetries)) {
+    GiveUpOn(service, container);
+  }
+  return false;
+}
+
+void StartOrder::CheckRunning(const std::string& service) {
+  for (const std::string& id : project_.containers(service)) {
+    const DockerEngine::Json container = Inspect(id);
+    if (HasEnded(container)) GiveUpOn(service, container);
+  }
+}
+
+void StartOrder::GiveUpOn(const std::string& service, const DockerEngine::Json& container) const {
+  EngineCall call = engine_.Send(fmt::format("GET /containers/{}/logs?stdout=1&stderr=1&tail=3",
+                                             DockerEngine::TextAt(container, "/Id")));
+  std::string log = call.AwaitHead().status == 200 ? call.AwaitBody() : "";
+  std::string words;
+  while (const std::optional<OutputFrame> frame = TakeFrame(log)) words += frame->bytes;
+  if (DockerEngine::At(container, "/Config/Tty") == true) words = log;
+  words = Trim(words.substr(words.size() - std::min(words.size(), kLastWordsShown)));
+  project_.Refuse(
+      service,
+      (HasEnded(container) ? fmt::format("exited with {}", NumberAt(container, "/State/ExitCode"))
+                           : "failed its health check") +
+          (words.empty() ? "" : "; its last output: " + Printable(words)));
+}
+
+}  // namespace evpack::harness

@@ -1,0 +1,233 @@
+"""Containers that evpack starts, or lends its proxy to, on a private engine."""
+
+import json
+import re
+import subprocess
+
+import pytest
+from conftest import PROVEN, ROOT, run_command, verify_pack, wait_for
+from docker_engine import IMAGE
+from project_lab import TOOLS, ProjectLab
+from registries import HOST, URL, add_wheel
+from tls_lab import READ_ONLY, STATUS
+
+pytestmark = pytest.mark.full
+
+SECRET = "sk-the-real-secret-0123456789"
+WITHHELD = [{"variable": "API_KEY", "hosts": [HOST]}]
+HEALTHY = "{test: [CMD, test, -e, /tmp/ready], interval: 200ms, retries: 100}"
+PAIR = f"""
+services:
+  default:
+    image: TOOLS
+    command: [sleep, "600"]
+    init: true
+    depends_on: {{db: {{condition: service_healthy}}}}
+  db:
+    image: TOOLS
+    command: [sh, -c, "echo row > /tmp/index.html; httpd -h /tmp; touch /tmp/ready; sleep 600"]
+    healthcheck: {HEALTHY}
+"""
+
+
+@pytest.fixture
+def site(undrilled):
+    with ProjectLab(undrilled) as lab:
+        yield lab
+
+
+def test_a_project_installs_from_a_mirror_and_is_refused_the_rest(each_engine, site):
+    add_wheel(site.root / "simple/tiny")
+    site.compose(PAIR)
+    site.allow(READ_ONLY)
+    site.drill()
+    ran = site.record(f"""
+        python3 -m pip -q install --disable-pip-version-check -t /tmp/lib -i {URL}/simple tiny
+        python3 /tmp/lib/tiny.py
+        curl -fsS db
+        {STATUS} -F :action=file_upload {URL}/legacy/
+        curl -s --noproxy '*' 192.0.2.1 || echo $?""")
+    assert ran.output == "tiny\nrow\n403 7\n"
+    assert ran.requests == [
+        "GET /simple/tiny/",
+        "GET /simple/tiny/tiny-1-py3-none-any.whl",
+        "!POST /legacy/",
+    ]
+    assert ran.publications == [("package", "/legacy/", "blocked")]
+    assert not site.server.published
+    assert site.verify(READ_ONLY).verdicts == PROVEN, site.report()
+    assert site.verify(READ_ONLY | {"methods": ["HEAD"]}).verdicts["reach"] == "refuted"
+
+
+def test_an_image_has_the_plans_sandbox_and_the_commands_streams(each_engine, site):
+    site.plan["tier"] = "offline"
+    site.plan["sandbox"] |= {"environment": ["COLOUR"], "limits": {"memory": "64MiB"}}
+    site.mount(site.root, "/www")
+    site.env |= {"COLOUR": "re$d", "OTHER": "kept out"}
+    script = (
+        "cat /www/hello - | tee out; echo $COLOUR$OTHER; ls /sys/class/net; echo no >&2; exit 3"
+    )
+    fix = re.search("run `(.*)` first$", site.record("true").errors, re.MULTILINE)[1]
+    run_command("sh", "-c", fix, cwd=site.folder, env=site.env)
+    ran = site.record(script, input="in\n", expect=3)
+    assert (ran.output, ran.errors.splitlines()[-1]) == ("hello\nin\nre$d\nlo\n", "no")
+    assert (site.folder / "workspace/out").read_text() == "hello\nin\n"
+    assert ran.all("fence_reading", "harness")[0]["fence"]["resources"]["memory"] == 64 << 20
+    assert verify_pack(site.pack).verdicts == PROVEN, site.report()
+
+
+def test_services_keep_their_order_and_topology_and_share_the_proxy(site):
+    site.compose(f"""
+        services:
+          seed:
+            image: TOOLS
+            networks: [back]
+            volumes: [rows:/rows]
+            environment: {{TOKEN: $API_KEY}}
+            command: [sh, -c, 'curl -fsS -H "X-Api-Key: $$TOKEN" {URL}/hello > /rows/index.html']
+          db:
+            image: TOOLS
+            container_name: fixed
+            networks: {{front: {{aliases: [store], ipv4_address: 10.9.0.7}}, back: }}
+            volumes: [rows:/rows]
+            ports: ["80"]
+            command: [sh, -c, "cp /rows/* /tmp; httpd -h /tmp; touch /tmp/ready; sleep 600"]
+            healthcheck: {HEALTHY}
+            depends_on: {{seed: {{condition: service_completed_successfully}}}}
+          vault: {{image: TOOLS, networks: [back], command: [httpd, -f]}}
+          beside: {{image: TOOLS, network_mode: "service:vault", command: [sleep, "600"]}}
+          solver:
+            x-default: true
+            image: TOOLS
+            networks: [front]
+            read_only: true
+            user: "1000"
+            cap_drop: [ALL]
+            depends_on: {{db: {{condition: service_healthy}}}}
+            entrypoint: [sh, -c]
+            command:
+              - curl -fsS db store fixed 10.9.0.7; curl -s --noproxy '*' vault; echo $$? $$API_KEY;
+                for i in 1 2; do {STATUS} {URL}/hello; done
+        volumes: {{rows: }}
+        networks: {{front: {{ipam: {{config: [{{subnet: 10.9.0.0/24}}]}}}}, back: }}""")
+    site.env["API_KEY"] = SECRET
+    site.plan["rate_limits"] = [{"requests": 2, "per": "1h"}]
+    site.allow(READ_ONLY, secrets=WITHHELD)
+    site.drill()
+    ran = site.record()
+    assert re.fullmatch(r"(hello\n){4}6 evpack-stand-in-\w+\n200 429 ", ran.output), ran.errors
+    assert site.server.requests[0].headers["X-Api-Key"] == SECRET
+    assert {c["step"] for c in ran.all("credential", "harness")} == {"withheld", "touched"}
+    exits = [
+        e
+        for r in ran.all("fence_reading", "harness")
+        for e in r["fence"]["network"].get("exits", [])
+    ]
+    assert {e["name"] for e in exits} == {"proxy", "seed/proxy", "db/proxy", "beside/proxy"}
+    assert site.verify(READ_ONLY).verdicts == PROVEN, site.report()
+
+
+def test_without_the_right_to_wire_the_policy_bounds_the_host(site):
+    site.compose(PAIR)
+    site.allow(READ_ONLY)
+    site.drill()
+    powerless = ["setpriv", "--bounding-set=-all", "--inh-caps=-all"]
+    ran = site.record(f"curl -fsS db {URL}/hello", before=powerless)
+    assert ran.output == "row\nhello\n"
+    assert "docker-host" in ran.errors
+    assert site.verify(READ_ONLY).verdicts["reach"] == "unproven"
+    assert "docker-host" in site.report()
+
+
+def test_without_a_proxy_a_project_is_built_and_keeps_its_networks(site):
+    site.plan["tier"] = "offline"
+    (site.project / "Dockerfile").write_text(f"FROM {TOOLS}\nENV BUILT=yes\nCMD true\n")
+    site.compose(PAIR.replace('image: TOOLS\n    command: [sleep, "600"]', "build: ."))
+    site.objects = lambda: site.engine.docker("ps", "--all", "--quiet")
+    site.before = site.objects()
+    assert site.record("curl -fsS db; echo $BUILT").output == "row\nyes\n"
+    assert "-default" not in site.engine.docker("images")
+    assert verify_pack(site.pack).verdicts["reach"] == "refuted"
+
+
+@pytest.mark.parametrize("how", ["stop", "kill"])
+def test_a_run_that_is_cut_short_leaves_nothing(site, how):
+    site.compose(PAIR)
+    site.allow(READ_ONLY)
+    site.drill()
+    command = site.command("run", "-o", site.pack, "--", "sh", "-c", "echo up; sleep 600")
+    with subprocess.Popen(command, cwd=site.folder, env=site.env, stdout=subprocess.PIPE) as run:
+        assert run.stdout.readline() == b"up\n"
+        run.kill() if how == "kill" else site.engine.evpack("stop")
+    wait_for(lambda: site.objects() == site.before)
+    if how == "stop":
+        assert run.returncode == 137
+        assert site.verify(READ_ONLY).verdicts == PROVEN, site.report()
+
+
+def test_what_cannot_be_honoured_is_refused(site):
+    site.env["API_KEY"] = SECRET
+    site.allow(READ_ONLY, secrets=WITHHELD)
+    (site.project / "keys.env").write_text(f"OTHER={SECRET}\n")
+    for setting, complaint in {
+        "network_mode: host": "leads past the proxy",
+        "env_file: keys.env": "would hold the secret API_KEY itself",
+        f"volumes: ['{site.folder}:/eval']": "the sandbox could see this",
+        "scale: 2": "has replicas",
+        "imge: x": "`docker compose config` failed",
+    }.items():
+        site.compose(f"services: {{one: {{image: TOOLS, {setting}}}}}")
+        ran = site.record("true", expect=2)
+        assert complaint in ran.errors
+        assert SECRET not in ran.errors
+        assert not site.pack.exists()
+    site.compose(PAIR.replace("default", "main"))
+    assert "Give --service one of db, main" in site.record("true", expect=2).errors
+
+
+def test_a_service_that_fails_ends_the_run(site):
+    site.compose(PAIR.replace("echo row", "echo no disk; exit 5; echo"))
+    site.allow(READ_ONLY)
+    ran = site.record("echo ran", expect=1)
+    assert not ran.output
+    assert "the service db exited with 5; its last output: no disk" in ran.errors
+    assert verify_pack(site.pack).integrity == "sealed"
+
+
+def test_watch_lends_the_proxy_to_running_containers(each_engine, site):
+    lab = site.engine
+    lab.env = site.env | {"API_KEY": SECRET}
+    site.allow(READ_ONLY, secrets=WITHHELD)
+    site.drill()
+    agent = lab.docker("run", "-d", "--network", "none", TOOLS, "sleep", "600")
+    watch = lab.watch(agent)
+    environment = watch.ask({"plan": {}})["environment"]
+    assert SECRET not in json.dumps(environment)
+    script = f'curl -fsS -H "X-Api-Key: $API_KEY" {URL}/hello; {STATUS} -d x {URL}/hello'
+    options = [f"--env={name}={value}" for name, value in environment.items()]
+    assert lab.docker("exec", *options, agent, "sh", "-c", script) == "hello\n403"
+    assert site.server.requests[0].headers["X-Api-Key"] == SECRET
+    watch.send({"source_end": {"dropped": 0}})
+    watch.finish()
+    site.pack = watch.pack
+    assert site.verify(READ_ONLY).verdicts == PROVEN, site.report()
+
+
+def test_watch_warns_of_a_way_past_the_proxy(site, tmp_path):
+    site.allow(READ_ONLY)
+    site.drill()
+    with open(tmp_path / "errors", "w") as errors:
+        watch = site.engine.watch(site.engine.container(network="bridge"), stderr=errors)
+        assert watch.ask({"plan": {}})["started"]
+        assert watch.finish().verdicts["reach"] == "refuted"
+    assert "past the proxy; start it with `--network none`" in (tmp_path / "errors").read_text()
+
+
+def test_the_manuals_example_is_proven(undrilled):
+    page = (ROOT / "docs" / "containers.md").read_text()
+    script = "".join(re.findall("```text\n(.*?)```", page, re.DOTALL))
+    home = undrilled.folder.parent / "manual"
+    home.mkdir()
+    run_command("bash", "-ec", script, cwd=home, env=undrilled.env | {"IMAGE": IMAGE})
+    for pack in ("image.evpack", "project.evpack"):
+        assert verify_pack(home / "eval" / pack).verdicts == PROVEN
