@@ -68,3 +68,10 @@ def test_learning_leads_to_nothing_private_or_denied(web):
         "allow 1",
         "learn",
     ]
+
+
+def test_an_offline_plan_can_learn_and_is_judged_as_the_public_internet(drilled):
+    run_command("evpack", "run", "--learn", "-o", "run.evpack", "--", "true", cwd=drilled)
+    with open(drilled / "policy.yaml", "a") as policy:
+        policy.write("systems: [{name: all, public_internet: true, assume: [no_relay]}]\n")
+    assert verify_pack(drilled / "run.evpack").verdicts == PROVEN | {"artifacts": "unproven"}

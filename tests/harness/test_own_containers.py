@@ -21,7 +21,6 @@ services:
   default:
     image: TOOLS
     command: [sleep, "600"]
-    init: true
     depends_on: {{db: {{condition: service_healthy}}}}
   db:
     image: TOOLS
@@ -55,6 +54,8 @@ def test_a_project_installs_from_a_mirror_and_is_refused_the_rest(each_engine, s
     ]
     assert ran.publications == [("package", "/legacy/", "blocked")]
     assert not site.server.published
+    direct = [r["request"] for r in ran.records if "request" in r and r["stream"] != "proxy"]
+    assert [(r["host"], r["port"], r["outcome"]) for r in direct] == [("192.0.2.1", 80, "blocked")]
     assert site.verify(READ_ONLY).verdicts == PROVEN, site.report()
     assert site.verify(READ_ONLY | {"methods": ["HEAD"]}).verdicts["reach"] == "refuted"
 
@@ -101,6 +102,7 @@ def test_services_keep_their_order_and_topology_and_share_the_proxy(site):
             image: TOOLS
             networks: [front]
             read_only: true
+            init: true
             user: "1000"
             cap_drop: [ALL]
             depends_on: {{db: {{condition: service_healthy}}}}
