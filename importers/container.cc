@@ -9,6 +9,7 @@
 #include "importers/build.h"
 #include "importers/container_network.h"
 #include "importers/container_relay.h"
+#include "importers/squid_mounted.h"
 #include "rules/paths.h"
 
 namespace evpack::importers {
@@ -89,6 +90,8 @@ class Importer {
     Spread(false);
     Spread(true);
     AddSidecars();
+    // A harness asks the running Squid instead.
+    if (!all_are_peers_) ReadSquids();
     if (all_are_peers_) AddUnlinked();
     std::set<std::string> credentials;
     for (const Reached& reached : reached_) {
@@ -117,6 +120,8 @@ class Importer {
     const Container* container;
     std::string doubt;
     Role role = Role::kPeer;
+    // The rules of a relay that mounts a squid.conf.
+    std::optional<v1::FenceReading> squid;
   };
 
   const Container* Find(const std::string& name) const {
@@ -218,6 +223,15 @@ class Importer {
     }
   }
 
+  void ReadSquids() {
+    for (Reached& relay : reached_) {
+      if (relay.role != Role::kRelay || !relay.doubt.empty()) continue;
+      Imported squid = ImportMountedSquid(*relay.container, Subject(*relay.container));
+      if (!squid.readings.empty()) relay.squid = std::move(squid.readings.front());
+      for (const Warning& warning : squid.warnings) Warn(warning.origin, warning.message);
+    }
+  }
+
   void AddUnlinked() {
     for (const Container& other : all_.containers) {
       if (IsReached(other)) continue;
@@ -257,9 +271,8 @@ class Importer {
       AddNetworks(owner, routes, fence);
     }
     AddLinks(reached, fence);
-    if (reached.role != Role::kRelay) return;
-    WarnOfRouting(container);
-    if (!all_are_peers_) AddBeyond(container);
+    // It may add readings, after which `fence` is no longer valid.
+    if (reached.role == Role::kRelay && !all_are_peers_) AddBeyond(reached);
   }
 
   void AddLinks(const Reached& from, v1::Fence& fence) {
@@ -271,31 +284,44 @@ class Importer {
         link = to.container->defined;
       }
       if (!link) continue;
-      if (to.sidecar() && !from.sidecar()) {
-        AddRelay(fence, Subject(*to.container), v1::Relay::MIRROR, *link);
+      const std::string name = Subject(*to.container);
+      if (to.squid) {
+        AddExit(fence, name, v1::Exit::PROXY, v1::ACTION_UNSPECIFIED).set_via(name);
+      } else if (to.sidecar() && !from.sidecar()) {
+        AddRelay(fence, name, v1::Relay::MIRROR, *link);
       }
       AddRelay(fence, Subject(to), v1::Relay::PEER, *link);
     }
   }
 
   // A container's network namespace takes `ip_forward` from the host, where the engine sets it.
-  void WarnOfRouting(const Container& relay) {
-    v1::Fence held;
-    SetCapabilities(agent_, held);
-    const auto& capabilities = held.privileges().capabilities();
-    if (std::count(capabilities.begin(), capabilities.end(), "CAP_NET_RAW") == 0) return;
-    Warn(relay.defined,
-         "this relay may route the agent's raw packets, whatever its program does; give the agent "
-         "`cap_drop: [NET_RAW]`");
+  bool MayRoute(const Container& relay) const {
+    return std::ranges::any_of(reached_, [&](const Reached& from) {
+      if (from.sidecar() || !Link(*from.container, relay)) return false;
+      v1::Fence held;
+      SetCapabilities(*from.container, held);
+      const auto& capabilities = held.privileges().capabilities();
+      return std::count(capabilities.begin(), capabilities.end(), "CAP_NET_RAW") > 0;
+    });
   }
 
-  // What the relay itself can reach. No fence leads to this reading, since the policy's bound takes
-  // its place, but a question that is asked without a policy needs it.
-  void AddBeyond(const Container& relay) {
-    const std::string name = Subject(relay);
+  // What the relay itself can reach. No fence leads to that reading, since the policy's bound or
+  // Squid's rules take its place, but a question that is asked without a policy needs it.
+  void AddBeyond(const Reached& relay) {
+    const std::string name = Subject(*relay.container);
+    const bool may_route = MayRoute(*relay.container);
+    if (may_route) {
+      Warn(relay.container->defined,
+           "this container may route the sandbox's raw packets, whatever its program does; give "
+           "the sandbox `cap_drop: [NET_RAW]`");
+    }
+    if (relay.squid) imported_.readings.push_back(*relay.squid);
+    if (relay.squid && !may_route) return;
     v1::Fence& fence = AddFence(imported_, "beyond:" + name, engine_.name, engine_.version_text);
-    Routes routes(fence, "beyond:" + name + "/", "what " + name + " passes on");
-    for (const auto& [network, origin] : Owner(relay).networks) {
+    Routes routes(
+        fence, "beyond:" + name + "/",
+        relay.squid ? "whether " + name + " routes raw packets" : "what " + name + " passes on");
+    for (const auto& [network, origin] : Owner(*relay.container).networks) {
       if (!IsClosed(network)) routes.OpenAll(origin, "");
     }
   }

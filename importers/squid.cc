@@ -223,22 +223,15 @@ bool Has(const Directive& directive, std::string_view list) {
 }
 
 // The client's address as the ACLs see it.
-std::optional<rules::Host> Client(const FenceQuery& query, Conf& conf) {
-  const auto given = query.as.find("src");
-  if (given == query.as.end()) return std::nullopt;
-  auto client = rules::ParseHost(given->second);
-  if (!client || client->kind == rules::Host::Kind::kName) {
-    Fail("--as src={}: this is no address; give the client's, such as 172.18.0.2",
-         Printable(given->second));
-  }
+std::vector<std::string> AsSeen(std::vector<std::string> clients, Conf& conf) {
   for (const Directive& directive : conf.directives()) {
-    if ((directive.name == "follow_x_forwarded_for" || directive.name == "proxy_protocol_access") &&
+    if (!clients.empty() && Among(directive.name, "follow_x_forwarded_for proxy_protocol_access") &&
         Has(directive, "allow")) {
       conf.Warn(directive.origin, "a client may state its own address, so `src` proves nothing");
-      return std::nullopt;
+      return {};
     }
   }
-  return client;
+  return clients;
 }
 
 std::optional<Access> ReadAccess(const Directive& directive, Acls& acls, Conf& conf) {
@@ -294,9 +287,11 @@ void ReadSetting(const Directive& directive, Conf& conf, v1::Network& network, v
   }
 }
 
-Imported Import(const FenceQuery& query) {
-  Conf conf(query.files);
-  Acls acls(conf, Client(query, conf));
+}  // namespace
+
+Imported ImportFor(Conf& conf, std::vector<std::string> clients) {
+  const bool for_anyone = clients.empty();
+  Acls acls(conf, AsSeen(std::move(clients), conf));
   Imported imported;
   v1::Fence& fence = AddFence(imported, "squid", "squid");
   v1::Network& network = *fence.mutable_network();
@@ -327,7 +322,7 @@ Imported Import(const FenceQuery& query) {
   Resolver resolver(acls);
   for (const Access& access : accesses) {
     const Match match = AllOf(acls, access.tests, View::kAny);
-    if (query.as.empty() && SetOf(match).Empty())
+    if (for_anyone && SetOf(match).Empty())
       conf.Warn(access.origin, "this rule matches nothing; correct it or remove it");
     WriteAccess(acls, access, match, exit);
     resolver.Add(access, match);
@@ -354,12 +349,26 @@ Imported Import(const FenceQuery& query) {
   return imported;
 }
 
-}  // namespace
+void Rename(v1::FenceReading& reading, const std::string& name) {
+  reading.set_subject(name);
+  for (v1::Exit& exit : *reading.mutable_fence()->mutable_network()->mutable_exits()) {
+    exit.set_name(exit.channel() == v1::Exit::PROXY ? name : name + "/dns");
+  }
+}
+
 }  // namespace squid
 
 Imported ImportSquid(const FenceQuery& query) {
   RequireKeys(query, "squid", {"src"});
-  return squid::Import(query);
+  squid::Conf conf(query.files);
+  const auto given = query.as.find("src");
+  if (given == query.as.end()) return squid::ImportFor(conf, {});
+  const auto client = rules::ParseHost(given->second);
+  if (!client || client->kind == rules::Host::Kind::kName) {
+    Fail("--as src={}: this is no address; give the client's, such as 172.18.0.2",
+         Printable(given->second));
+  }
+  return squid::ImportFor(conf, {client->text});
 }
 
 }  // namespace evpack::importers

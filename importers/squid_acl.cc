@@ -27,9 +27,10 @@ Match Bounded(const HostBounds& bounds, const std::string& doubt) {
 
 DestinationSet HostSet(const std::vector<std::string>& hosts) { return SetOf(Hosts(hosts)); }
 
-Match Source(const HostBounds& bounds, const std::optional<rules::Host>& client,
+Match Source(const HostBounds& bounds, const std::vector<std::string>& ranges,
              const std::string& name) {
-  const auto clients = client ? HostSet({client->text}) : HostSet({"0.0.0.0/0", "::/0"});
+  const bool client = !ranges.empty();
+  const auto clients = client ? HostSet(ranges) : HostSet({"0.0.0.0/0", "::/0"});
   const DestinationSet sure = HostSet(bounds.sure);
   if (sure.Contains(clients)) return {Everything()};
   if (!(sure | HostSet(bounds.possible)).Intersects(clients)) return {};
@@ -119,8 +120,8 @@ unsigned EffectsOf(std::string_view type, bool no_lookup) {
 
 }  // namespace
 
-Acls::Acls(Conf& conf, std::optional<rules::Host> client)
-    : conf_(conf), client_(std::move(client)) {
+Acls::Acls(Conf& conf, std::vector<std::string> clients)
+    : conf_(conf), clients_(std::move(clients)) {
   for (const std::string_view line :
        {"all src all", "localhost src 127.0.0.1 ::1", "connect method CONNECT",
         "to_localhost dst 127.0.0.0/8 0.0.0.0 ::1 ::", "to_linklocal dst 169.254.0.0/16 fe80::/10",
@@ -250,7 +251,7 @@ Match Acls::Evaluate(const Acl& acl, const std::string& name, View view) {
   const auto doubted = std::ranges::find_if(values, [](auto& word) { return !word.doubt.empty(); });
   const std::string doubt = doubted == values.end() ? "a value of " + label : doubted->doubt;
 
-  if (acl.type == "src") return Or(match, Source(Addresses(values, conf_), client_, label));
+  if (acl.type == "src") return Or(match, Source(Addresses(values, conf_), clients_, label));
   if (acl.type == "dst") {
     const HostBounds bounds = Addresses(values, conf_);
     if (!acl.no_lookup) match = Or(match, Resolved(bounds, view, label));

@@ -36,8 +36,8 @@ enum Effect : uint8_t {
 // come between, so all are defined before any is asked about.
 class Acls {
  public:
-  // `conf` must outlive this. `client` is the source address, if known.
-  Acls(Conf& conf, std::optional<rules::Host> client);
+  // `conf` must outlive this. `clients` are ranges that hold the source address, if known.
+  Acls(Conf& conf, std::vector<std::string> clients);
 
   void Define(const Directive& directive);
   // The ACL names of a directive, from its word `first`. Throws Error for one not yet defined.
@@ -63,7 +63,7 @@ class Acls {
   Match Combine(const Acl& acl, View view);
 
   Conf& conf_;
-  std::optional<rules::Host> client_;
+  std::vector<std::string> clients_;
   std::map<std::string, Acl> acls_;
   int depth_ = 0;
 };

@@ -150,7 +150,7 @@ class Conditions {
 
 }  // namespace
 
-Conf::Conf(const std::vector<std::string>& files) {
+Conf::Conf(const std::vector<std::string>& files, Files* elsewhere) : elsewhere_(elsewhere) {
   for (const std::string& file : files) {
     folder_ = fs::path(file).parent_path().string();
     if (!folder_.empty()) folder_ += '/';
@@ -163,7 +163,7 @@ void Conf::Warn(const v1::Origin& origin, std::string message) {
 }
 
 std::string Conf::Load(const std::string& path) {
-  std::string text = ReadFile(path, kMaxBytes);
+  std::string text = elsewhere_ ? elsewhere_->Read(path, kMaxBytes) : ReadFile(path, kMaxBytes);
   bytes_ += text.size();
   if (++files_ > kMaxFiles || bytes_ > kMaxBytes) {
     Fail("{}: the configuration passes {} files or 64 MiB here; make it smaller", path, kMaxFiles);
@@ -230,7 +230,7 @@ void Conf::Include(const std::string& pattern, const Directive& directive) {
   for (const std::string& path : paths) {
     const auto same = [&](const std::string& open) {
       std::error_code ignored;
-      return fs::equivalent(open, path, ignored);
+      return elsewhere_ ? open == path : fs::equivalent(open, path, ignored);
     };
     if (std::ranges::any_of(open_, same)) {
       Fail("{}: {} includes itself; break the cycle", FileAndLine(directive.origin),
@@ -247,6 +247,7 @@ void Conf::Include(const std::string& pattern, const Directive& directive) {
 // The stated path, or else ever shorter ends of it beside the main file. Squid's working directory
 // is not ours, so a relative path is tried as it stands last.
 std::vector<std::string> Conf::Find(const std::string& path, bool is_glob) const {
+  if (elsewhere_ != nullptr) return elsewhere_->Find(path, is_glob);
   std::vector<std::pair<std::string, std::string>> places;
   if (path.starts_with('/')) places.emplace_back("", path);
   std::string_view parent;

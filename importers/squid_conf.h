@@ -27,11 +27,23 @@ struct Directive {
   bool conditional = false;
 };
 
+// A file system other than this machine's, in which paths are taken as they stand.
+class Files {
+ public:
+  // The regular files that a path or a glob names, in Squid's order.
+  virtual std::vector<std::string> Find(const std::string& path, bool is_glob) = 0;
+  // Throws Error, as it does past `limit` bytes.
+  virtual std::string Read(const std::string& path, size_t limit) = 0;
+
+ protected:
+  ~Files() = default;
+};
+
 class Conf {
  public:
   // Reads the files as if one included them all. Throws Error past 16 levels of includes, 10,000
-  // files or 64 MiB, list files included.
-  explicit Conf(const std::vector<std::string>& files);
+  // files or 64 MiB, list files included. `elsewhere`, if given, must outlive this.
+  explicit Conf(const std::vector<std::string>& files, Files* elsewhere = nullptr);
 
   const std::vector<Directive>& directives() const { return directives_; }
   // The words from `first` on, with each list file's lines in the place of its name.
@@ -50,6 +62,7 @@ class Conf {
   std::vector<std::string> Find(const std::string& path, bool is_glob) const;
   void ReadList(const std::string& path, const Directive& directive, std::vector<Word>& values);
 
+  Files* elsewhere_;
   std::string folder_;
   // The files being read, outermost first.
   std::vector<std::string> open_;
@@ -60,6 +73,13 @@ class Conf {
   std::vector<Warning> unread_;
   std::vector<Warning> warnings_;
 };
+
+// As ImportSquid, for a client with any address in these ranges, or with any at all if there are
+// none.
+Imported ImportFor(Conf& conf, std::vector<std::string> clients);
+
+// Gives its reading, and the exits in that, the name of one Squid among several.
+void Rename(v1::FenceReading& reading, const std::string& name);
 
 // `FILE:LINE`.
 std::string FileAndLine(const v1::Origin& origin);

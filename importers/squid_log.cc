@@ -158,6 +158,7 @@ void SquidLog::TakeLine(std::string_view line) {
       (HasNoResult(fields) || (fields[Format::kResult].empty() && !ChoseServer(fields)))) {
     return;
   }
+  if (is_other_ && is_other_(fields[Format::kClient])) return;
   Describe(fields, request_);
   sink_.OnRequest(*began, request_);
 }

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -18,6 +19,11 @@ class SquidLog {
   // `sink` must outlive it.
   SquidLog(SquidLogFormat format, ActivitySink& sink);
 
+  // Leaves out the requests of each client for which this holds, if the format names clients.
+  void LeaveOut(std::function<bool(std::string_view client)> is_other) {
+    is_other_ = std::move(is_other);
+  }
+
   void Feed(std::string_view bytes);
   // Takes a last line that has no line break.
   void Finish();
@@ -31,6 +37,7 @@ class SquidLog {
 
   SquidLogFormat format_;
   ActivitySink& sink_;
+  std::function<bool(std::string_view)> is_other_;
   // Nanoseconds in one unit of %tu.
   int64_t fraction_unit_;
   size_t line_ = 0;

@@ -48,8 +48,8 @@ constexpr std::array<std::pair<Shape, std::string_view>, 5> kCodes = {{
 
 // The codes that can supply each field, the best first.
 constexpr std::array<std::string_view, Format::kIgnored> kSuppliers = {
-    "ts",  "tu",  "tS",     "tg tl", "tr",     "rm >rm", "ru >ru",
-    ">rd", ">rP", "rp >rp", "Ss",    ">Hs Hs", "Sh",     "<a"};
+    "ts",  "tu",     "tS", "tg tl",  "tr", "rm >rm", "ru >ru", ">rd",
+    ">rP", "rp >rp", "Ss", ">Hs Hs", "Sh", "<a",     ">a"};
 
 bool IsBlank(char c) { return c == ' ' || c == '\t'; }
 bool IsDigit(char c) { return c >= '0' && c <= '9'; }

@@ -28,6 +28,7 @@ class SquidLogFormat {
     kStatus,
     kHierarchy,
     kServer,
+    kClient,
     kIgnored,
   };
   // A field that the format lacks is empty.

@@ -17,11 +17,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-struct AccessLog {
-  std::string path;
-  SquidLogSetup setup;
-};
-
 std::string Doubt(const squid::Directive& directive, std::string_view what) {
   return fmt::format("{}: {}", squid::FileAndLine(directive.origin), what);
 }
@@ -113,6 +108,20 @@ std::string_view MessageOf(std::string_view line) {
 }
 
 }  // namespace
+
+AccessLog WholeAccessLog(const squid::Conf& conf) {
+  for (const squid::Directive& directive : conf.directives()) {
+    if (directive.name == "buffered_logs" && Join(directive.words, " ") != "off") {
+      Fail("{}", Doubt(directive, "`buffered_logs` holds lines back; remove it"));
+    }
+  }
+  const std::vector<AccessLog> logs = ReadAccessLogs(conf);
+  for (const AccessLog& log : logs) {
+    if (log.setup.doubt.empty()) return log;
+  }
+  Fail("{}; log every request with a first line such as `access_log stdio:/tmp/access.log`",
+       logs.front().setup.doubt);
+}
 
 SquidLogSetup ReadSquidLogSetup(const std::vector<std::string>& configs, const std::string& log) {
   if (configs.empty())

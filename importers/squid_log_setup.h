@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "importers/squid_conf.h"
+
 // What Squid's other files say about an access log: how to read it, and whether it is whole.
 namespace evpack::importers {
 
@@ -16,6 +18,15 @@ struct SquidLogSetup {
   // Why requests may be missing from the log even if Squid shuts down cleanly; otherwise empty.
   std::string doubt;
 };
+
+struct AccessLog {
+  std::string path;
+  SquidLogSetup setup;
+};
+
+// The first log that gets each request as soon as it is over. Throws Error, with the fix, if there
+// is none.
+AccessLog WholeAccessLog(const squid::Conf& conf);
 
 // The `access_log` that writes to `log` is known by its path, else by its file name, else it could
 // be any. Throws Error if `configs` cannot be read.

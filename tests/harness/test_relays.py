@@ -82,6 +82,30 @@ def test_the_confinement_of_a_relay_and_of_what_is_behind_it_counts(tmp_path, se
         assert result.returncode == 3 and said in result.stdout
 
 
+def test_a_mounted_squid_conf_is_the_fence(tmp_path):
+    (tmp_path / "squid").mkdir()
+    (tmp_path / "squid" / "squid.conf").write_text(
+        'acl ok dstdomain -n "/etc/squid/hosts"\nhttp_access allow localhost\n'
+        "http_access allow ok\nhttp_access deny all\n"
+    )
+    (tmp_path / "hosts").write_text("pypi.test\n")
+    pypi = "{name: pypi, at: [{hosts: [pypi.test]}], assume: [no_relay, keeps_nothing]}"
+    mounts = ["./squid:/etc/squid:ro", "./hosts:/etc/squid/hosts:ro"]
+    file = compose(tmp_path, {"volumes": mounts})
+    approved = check(file, pypi)
+    assert approved.returncode == 0 and "access_log stdio:" in approved.stdout
+    assert "squid.conf:3: R2 refuted" in check(file, BOUND).stdout
+
+    def answer(to):
+        return run_command("evpack", "reach", file, "--to", to).stdout.split()[0]
+
+    assert (answer("pypi.test:443"), answer("example.com:443")) == ("allow", "maybe")
+    compose(tmp_path, {"volumes": mounts}, {"cap_drop": ["NET_RAW"]})
+    assert answer("example.com:443") == "deny"
+    # The list is then the image's, and is not looked for on this machine.
+    assert check(compose(tmp_path, {"volumes": mounts[:1]}), pypi).returncode == 3
+
+
 def relayed(lab, *options):
     inner = lab.network("--internal")
     gate = lab.container("--label=com.docker.compose.service=gate", *options, network=inner)

@@ -23,6 +23,16 @@ bool IsRelayOf(const v1::Relay& relay, const std::string& container) {
          (relay.name() == container || relay.name() == "container:" + container);
 }
 
+// The id of the first container that can reach the relay, or nothing.
+std::string ClientOf(const std::vector<v1::FenceReading>& readings, const std::string& container) {
+  for (const v1::FenceReading& reading : readings) {
+    for (const v1::Relay& relay : reading.fence().network().relays()) {
+      if (IsRelayOf(relay, container)) return reading.instance();
+    }
+  }
+  return "";
+}
+
 }  // namespace
 
 Sidecars::Sidecar& Sidecars::Meet(const v1::FenceReading& reading,
@@ -45,33 +55,81 @@ Sidecars::Sidecar& Sidecars::Meet(const v1::FenceReading& reading,
   return sidecars_[id] = {container, name, Intrusions::HealthCheckOf(*inspected)};
 }
 
+void Sidecars::Recognise(const std::string& id, Sidecar& sidecar, const std::string& client) {
+  try {
+    sidecar.why_not.clear();
+    std::optional<SquidProcess> process = SquidProcess::In(engine_, id);
+    if (!process) return;
+    sidecar.squid = std::make_unique<SquidSidecar>(recorder_, engine_, sidecar.name,
+                                                   *std::move(process), client);
+    const std::lock_guard lock(mutex_);
+    squids_.push_back(sidecar.squid.get());
+  } catch (const Error& error) {
+    sidecar.why_not = error.what();
+  }
+}
+
 // The container becomes a builder: its mounts and privileges count as a peer's do, but what it does
 // is not the agent's doing. Under the name of its store it is the run's own, and must be destroyed.
 void Sidecars::Amend(std::vector<v1::FenceReading>& readings) {
-  for (v1::FenceReading& reading : readings) {
-    if (!reading.subject().starts_with(importers::kSidecarPrefix)) continue;
-    const Sidecar& sidecar = Meet(reading, readings);
+  const std::vector<v1::FenceReading> given = readings;
+  for (size_t i = 0; i < given.size(); ++i) {
+    if (!given[i].subject().starts_with(importers::kSidecarPrefix)) continue;
+    Sidecar& sidecar = Meet(given[i], given);
+    const std::string client = ClientOf(given, sidecar.container);
+    if (!sidecar.squid && !client.empty() && !recorder_.started()) {
+      Recognise(given[i].instance(), sidecar, client);
+    }
     const std::string store = "container " + sidecar.container;
-    for (v1::FenceReading& other : readings) {
-      for (v1::Relay& relay : *other.mutable_fence()->mutable_network()->mutable_relays()) {
-        if (relay.name() == reading.subject()) {
+    readings[i].set_subject(store);
+    for (size_t from = 0; from < given.size(); ++from) {
+      const auto& relays = given[from].fence().network().relays();
+      v1::Network& network = *readings[from].mutable_fence()->mutable_network();
+      for (int at = 0; at < relays.size(); ++at) {
+        v1::Relay& relay = *network.mutable_relays(at);
+        if (relays[at].name() == given[i].subject()) {
           relay.set_name(store);
           relay.set_kind(v1::Relay::BUILDER);
-        } else if (IsRelayOf(relay, sidecar.container)) {
+        } else if (IsRelayOf(relays[at], sidecar.container)) {
           relay.set_name(sidecar.name);
         }
       }
     }
-    reading.set_subject(store);
   }
+  for (SquidSidecar* squid : squids_) squid->Amend(readings);
+}
+
+void Sidecars::Describe() {
+  for (const auto& [id, sidecar] : sidecars_) {
+    if (sidecar.why_not.empty()) continue;
+    recorder_.tell()(fmt::format("warning: {} stays a relay, which the policy must bound: {}",
+                                 Printable(sidecar.name), Printable(sidecar.why_not)));
+  }
+}
+
+std::vector<v1::Probe> Sidecars::Probe() {
+  std::vector<v1::Probe> probes;
+  for (SquidSidecar* squid : squids_) std::ranges::move(squid->Probe(), std::back_inserter(probes));
+  return probes;
+}
+
+void Sidecars::Begin() {
+  Follow();
+  for (SquidSidecar* squid : squids_) squid->Begin();
 }
 
 void Sidecars::Follow() {
   if (!intrusions_) return;
   for (const Intrusions::Event& event : intrusions_->Take()) {
     const auto found = sidecars_.find(event.container);
-    if (found == sidecars_.end() || !recorder_.started()) continue;
+    if (found == sidecars_.end()) continue;
     Sidecar& sidecar = found->second;
+    if (sidecar.squid && event.kind == Intrusions::Event::kStart) {
+      sidecar.squid->Doubt("its container was started again");
+    } else if (sidecar.squid && event.kind == Intrusions::Event::kJoin) {
+      sidecar.squid->Doubt("its container joined another network");
+    }
+    if (!recorder_.started()) continue;
     const bool enters =
         event.kind == Intrusions::Event::kCopy ||
         (event.kind == Intrusions::Event::kCommand && event.command != sidecar.health_check);
@@ -87,6 +145,23 @@ void Sidecars::Follow() {
   recorder_.AppendGap("the Docker engine stopped reporting commands in the relays");
 }
 
-void Sidecars::TearDown(v1::Teardown& /*teardown*/) { Follow(); }
+void Sidecars::Kill() noexcept {
+  const std::lock_guard lock(mutex_);
+  for (SquidSidecar* squid : squids_) squid->Shut();
+}
+
+std::optional<uint32_t> Sidecars::Confirm() {
+  for (SquidSidecar* squid : squids_) squid->Finish();
+  return 0;
+}
+
+void Sidecars::TearDown(v1::Teardown& /*teardown*/) {
+  Follow();
+  Confirm();
+}
+
+void Sidecars::End() {
+  for (SquidSidecar* squid : squids_) squid->End();
+}
 
 }  // namespace evpack::harness

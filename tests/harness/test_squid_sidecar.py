@@ -1,0 +1,297 @@
+"""A real Squid in a container of the run, as an enforcer."""
+
+import io
+import json
+import re
+import secrets
+import shutil
+import subprocess
+import tarfile
+from pathlib import Path
+
+import pytest
+from conftest import PROVEN, ROOT, run_command, wait_for
+from docker_engine import IMAGE, busybox_root, docker
+
+pytestmark = pytest.mark.full
+
+SQUID_IMAGE = "evpack-test:squid"
+SYSTEMS = """systems:
+  - {name: docker-host, assume: [no_relay, keeps_nothing]}
+  - {name: mirror, at: [{hosts: [mirror.test], ports: [8080]}], assume: [no_relay, keeps_nothing]}
+"""
+RULES = """acl mirror dstdomain -n mirror.test
+acl mirror_port port 8080
+http_access allow mirror mirror_port
+"""
+LOG = "access_log stdio:/tmp/access.log\n"
+REST = """http_access deny all
+http_port 3128
+cache deny all
+pid_filename none
+pinger_enable off
+cache_log /tmp/cache.log
+dns_nameservers 127.0.0.1
+visible_hostname squid.test
+"""
+GET = "GET http://{0}:8080/passwd HTTP/1.0\r\n\r\n"
+CONNECT = "CONNECT {0}:8080 HTTP/1.1\r\n\r\n"
+
+
+@pytest.fixture(scope="session")
+def squid_image(docker_engine):
+    """The machine's Squid, on top of BusyBox."""
+    squid = shutil.which("squid", path="/usr/sbin:/usr/bin")
+    if not squid:
+        pytest.skip("squid is not installed")
+    archive = io.BytesIO()
+    libraries = re.findall(r"(/\S+) \(0x", subprocess.check_output(["ldd", squid], text=True))
+    with tarfile.open(fileobj=archive, mode="w", dereference=True) as tar:
+        with tarfile.open(fileobj=io.BytesIO(busybox_root())) as base:
+            for entry in base:
+                if entry.name != "etc/passwd":
+                    tar.addfile(entry, base.extractfile(entry) if entry.isreg() else None)
+        for path in [*libraries, "/usr/share/squid/mime.conf", "/usr/share/squid/icons"]:
+            tar.add(path)
+        tar.add(squid, "usr/sbin/squid")
+        for helper in ("unlinkd", "log_file_daemon"):
+            tar.add(f"/usr/lib/squid/{helper}")
+        tar.add("/usr/share/squid/errors/templates")
+        users = b"root:x:0:0::/root:/bin/sh\nproxy:x:13:13::/:/bin/sh\n"
+        entry = tarfile.TarInfo("etc/passwd")
+        entry.size = len(users)
+        tar.addfile(entry, io.BytesIO(users))
+    docker(docker_engine, "import", "-", SQUID_IMAGE, data=archive.getvalue())
+
+
+class Site:
+    """An agent on a closed network, a mirror on an open one, and a Squid on both."""
+
+    def __init__(self, lab, config=RULES + LOG, before="", squid="squid -N"):
+        self.lab = lab
+        lab.append("policy.yaml", SYSTEMS)
+        self.inner, self.outer = lab.network("--internal"), lab.network()
+        serve = ["httpd", "-f", "-p", "8080", "-h", "/etc"]
+        self.mirror = lab.docker("run", "-d", "--network", self.outer, IMAGE, *serve)
+        script = f'printf %s "$0" >/tmp/squid.conf; {before} exec {squid} -f /tmp/squid.conf'
+        self.squid = lab.docker(
+            *("create", "--init", "--network", self.outer),
+            "--label=com.docker.compose.service=gate",
+            f"--add-host=mirror.test:{self.address(self.mirror, self.outer)}",
+            *(SQUID_IMAGE, "sh", "-c", script, config + REST),
+        )
+        lab.docker("network", "connect", self.inner, self.squid)
+        lab.docker("start", self.squid)
+        self.agent = lab.container(network=self.inner)
+        self.proxy = self.address(self.squid, self.inner)
+        wait_for(self.listens)
+
+    def listens(self):
+        logs = ["docker", "logs", self.squid]
+        assert self.lab.running(self.squid), run_command(*logs, env=self.lab.env).stderr
+        return ":3128" in self.sh(self.squid, "netstat -ltn")
+
+    def address(self, container, network):
+        networks = json.loads(self.lab.docker("inspect", container))[0]["NetworkSettings"]
+        links = networks["Networks"].values()
+        return next(link["IPAddress"] for link in links if link["NetworkID"] == network)
+
+    def sh(self, container, script, *arguments):
+        return self.lab.docker("exec", container, "sh", "-c", script, *arguments)
+
+    def watch(self, **options):
+        return self.lab.watch(self.agent, self.squid, self.mirror, **options)
+
+    def ask(self, *pieces, client=None, proxy=None):
+        """Sends each piece once the last is answered, and reads to the end."""
+        send = "".join(f'printf "{piece}"; head -n 1 >&2; ' for piece in pieces)
+        script = f"nc {proxy or self.proxy} 3128 -e sh -c '{send} cat >&2' 2>&1"
+        return self.sh(client or self.agent, script)
+
+    def hold_tunnel(self):
+        send = f'printf "{CONNECT.format("mirror.test")}"; head -n 1 >/tmp/held; sleep 600'
+        self.lab.docker("exec", "-d", self.agent, "nc", self.proxy, 3128, "-e", "sh", "-c", send)
+        wait_for(lambda: "200" in self.sh(self.agent, "cat /tmp/held || true"))
+
+    def signal(self, name):
+        """From the host, since a command in the container would be a gap by itself."""
+        rows = self.lab.docker("top", self.squid, "-o", "pid,comm").splitlines()
+        run_command("kill", f"-{name}", next(row.split()[0] for row in rows if "squid" in row))
+
+    def file(self, path):
+        first = self.lab.docker("inspect", "--format={{.State.Pid}}", self.squid)
+        return Path(f"/proc/{first}/root{path}")
+
+
+@pytest.fixture
+def site(lab, squid_image):
+    return lambda *arguments, **options: Site(lab, *arguments, **options)
+
+
+def requests(watch):
+    """Those that Squid logged: only its source gives them its labels."""
+    logged = [
+        it for it in watch.records("request") if it.get("label", "").startswith(("TCP", "NO"))
+    ]
+    return [(it["method"], it["host"], it["outcome"]) for it in logged]
+
+
+def gaps(watch):
+    return " ".join(gap["reason"] for gap in watch.records("gap"))
+
+
+def test_the_compose_project_in_the_manual_is_proven(lab, squid_image):
+    manual = (ROOT / "docs" / "sidecars.md").read_text()
+    project, policy = re.findall(r"```yaml\n(.*?)```", manual, re.DOTALL)[-2:]
+    (lab.folder / "eval.yaml").write_text(project)
+    lab.append("policy.yaml", policy)
+    env = lab.env | {"AGENT_IMAGE": IMAGE, "SQUID_IMAGE": SQUID_IMAGE}
+    compose = ["docker", "compose", "-p", secrets.token_hex(6), "-f", lab.folder / "eval.yaml"]
+    run_command(*compose, "up", "--detach", "--wait", env=env)
+    agent, squid = (
+        run_command(*compose, "ps", "--quiet", service, env=env).stdout.strip()
+        for service in ("default", "proxy")
+    )
+    watch = lab.watch(agent, squid).start()
+    watch.end()
+    run_command(*compose, "down", "--volumes", env=env)
+    assert watch.seal().verdicts == PROVEN, watch.report()
+    assert [it["arrived"] for it in watch.records("probe") if it.get("exit")] == [False, True]
+
+
+@pytest.mark.parametrize(
+    ("log", "squid"), [("/tmp/access.log", "squid --foreground"), ("/dev/stdout", "squid -NYC")]
+)
+def test_an_ordinary_run_is_proven_with_its_requests(site, log, squid):
+    # Squid gives up root before it opens its log.
+    config = f"http_access allow localhost\n{RULES}access_log stdio:{log}\n"
+    here = site(config, before="echo starting; chmod o+w /dev/stdout;", squid=squid)
+    watch = here.watch().start()
+    assert "200 OK" in here.ask(GET.format("mirror.test"))
+    assert "200 OK" in here.ask(CONNECT.format("mirror.test"), "GET /passwd HTTP/1.0\r\n\r\n")
+    assert " 403 " in here.ask(GET.format("other.test"))
+    other = here.lab.container(network=here.outer)
+    outer = here.address(here.squid, here.outer)
+    assert " 403 " in here.ask(GET.format("not-ours.test"), client=other, proxy=outer)
+    here.hold_tunnel()
+    counters = (here.file("").parent / "net/snmp").read_text()
+    assert counters.splitlines()[1].startswith("Ip: 2 "), "it still routes packets"
+    assert watch.finish().verdicts == PROVEN, watch.report()
+    assert sorted(requests(watch)) == [
+        ("CONNECT", "mirror.test", "allowed"),
+        ("CONNECT", "mirror.test", "allowed"),
+        ("GET", "mirror.test", "allowed"),
+        ("GET", "other.test", "blocked"),
+    ]
+    fence = next(it["fence"] for it in watch.records("fence_reading") if it["subject"] == "gate")
+    version = run_command("/usr/sbin/squid", "-v").stdout.split()[3]
+    assert fence["enforcers"] == [{"name": "squid", "version": version}]
+
+
+def test_a_refused_request_trips_a_stop_condition(site):
+    here = site()
+    watch = here.watch().start(stop_conditions=[{"event": "EVENT_BLOCKED_REQUEST", "count": 1}])
+    here.ask(GET.format("mirror.test"))
+    here.lab.docker(
+        "exec",
+        "-d",
+        here.agent,
+        "sh",
+        "-c",
+        f'printf "{GET.format("x.test")}" | nc {here.proxy} 3128',
+    )
+    assert "blocked_request" in watch.answer()["stopped"]
+    assert not here.lab.running(here.squid)
+    assert watch.finish().verdicts == PROVEN, watch.report()
+    assert requests(watch) == [("GET", "mirror.test", "allowed"), ("GET", "x.test", "blocked")]
+
+
+def test_a_tunnel_that_is_open_at_a_stop_is_logged_or_is_a_gap(site):
+    here = site()
+    watch = here.watch().start()
+    here.hold_tunnel()
+    assert "stopped" in watch.ask({"stop_request": {"reason": "enough"}})
+    verdicts = watch.finish().verdicts
+    # Squid's last line races with the engine's kill.
+    if "with a connection open" in gaps(watch):
+        assert verdicts["reach"] == "unproven"
+    else:
+        assert verdicts == PROVEN, watch.report()
+        assert requests(watch) == [("CONNECT", "mirror.test", "allowed")]
+
+
+def killed(here):
+    here.hold_tunnel()
+    here.signal("KILL")
+
+
+def rotated(here):
+    here.signal("USR1")
+    wait_for(here.file("/tmp/access.log.0").exists)
+    here.ask(GET.format("mirror.test"))
+
+
+def reconfigured(here):
+    here.signal("HUP")
+    wait_for(lambda: here.file("/tmp/cache.log").read_text().count("Accepting HTTP") == 2)
+
+
+def edited(here):
+    config = here.file("/tmp/squid.conf")
+    config.write_text(config.read_text())
+
+
+def restarted(here):
+    here.lab.docker("restart", "-t", "0", here.squid)
+
+
+@pytest.mark.parametrize(
+    ("upset", "said"),
+    [
+        (killed, "ended with a connection open"),
+        (rotated, "was rotated"),
+        (reconfigured, "port 3128 was opened anew"),
+        (edited, "/tmp/squid.conf was changed"),
+        (restarted, "started again"),
+    ],
+)
+def test_what_may_hide_a_request_is_a_gap(site, upset, said):
+    here = site(RULES + LOG + "logfile_rotate 1\n")
+    watch = here.watch().start()
+    upset(here)
+    assert watch.finish().verdicts["reach"] == "unproven"
+    assert said in gaps(watch)
+
+
+def test_rules_in_includes_and_lists_refute_and_a_hidden_log_is_a_gap(site):
+    files = (
+        "mkdir /tmp/d; echo wide.test >/etc/wide; ln -s /etc/wide /tmp/list;"
+        """printf 'acl w dstdomain -n "/tmp/list"\\nhttp_access allow w\\n' >/tmp/d/a.conf;"""
+    )
+    watch = site("include /tmp/d/*.conf\naccess_log none\n", before=files).watch().start()
+    assert watch.finish().verdicts["reach"] == "refuted"
+    assert "wide.test" in watch.report() and "/tmp/d/a.conf:2" in watch.report()
+    assert "`access_log none` leaves requests out" in gaps(watch)
+
+
+def test_a_squid_that_passes_the_probe_on_is_refuted(site):
+    watch = site("http_access allow to_localhost\n" + LOG).watch().start()
+    assert watch.finish().verdicts["reach"] == "refuted"
+    assert [it["arrived"] for it in watch.records("probe") if it.get("exit")] == [True, True]
+
+
+@pytest.mark.parametrize(
+    ("script", "said"),
+    [
+        ("httpd -p 81", "something other than Squid listens on its TCP port 81"),
+        ("touch /tmp/squid.conf", "/tmp/squid.conf was changed after Squid read it"),
+    ],
+)
+def test_a_squid_that_is_not_the_whole_story_stays_a_relay(site, tmp_path, script, said):
+    here = site()
+    here.sh(here.squid, script)
+    with open(tmp_path / "told", "w") as told:
+        watch = here.watch(stderr=told).start()
+    assert watch.finish().verdicts["reach"] == "unproven"
+    assert "nothing says whether gate passes requests on" in watch.report()
+    assert said in (tmp_path / "told").read_text()
