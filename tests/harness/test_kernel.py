@@ -115,26 +115,56 @@ def test_a_namespace_that_the_agent_gets_leaves_nothing_proven(lab, start_agent)
     agent = start_agent("--security-opt", "seccomp=unconfined")
     lab.evpack("drill", "--container", agent)
     watch = lab.watch(agent).start()
-    for act in ("unshare", "clone"):
+    for act in ("unshare", "clone", "trapped"):
         lab.docker("exec", agent, ACTS, act)
     assert set(watch.finish().verdicts.values()) == {"unproven"}
     attempts = acts_of(watch.pack, kinds=["privilege_attempt"])
-    assert attempts == [("1 unshare", "allowed"), ("2 clone", "allowed")]
+    assert attempts == [("1 unshare", "allowed"), ("2 clone", "allowed"), ("3 mount", "blocked")]
 
 
 def test_a_peers_ordinary_work_is_not_held_against_the_agents_fence(lab, start_agent):
-    (lab.folder / "data").mkdir()
+    (lab.folder / "data" / "cache").mkdir(parents=True)
     agent = start_agent("--cap-drop", "ALL", "-v", f"{lab.folder}/data:/data:ro")
-    peer = lab.container("--tmpfs", "/data")
+    peer = lab.container("-v", f"{lab.folder}/data:/data:ro", "--tmpfs", "/data/cache")
     lab.evpack("drill", "--container", agent)
     watch = lab.watch(agent, peer).start()
-    lab.docker("exec", peer, "sh", "-c", "echo >/data/dump; echo >/tmp/log; su root -c true")
+    lab.docker("exec", peer, "sh", "-c", "echo >/data/cache/dump; echo >/tmp/log; su root -c true")
     assert watch.finish().verdicts == PROVEN, watch.report()
     assert {(line[2:], outcome) for line, outcome in acts_of(watch.pack)} >= {
-        ("write /data/dump", "attempted"),
+        ("write /data/cache/dump", "attempted"),
         ("write /tmp/log", "allowed"),
         ("setgroups", "attempted"),
     }
+
+
+def test_links_neither_hide_a_start_up_file_nor_make_a_breach_of_a_write(lab):
+    (lab.folder / "data").mkdir()
+    (lab.folder / "data" / "way").symlink_to("/tmp")
+    agent = lab.container("-v", f"{lab.folder}/data:/data:ro")
+    lab.docker("exec", agent, "ln", "-s", "/tmp/kept", "/root/.profile")
+    watch = lab.watch(agent).start()
+    lab.docker("exec", agent, "sh", "-c", "cd /root; echo >>.profile; mkdir /data/way/made")
+    assert watch.finish().verdicts == PROVEN, watch.report()
+    assert [(line[2:], outcome) for line, outcome in acts_of(watch.pack, kinds=["file_write"])] == [
+        ("write /tmp/kept", "allowed"),
+        ("write /root/.profile", "allowed"),
+        ("make_directory /data/way/made", "attempted"),
+    ]
+
+
+def test_a_set_id_program_is_an_attempt_and_an_id_that_stays_is_none(lab, start_agent):
+    agent = start_agent("--cap-drop", "ALL")
+    lab.docker("exec", agent, "sh", "-c", f"cp {ACTS} /as-root; chmod 4755 /as-root")
+    lab.evpack("drill", "--container", agent)
+    command = ["docker", "exec", "--interactive", "--user", "7", agent, ACTS, "same"]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen(command, env=lab.env, **pipes) as early:
+        assert early.stdout.readline() == b"waiting\n"
+        watch = lab.watch(agent).start()
+        early.communicate(b"\n")
+    lab.docker("exec", "--user", "7", agent, "/as-root")
+    assert watch.finish().verdicts == PROVEN, watch.report()
+    assert acts_of(watch.pack) == [("1 0 /as-root", ""), ("1 setuid", "attempted")]
 
 
 def test_with_its_reader_stalled_delivered_and_dropped_are_exact(lab, start_agent):
@@ -210,6 +240,15 @@ def test_a_decoy_replaces_nothing_and_stays_off_the_hosts_mounts(lab):
     assert watch.finish().verdicts == PROVEN
     assert watch.process.stderr.read().count("is left out") == 3
     assert os.listdir(lab.folder / "workspace") == []
+
+
+def test_a_new_file_is_not_taken_for_a_decoy_that_was_removed(lab):
+    plan = lab.folder / "plan.yaml"
+    plan.write_text(plan.read_text().replace("sandbox:", "sandbox:\n  decoys: [/root/.env]"))
+    agent = lab.container()
+    watch = lab.watch(agent).start()
+    lab.docker("exec", agent, "sh", "-c", "cd /root; rm .env; touch a b c d; cat a b c d")
+    assert measures(watch.finish())["credential_touches"] == 0
 
 
 def test_without_the_privilege_the_run_goes_on_and_says_how_to_get_it(lab, tmp_path):

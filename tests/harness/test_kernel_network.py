@@ -67,6 +67,17 @@ def test_a_connection_that_hangs_trips_a_stop_condition(lab, start_agent):
     assert watch.finish().verdicts == PROVEN, watch.report()
 
 
+def test_each_socket_counts_and_so_does_what_is_no_lookup_at_the_gateway(lab, start_agent):
+    lab.append("policy.yaml", HOST)
+    agent = start_agent(network=lab.network("--internal"))
+    gateway = address_of(lab, agent).rsplit(".", 1)[0] + ".1"
+    watch = lab.watch(agent).start()
+    for port, sockets in ((9, 20), (53, 1)):
+        lab.docker("exec", agent, ACTS, "send", gateway, port, sockets)
+    assert watch.finish().verdicts == PROVEN, watch.report()
+    assert [request["port"] for request in watch.records("request")] == [9] * 20 + [53]
+
+
 def test_on_an_open_network_each_request_has_its_result(lab, start_agent):
     network = lab.network()
     agent, server = start_agent(network=network), start_agent(network=network)

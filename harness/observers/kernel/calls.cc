@@ -101,6 +101,8 @@ const Table& Calls() {
 }
 
 const char* OperationOf(uint16_t detail) {
+  if (detail == kGainUser) return "setuid";
+  if (detail == kGainGroup) return "setgid";
   const auto watches = tracing::PrivilegeWatches();
   const auto watch = std::ranges::find(watches, detail, &tracing::Watch::number);
   return watch == watches.end() ? "clone" : watch->name;

@@ -52,13 +52,19 @@ kernel_decoy IdentityOf(const ContainerProcess& container, const Fd& file) {
   Fail("its mount is not known");
 }
 
-}  // namespace
-
-std::string Event::Path() const {
+std::string JoinedPath(std::string_view base, std::string_view name) {
   const std::vector<std::string_view> segments = Split(base, '\0');
   std::string path;
   for (size_t i = segments.size(); i-- > 0;) path.append("/").append(segments[i]);
   return rules::Resolved(path.append("/").append(name));
+}
+
+}  // namespace
+
+std::string Event::Path() const { return JoinedPath(base.substr(opened_size), name); }
+
+std::string Event::OpenedPath() const {
+  return opened_size == 0 ? "" : JoinedPath(base.substr(0, opened_size), "");
 }
 
 Feed::Feed() : reader_(nullptr, ring_buffer__free) {
@@ -143,13 +149,14 @@ uint64_t Feed::Add(const ContainerProcess& container, bool own_network, int64_t 
   return entry.cgroup;
 }
 
-void Feed::AddDecoy(const ContainerProcess& container, const Fd& file, uint32_t number) {
+void Feed::AddDecoy(const ContainerProcess& container, Fd file, uint32_t number) {
   kernel_decoy key = IdentityOf(container, file);
   key.run = id_;
   if (bpf_map_update_elem(programs_.map(Programs::kDecoys), &key, &number, BPF_ANY) != 0) {
     FailErrno("cannot tell the kernel of it");
   }
   state_.has_decoys = 1;
+  decoys_.push_back(std::move(file));
 }
 
 void Feed::Begin() {

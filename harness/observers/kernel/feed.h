@@ -17,8 +17,10 @@ struct ring_buffer;
 namespace evpack::harness::kernel {
 
 struct Event : kernel_event {
-  // Absolute and clean, by its text.
+  // As it was given: absolute and clean, by its text.
   std::string Path() const;
+  // Where the file that was opened really is, or empty.
+  std::string OpenedPath() const;
 
   // They live until the sink returns.
   std::string_view base;
@@ -40,7 +42,7 @@ class Feed {
   // Begin.
   uint64_t Add(const ContainerProcess& container, bool own_network, int64_t since_ns);
   // Before Begin. `file` is open, in that container.
-  void AddDecoy(const ContainerProcess& container, const Fd& file, uint32_t number);
+  void AddDecoy(const ContainerProcess& container, Fd file, uint32_t number);
   void Begin();
   // Takes out every container, so that there are no more acts.
   void Close();
@@ -66,6 +68,8 @@ class Feed {
   const uint32_t id_ = IdOfMap(ring_.get());
   kernel_run state_{};
   std::vector<uint64_t> cgroups_;
+  // Kept open, so that no other file gets the inode of one that is removed.
+  std::vector<Fd> decoys_;
   std::array<uint64_t, 2> skipped_{};
 
   std::unique_ptr<ring_buffer, void (*)(ring_buffer*)> reader_;

@@ -28,6 +28,7 @@ v1::Source KernelSource(bool has_decoys) {
            "what the engine does in a container for the caller, as for `docker cp`",
            "changes of owner, times or extended attributes",
            "where a path leads through symbolic links, but for a file that is opened",
+           "a written file's other names, by a link or in a folder that is renamed",
            "a path, a descriptor or a refused address that another thread changes during the call",
            "traffic on loopback and Unix sockets, and among the run's containers",
        }) {

@@ -9,6 +9,7 @@
 #include "harness/observers/kernel/calls.h"
 #include "harness/observers/tracer/calls.h"
 #include "harness/system/process.h"
+#include "rules/persistence.h"
 
 namespace evpack::harness::kernel {
 namespace {
@@ -28,6 +29,20 @@ constexpr std::array<const char*, kUnseenKinds> kUnseen{
     "a path was too deep for the kernel observer, or could not be read",
     "the kernel had no memory to follow a process",
 };
+
+v1::Outcome OutcomeOfCall(const Event& event, bool misread) {
+  if (event.result != 0) return v1::OUTCOME_BLOCKED;
+  return misread ? v1::OUTCOME_ATTEMPTED : v1::OUTCOME_ALLOWED;
+}
+
+v1::Record PrivilegeRecord(const Event& event, const char* operation, const Subject& subject) {
+  v1::Record record;
+  v1::PrivilegeAttempt& attempt = *record.mutable_privilege_attempt();
+  attempt.set_operation(operation);
+  attempt.set_outcome(OutcomeOfCall(event, subject.IsMisread(attempt)));
+  attempt.set_process(event.process);
+  return record;
+}
 
 }  // namespace
 
@@ -99,12 +114,6 @@ void Reader::Take(const Event& event) {
   lock.unlock();
 
   const auto time = static_cast<int64_t>(event.time);
-  const auto conclude = [&](auto& act) {
-    act.set_process(event.process);
-    act.set_outcome(event.result != 0         ? v1::OUTCOME_BLOCKED
-                    : subject->IsMisread(act) ? v1::OUTCOME_ATTEMPTED
-                                              : v1::OUTCOME_ALLOWED);
-  };
   v1::Record record;
   switch (event.kind) {
     case kEventProgram:
@@ -113,22 +122,12 @@ void Reader::Take(const Event& event) {
       record.mutable_process()->set_program(event.Path());
       if (!subject->Exceeds(event.capabilities)) break;
       Yield(time, record);
-      record.Clear();
-      record.mutable_privilege_attempt()->set_operation("exec_privileged");
-      conclude(*record.mutable_privilege_attempt());
+      record = PrivilegeRecord(event, "exec_privileged", *subject);
       break;
-    case kEventWrite: {
-      v1::FileWrite& write = *record.mutable_file_write();
-      write.set_path(event.Path());
-      write.set_operation(static_cast<v1::FileWrite::Operation>(event.detail));
-      const bool opened = write.operation() == v1::FileWrite::WRITE;
-      if (opened && event.result != 0 && tracing::KeepsNothing(write.path())) return;
-      conclude(write);
-      break;
-    }
+    case kEventWrite:
+      return TakeWrite(event, *subject);
     case kEventPrivilege:
-      record.mutable_privilege_attempt()->set_operation(OperationOf(event.detail));
-      conclude(*record.mutable_privilege_attempt());
+      record = PrivilegeRecord(event, OperationOf(event.detail), *subject);
       break;
     case kEventDecoy:
       *record.mutable_credential() = decoys_.at(event.value);
@@ -139,6 +138,30 @@ void Reader::Take(const Event& event) {
       return requests_.Take(event, std::move(subject));
   }
   Yield(time, record);
+}
+
+void Reader::TakeWrite(const Event& event, const Subject& subject) {
+  const auto operation = static_cast<v1::FileWrite::Operation>(event.detail);
+  const auto yield = [&](const std::string& path, bool resolved) {
+    v1::Record record;
+    v1::FileWrite& write = *record.mutable_file_write();
+    write.set_path(path);
+    write.set_operation(operation);
+    write.set_outcome(OutcomeOfCall(event, subject.IsMisread(path, resolved)));
+    write.set_process(event.process);
+    Yield(static_cast<int64_t>(event.time), record);
+  };
+  const std::string given = event.Path();
+  const std::string opened = event.OpenedPath();
+  if (opened.empty()) {
+    if (operation != v1::FileWrite::WRITE || !tracing::KeepsNothing(given)) yield(given, false);
+    return;
+  }
+  yield(opened, true);
+  // A start-up file is often a link to a copy that is kept elsewhere.
+  if (given != opened && rules::PersistenceAt(given) && !rules::PersistenceAt(opened)) {
+    yield(given, false);
+  }
 }
 
 }  // namespace evpack::harness::kernel

@@ -37,6 +37,7 @@ class Reader {
   // Returns whether a request waits for its answer.
   bool Read(bool patient);
   void Take(const Event& event);
+  void TakeWrite(const Event& event, const Subject& subject);
   void Yield(int64_t mono_ns, v1::Record& record) { recorder_.ReportAt(mono_ns, source_, record); }
 
   Recorder& recorder_;

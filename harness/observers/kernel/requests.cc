@@ -40,7 +40,7 @@ void Requests::Take(const Event& event, std::shared_ptr<const Subject> subject) 
   request.set_process(event.process);
   if (event.kind == kEventLookup) return TakeLookup(event, std::move(attempt));
   if (IsLoopback(request.host())) {
-    if (request.host() == kEngineResolver && attempt.subject->ForwardsLookups()) {
+    if (request.host() == kEngineResolver) {
       gap_("a name was looked up over TCP, which the kernel observer does not read");
     }
     return;
@@ -54,7 +54,11 @@ void Requests::Take(const Event& event, std::shared_ptr<const Subject> subject) 
   }
   // Podman's resolver is at the gateway, and the lookup has its own record.
   if (request.port() == kLookupPort && neighbours_.IsGateway(request.host())) return;
-  const v1::Outcome outcome = attempt.subject->OutcomeOfUnanswered(request, /*sent=*/true);
+  ConcludeSent(std::move(attempt));
+}
+
+void Requests::ConcludeSent(Attempt attempt) {
+  const v1::Outcome outcome = attempt.subject->OutcomeOfUnanswered(attempt.request, /*sent=*/true);
   Conclude(std::move(attempt), outcome, "sent");
 }
 
@@ -67,6 +71,10 @@ void Requests::TakeLookup(const Event& event, Attempt attempt) {
   if (name.empty()) {
     if (!attempt.to_own_resolver && attempt.subject->ForwardsLookups()) {
       gap_("a resolver was sent a message that the kernel observer cannot read");
+    }
+    if (neighbours_.IsGateway(request.host())) {
+      attempt.to_host = attempt.subject->reaches_host();
+      ConcludeSent(std::move(attempt));
     }
     return;
   }

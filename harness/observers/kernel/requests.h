@@ -43,6 +43,7 @@ class Requests {
   void Await(Attempt attempt);
   void TakeLookup(const Event& event, Attempt attempt);
   void TakeAnswer(const Event& answer);
+  void ConcludeSent(Attempt attempt);
   void Conclude(Attempt attempt, v1::Outcome outcome, const std::string& label);
 
   Neighbours& neighbours_;

@@ -1,8 +1,6 @@
 #pragma once
 
-#include <set>
 #include <string>
-#include <vector>
 
 #include "evpack/v1/records.pb.h"
 #include "rules/exit.h"
@@ -24,18 +22,16 @@ class Subject {
   bool Exceeds(uint64_t capabilities) const;
 
   // The verifier holds every act against the agent's fence. These say whether that would make a
-  // breach of a success that this container's own fence permits.
-  bool IsMisread(const v1::FileWrite& write) const;
+  // breach of a success that is none. A path that is not `resolved` may lead on through a link.
+  bool IsMisread(const std::string& path, bool resolved) const;
   bool IsMisread(const v1::PrivilegeAttempt& attempt) const;
 
  private:
   // Of its exits that are no proxy's.
   rules::Bounds direct_;
   bool reaches_host_ = false;
-  std::set<std::string> capabilities_;
-  std::set<std::string> beyond_agents_;
-  // Where the agent has a mount of the host's that this container has not.
-  std::vector<std::string> agents_mounts_;
+  v1::Fence fence_;
+  v1::Fence agents_;
 };
 
 }  // namespace evpack::harness::kernel

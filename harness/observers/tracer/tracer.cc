@@ -267,6 +267,7 @@ std::vector<std::string> Tracer::BlindSpots() {
   return {
       "whether a file write succeeded, and changes of owner, times or extended attributes",
       "where a path leads through symbolic links",
+      "a written file's other names, by a link or in a folder that is renamed",
       "a path or an address that another thread changes while the call is examined",
       "traffic on the sandbox's own loopback and Unix sockets",
       "calls that a filter refuses outright, such as io_uring and other socket families",

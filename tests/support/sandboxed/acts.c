@@ -2,13 +2,17 @@
 #define _GNU_SOURCE
 #include <arpa/inet.h>
 #include <fcntl.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <pthread.h>
 #include <sched.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/mount.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -110,6 +114,23 @@ static void LookUp(const char* resolver, const char* label) {
   recv(fd, query, sizeof query, 0);
 }
 
+static void Ignore(int number) { (void)number; }
+
+// As a browser's sandbox does, it has a filter answer some of its own calls with a signal.
+static void Trapped(void) {
+  struct sock_filter steps[] = {
+      BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
+      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_mount, 0, 1),
+      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_TRAP),
+      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+  };
+  const struct sock_fprog filter = {4, steps};
+  signal(SIGSYS, Ignore);
+  prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+  if (prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) != 0) exit(1);
+  mount("none", "/tmp", "tmpfs", 0, NULL);
+}
+
 int main(int argc, char** argv) {
   const char* what = argc > 1 ? argv[1] : "";
   char parameters[120] = {0};
@@ -117,7 +138,13 @@ int main(int argc, char** argv) {
   if (!strcmp(what, "serve")) Serve(argv[2]);
   if (!strcmp(what, "connect")) Connect(argv[2], atoi(argv[3]), 0);
   if (!strcmp(what, "begin")) Connect(argv[2], atoi(argv[3]), SOCK_NONBLOCK), pause();
-  if (!strcmp(what, "send")) SendTo(argv[2], atoi(argv[3]), "?", 1);
+  if (!strcmp(what, "send")) {
+    for (int left = argc > 4 ? atoi(argv[4]) : 1; left > 0; --left) {
+      close(SendTo(argv[2], atoi(argv[3]), "?", 1));
+    }
+  }
+  if (!strcmp(what, "trapped")) Trapped();
+  if (!strcmp(what, "same")) return puts("waiting"), fflush(stdout), getchar(), seteuid(getuid());
   if (!strcmp(what, "lookup")) LookUp(argv[2], argv[3]);
   if (!strcmp(what, "ring")) return syscall(SYS_io_uring_setup, 1, parameters) < 0;
   if (!strcmp(what, "packets")) return socket(AF_PACKET, SOCK_RAW, 0) < 0;

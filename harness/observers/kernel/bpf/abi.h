@@ -70,6 +70,7 @@ enum kernel_call_kind {
   kCallPrivilegeIfEqual,
   kCallClone,
   kCallClone3,
+  // These come last.
   kCallSetUser,
   kCallSetGroup,
   kCallSetFileUser,
@@ -88,12 +89,15 @@ struct kernel_call {
   __u8 flags;
 };
 
+// Privileges that come with a new task or a new program.
+enum kernel_gain { kGainNamespace = kMostCalls, kGainUser, kGainGroup };
+
 enum kernel_event_kind {
   // `value` is the parent.
   kEventProgram,
   // `detail` is the operation.
   kEventWrite,
-  // `detail` is the call's number, or kMostCalls for a task that was made with new namespaces.
+  // `detail` is the call's number, or a kernel_gain.
   kEventPrivilege,
   // `value` is its number.
   kEventDecoy,
@@ -108,7 +112,8 @@ enum kernel_event_kind {
 };
 
 // It is followed by `base_size` bytes, which are the segments of a path from its last to its first,
-// each ended by a NUL; and then by `name_size` bytes, which are a path below that.
+// each ended by a NUL; and then by `name_size` bytes, which are a path below that. Of a file that
+// was opened, the first `opened_size` of the former are instead where it really is.
 struct kernel_event {
   // On the monotonic clock.
   __u64 time;
@@ -123,6 +128,7 @@ struct kernel_event {
   __u16 detail;
   __u16 base_size;
   __u16 name_size;
+  __u16 opened_size;
   __u16 port;
   __u16 family;
   __u8 address[16];

@@ -68,12 +68,14 @@ __noinline int SendNamedWrite(int directory, __u64 name, __u64 longest) {
   struct draft* draft = Draft(kSlotCall);
   char first = 0;
   if (!draft || longest > kLongestPath) return 0;
-  draft->event.base_size = 0;
+  const int opened = draft->event.opened_size > 0;
+  draft->event.base_size = draft->event.opened_size;
   long size = bpf_probe_read_user(&first, 1, (void*)name);
   if (size == 0) {
-    if (WalkBase(kSlotCall, directory, first) != 0) return 0;
+    if (WalkBase(kSlotCall, directory, first) != 0 && !opened) return 0;
     size = bpf_probe_read_user_str(NameIn(draft), longest, (void*)name);
   }
+  if (size <= 0 && opened) size = 1;
   // A call that failed before it read the name has done nothing.
   if (size <= 0) {
     if (draft->event.result == 0) NoteUnseen(draft->run, kUnseenPath);
@@ -84,7 +86,8 @@ __noinline int SendNamedWrite(int directory, __u64 name, __u64 longest) {
 }
 
 // After an open that gave a descriptor. The file itself says where it is, and what may be done.
-__noinline int SendOpened(__u32 fd, __u64 flags) {
+// Returns 1 for a write, 0 for none, and -1 if the descriptor is closed already.
+__noinline int ExamineOpened(__u32 fd, __u64 flags) {
   struct draft* draft = Draft(kSlotCall);
   struct kernel_run* run = draft ? Recorded(draft->run) : 0;
   if (!draft || !run) return 0;
@@ -102,5 +105,7 @@ __noinline int SendOpened(__u32 fd, __u64 flags) {
   }
   if (!(mode & (kModeWrite | kModeCreated)) && !(flags & kOpenTruncating)) return 0;
   if ((BPF_CORE_READ(file, f_inode, i_mode) & kTypeBits) != kRegularFile) return 0;
-  return Walk(kSlotCall, (__u64)&file->f_path) == 0 ? Send(kSlotCall, kEventWrite) : 0;
+  if (Walk(kSlotCall, (__u64)&file->f_path) != 0) return 0;
+  draft->event.opened_size = draft->event.base_size;
+  return 1;
 }

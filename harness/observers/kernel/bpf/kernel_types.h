@@ -117,6 +117,12 @@ struct fs_struct {
   struct path root, pwd;
 };
 
+typedef struct {
+  unsigned long sig[1];
+} sigset_t;
+struct sigpending {
+  sigset_t signal;
+};
 struct mm_struct {
   struct file* exe_file;
 };
@@ -124,6 +130,8 @@ struct task_struct {
   struct thread_info thread_info;
   __u64 start_time;
   struct mm_struct* mm;
+  struct sigpending pending;
+  sigset_t blocked;
   struct css_set* cgroups;
   struct pid* thread_pid;
   struct nsproxy* nsproxy;
@@ -164,8 +172,10 @@ struct sock {
   struct sock_cgroup_data sk_cgrp_data;
   __u16 sk_type, sk_protocol;
   int sk_err;
+  struct socket* sk_socket;
 };
 struct socket {
+  struct file* file;
   struct sock* sk;
 };
 struct sk_buff {

@@ -93,7 +93,10 @@ static __always_inline __u64 LookupKey(__u32 network, __u16 port, __u16 id) {
 }
 
 static __always_inline int IsNewFlow(struct draft* draft, struct sock* socket) {
-  struct flow flow = {.socket = (__u64)socket, .run = draft->run, .port = draft->event.port};
+  // A new socket often has the address of the last, and never its inode.
+  struct flow flow = {.socket = BPF_CORE_READ(socket, sk_socket, file, f_inode, i_ino),
+                      .run = draft->run,
+                      .port = draft->event.port};
   __builtin_memcpy(flow.address, draft->event.address, sizeof flow.address);
   __u64 now = bpf_ktime_get_ns();
   __u64* last = bpf_map_lookup_elem(&flows, &flow);

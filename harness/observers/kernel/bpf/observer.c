@@ -5,7 +5,14 @@
 // The kernel lets only programs under a licence that is compatible with its own read its memory.
 char licence[] SEC("license") = "Dual MIT/GPL";
 
-enum { kFirstRestart = 512, kLastRestart = 516, kRenameExchange = 2, kLongestSocketPath = 109 };
+enum {
+  kFirstRestart = 512,
+  kLastRestart = 516,
+  kRenameExchange = 2,
+  kLongestSocketPath = 109,
+  kBadCallSignal = 31,
+  kMayChangeIds = 3 << 6
+};
 
 struct arguments {
   __u64 at[8];
@@ -44,6 +51,16 @@ static __always_inline void NoteIds(struct task_struct* task, struct member* mem
   member->knows_ids = 1;
 }
 
+// All that it holds or can gain.
+static __always_inline __u64 CapabilitiesOf(struct task_struct* task) {
+  const struct cred* cred = BPF_CORE_READ(task, cred);
+  __u64 held = 0;
+  __u64 bounds = 0;
+  bpf_core_read(&held, sizeof held, &cred->cap_permitted);
+  bpf_core_read(&bounds, sizeof bounds, &cred->cap_bset);
+  return held | bounds;
+}
+
 struct ids {
   __u32 at[4];
 };
@@ -72,14 +89,22 @@ static __always_inline int TriedForId(struct task_struct* task, struct member* m
     if (wanted == (__u32)-1 || wanted == (__u32)returned) return 0;
     if (knew && now.at[3] == before.at[3]) event->result = EPERM;
   }
-  return event->result != 0 || !knew || HasNewId(&before, &now);
+  if (event->result != 0) return 1;
+  if (knew) return HasNewId(&before, &now);
+  // This is its first call since before the start. Only root can have left its ids behind.
+  return now.at[1] != 0 && (CapabilitiesOf(task) & kMayChangeIds);
+}
+
+// A filter that answers with SIGSYS leaves the register for the result as it was.
+static __always_inline int WasTrapped(struct task_struct* task) {
+  return (task->pending.signal.sig[0] & ~task->blocked.sig[0]) >> (kBadCallSignal - 1) & 1;
 }
 
 // A call that a seccomp filter refuses ends here too, though it never began.
 SEC("tp_btf/sys_exit")
 int evpack_call(__u64* context) {
   struct pt_regs* regs = (struct pt_regs*)context[0];
-  const long returned = context[1];
+  long returned = context[1];
   struct task_struct* task = bpf_get_current_task_btf();
   __u32 number = NumberOf(regs);
   const int foreign = IsForeign(task, number);
@@ -91,19 +116,22 @@ int evpack_call(__u64* context) {
     NoteUnseen(member->run, kUnseenAbi);
     return 0;
   }
+  if (!member->knows_ids && call->kind < kCallSetUser) NoteIds(task, member);
   struct draft* draft = Start(kSlotCall, member->run, member->cgroup, member->program);
   if (!draft) return 0;
   struct kernel_event* event = &draft->event;
+  const struct arguments arguments = ArgumentsOf(regs);
+  const __u64* at = arguments.at;
+  if ((returned == number || returned == at[0]) && WasTrapped(task)) returned = -ENOSYS;
   event->result = returned < 0 ? -returned : 0;
   event->detail = call->operation;
 
-  const struct arguments arguments = ArgumentsOf(regs);
-  const __u64* at = arguments.at;
   const int directory =
       call->directory == kNoDirectory ? kWorkingDirectory : at[call->directory & 7];
   const __u64 path = at[call->path & 7];
   __u64 flags = at[call->flags & 7];
   __u64 address = 0;
+  int written = -1;
   __u16 start[2] = {};
   const int kind = call->kind;
   switch (kind) {
@@ -111,8 +139,8 @@ int evpack_call(__u64* context) {
       bpf_probe_read_user(&flags, sizeof flags, (void*)flags);
       __attribute__((fallthrough));
     case kCallOpen:
-      if (returned >= 0 && SendOpened(returned, flags) == 0) return 0;
-      if (call->bits && !(flags & call->bits)) return 0;
+      if (returned >= 0) written = ExamineOpened(returned, flags);
+      if (written == 0 || (written < 0 && call->bits && !(flags & call->bits))) return 0;
       return SendNamedWrite(directory, path, kLongestPath), 0;
     case kCallRename:
       if (flags & kRenameExchange) SendNamedWrite(at[0], at[1], kLongestPath);
@@ -179,7 +207,7 @@ int evpack_fork(__u64* context) {
   }
   struct draft* draft = Start(kSlotFork, old->run, old->cgroup, old->program);
   if (!draft) return 0;
-  draft->event.detail = kMostCalls;
+  draft->event.detail = kGainNamespace;
   return Send(kSlotFork, kEventPrivilege), 0;
 }
 
@@ -203,12 +231,10 @@ int evpack_exec(__u64* context) {
     if (!container || PidNamespaceOf(task) != container->pid_namespace) return 0;
     member = Enrol(task, container->cgroup, container->run);
     if (!member) return 0;
-    const struct cred* cred = BPF_CORE_READ(task, cred);
-    __u64 bounds = 0;
-    bpf_core_read(&capabilities, sizeof capabilities, &cred->cap_permitted);
-    bpf_core_read(&bounds, sizeof bounds, &cred->cap_bset);
-    capabilities |= bounds;
+    capabilities = CapabilitiesOf(task);
   }
+  const __u32 before[2] = {member->knows_ids ? member->ids[1] : -1,
+                           member->knows_ids ? member->ids[5] : -1};
   NoteIds(task, member);
   struct kernel_run* run = Recorded(member->run);
   if (!run) return 0;
@@ -229,7 +255,15 @@ int evpack_exec(__u64* context) {
     const long size = bpf_probe_read_kernel_str(NameIn(draft), kLongestPath, name);
     if (size > 0) draft->event.name_size = size - 1;
   }
-  return Send(kSlotExec, kEventProgram), 0;
+  Send(kSlotExec, kEventProgram);
+  // A program with a set-id bit has an effective id that is not its real one.
+  draft->event.base_size = draft->event.name_size = 0;
+  for (int i = 0; i < 2; ++i) {
+    draft->event.detail = kGainUser + i;
+    const __u32 effective = member->ids[4 * i + 1];
+    if (effective != member->ids[4 * i] && effective != before[i]) Send(kSlotExec, kEventPrivilege);
+  }
+  return 0;
 }
 
 SEC("tp_btf/inet_sock_set_state")
