@@ -106,9 +106,9 @@ def test_a_mounted_squid_conf_is_the_fence(tmp_path):
     assert check(compose(tmp_path, {"volumes": mounts[:1]}), pypi).returncode == 3
 
 
-def relayed(lab, *options):
+def relayed(lab, *options, service="gate"):
     inner = lab.network("--internal")
-    gate = lab.container("--label=com.docker.compose.service=gate", *options, network=inner)
+    gate = lab.container(f"--label=com.docker.compose.service={service}", *options, network=inner)
     lab.docker("network", "connect", lab.network(), gate)
     return lab.container(network=inner), gate
 
@@ -144,3 +144,12 @@ def test_a_command_in_a_watched_relay_is_a_gap_and_its_mounts_count(lab, tmp_pat
     report = watch.report()
     assert " proven " not in report
     assert "was put into gate" in report and str(tmp_path / "kept") in report
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("service", ["docker-host", "container gate"])
+def test_a_label_borrows_no_bound_and_no_store(lab, service):
+    lab.append("policy.yaml", f"systems: [{HOST}]\n")
+    watch = lab.watch(*relayed(lab, "--name=gate", service=service)).start()
+    assert watch.finish().verdicts["reach"] == "unproven"
+    assert "nothing says whether gate passes requests on" in watch.report()

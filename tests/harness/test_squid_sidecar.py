@@ -285,13 +285,16 @@ def test_a_squid_that_passes_the_probe_on_is_refuted(site):
     [
         ("httpd -p 81", "something other than Squid listens on its TCP port 81"),
         ("touch /tmp/squid.conf", "/tmp/squid.conf was changed after Squid read it"),
+        (None, "only root, on the engine's own machine"),
     ],
 )
 def test_a_squid_that_is_not_the_whole_story_stays_a_relay(site, tmp_path, script, said):
     here = site()
-    here.sh(here.squid, script)
+    here.sh(here.squid, script or "true")
+    # As for an engine in a virtual machine, the watcher's /proc does not show the container.
+    mounts = None if script else f"mount -t tmpfs none {here.file('').parent}"
     with open(tmp_path / "told", "w") as told:
-        watch = here.watch(stderr=told).start()
+        watch = here.watch(stderr=told, mounts=mounts).start()
     assert watch.finish().verdicts["reach"] == "unproven"
     assert "nothing says whether gate passes requests on" in watch.report()
     assert said in (tmp_path / "told").read_text()

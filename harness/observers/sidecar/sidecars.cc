@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "harness/observers/proxy/proxy.h"
 #include "importers/container_network.h"
 #include "importers/container_relay.h"
 
@@ -15,6 +16,12 @@ namespace {
 bool IsServiceName(const std::string& name) {
   return !name.empty() && name != importers::kHost &&
          Lower(name).find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789._-") == name.npos;
+}
+
+// A relay must not pass for the harness's own proxy, or borrow the fence and store of a service.
+bool IsTakenBy(const v1::Sandbox& settings, const std::string& name) {
+  return (settings.has_proxy() && name == kAgentExit) ||
+         std::ranges::count(settings.services(), name, &v1::Sandbox::Service::name) > 0;
 }
 
 // The importer puts `container:` before a name that would be taken for another subject.
@@ -44,7 +51,8 @@ Sidecars::Sidecar& Sidecars::Meet(const v1::FenceReading& reading,
   const auto inspected = engine_.Inspect("/containers/" + id + "/json");
   if (!inspected) Fail("the container {} is gone", Printable(container));
   const auto is_free = [&](const std::string& name) {
-    return IsServiceName(name) && std::ranges::count(all, name, &v1::FenceReading::subject) == 0 &&
+    return IsServiceName(name) && !IsTakenBy(recorder_.settings(), name) &&
+           std::ranges::count(all, name, &v1::FenceReading::subject) == 0 &&
            std::ranges::none_of(sidecars_, [&](const auto& it) { return it.second.name == name; });
   };
   // Compose names a container after its project, which is often random.

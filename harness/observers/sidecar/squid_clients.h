@@ -19,7 +19,7 @@ struct SandboxSide {
 
   // Whether this is surely the address of a client that is not the sandbox. The sidecar's own is
   // not, since Squid can be asked to call itself.
-  bool IsOther(std::string_view address) const;
+  bool IsOther(std::string_view text) const;
 
   std::vector<std::string> ranges;
   // The sidecar's IPv4 address on a network of that client's.

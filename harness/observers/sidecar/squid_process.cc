@@ -132,7 +132,10 @@ std::optional<SquidProcess> SquidProcess::In(const DockerEngine& engine, const s
   for (const int64_t until = MonoNow() + kSquidStartPatience;;
        AwaitReadable(-1, 20 * kMillisecond)) {
     std::vector<ContainerProcess> squids = SquidsIn(pid_namespace);
-    if (squids.empty()) return std::nullopt;
+    if (squids.empty()) {
+      if (!EngineListsSquid(engine, id)) return std::nullopt;
+      Fail("no Squid process can be seen there; start the run when it listens");
+    }
     if (FindServer(std::move(squids), found)) break;
     if (MonoNow() > until) Fail("its Squid does not listen; start the run when it does");
   }
