@@ -173,8 +173,10 @@ Fd SquidProcess::Borrow(int descriptor, uint64_t inode) const {
 
 bool SquidProcess::IsIdle() const {
   const std::vector<std::string> fields = StatOf(server);
-  // A process gives up its descriptors before their sockets close.
-  return !fields.empty() && fields.front() == "S" && !Descriptors().empty();
+  // It also sleeps while a log's pipe is full. It gives up its descriptors before their sockets
+  // close.
+  return !fields.empty() && fields.front() == "S" &&
+         server.Read("wchan").find("pipe") == std::string::npos && !Descriptors().empty();
 }
 
 std::string SquidProcess::ConfigPath() const {
