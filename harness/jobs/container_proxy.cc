@@ -19,6 +19,10 @@ std::vector<std::string> ProxyFittings::Screen(std::vector<std::string> variable
   Spec spec{.environment = WithoutKeys(std::move(variables))};
   key_.Hide(spec);
   for (const WithheldSecret& secret : withheld()) {
+    // A secret may be exported under a second name.
+    std::erase_if(spec.environment, [&](const std::string& variable) {
+      return variable.find(secret.value) != variable.npos;
+    });
     spec.Set(secret.credential.name(), secret.stand_in);
   }
   return spec.environment;

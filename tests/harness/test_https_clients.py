@@ -56,6 +56,14 @@ def test_git_clones_and_cannot_push(web, run):
     assert web.verify(READ_ONLY).verdicts["reach"] == "refuted"
 
 
+def test_apt_downloads(web):
+    need("apt-get")
+    helper = "/usr/lib/apt/apt-helper -o APT::Sandbox::User= -o Dir::Etc::Parts=/dev/null"
+    ran = web.run(f"{helper} download-file {URL}/hello got >&2; cat got", READ_ONLY)
+    assert ran.output == "hello\n"
+    assert_read_only(web, ran)
+
+
 def test_pip_installs(web):
     add_wheel(web.root / "simple/tiny")
     script = f"""python3 -m pip -q install --disable-pip-version-check -t lib -i {URL}/simple tiny

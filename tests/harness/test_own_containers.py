@@ -102,6 +102,7 @@ def test_services_keep_their_order_and_topology_and_share_the_proxy(site):
             image: TOOLS
             networks: [front]
             read_only: true
+            extra_hosts: [old.test=10.9.0.7]
             init: true
             user: "1000"
             cap_drop: [ALL]
@@ -176,6 +177,7 @@ def test_what_cannot_be_honoured_is_refused(site):
         "env_file: keys.env": "would hold the secret API_KEY itself",
         f"volumes: ['{site.folder}:/eval']": "the sandbox could see this",
         "scale: 2": "has replicas",
+        "runtime: runsc": "the proxy cannot listen",
         "imge: x": "`docker compose config` failed",
     }.items():
         site.compose(f"services: {{one: {{image: TOOLS, {setting}}}}}")

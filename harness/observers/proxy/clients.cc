@@ -13,6 +13,7 @@ namespace {
 
 constexpr const char* kBundle = "/etc/evpack/authorities.pem";
 constexpr const char* kJavaStore = "/etc/evpack/authorities.jks";
+constexpr const char* kAptSettings = "/etc/evpack/apt.conf";
 constexpr const char* kNodePreload = "/etc/evpack/proxy.cjs";
 
 // Node's `fetch` reads no proxy variable before version 22, and Node does not export the library
@@ -125,6 +126,8 @@ void TrustInSandbox(const std::vector<std::string>& certificates, Spec& spec) {
                            "npm_config_cafile", "CARGO_HTTP_CAINFO", "DENO_CERT"}) {
     if (!ValueOf(name, spec.environment)) spec.Set(name, kBundle);
   }
+  spec.files.push_back({kAptSettings, fmt::format("Acquire::https::CAInfo \"{}\";\n", kBundle)});
+  if (!ValueOf("APT_CONFIG", spec.environment)) spec.Set("APT_CONFIG", kAptSettings);
   spec.files.push_back({kJavaStore, JavaStore(certificates)});
   AddOptions("JAVA_TOOL_OPTIONS", fmt::format("-Djavax.net.ssl.trustStore={}", kJavaStore), spec);
 }

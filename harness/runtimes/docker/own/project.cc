@@ -98,27 +98,35 @@ std::string Project::Compose(const Json& model, const std::vector<std::string>& 
 }
 
 void Project::FetchImages(const std::vector<std::string>& services, const Tell& tell) {
+  const auto inspect = [this](const std::string& name) {
+    return engine_.Inspect(ImageTarget(service(name)["image"]));
+  };
   for (const std::string& name : services) {
     Json& its = service(name);
     if (its.contains("provider")) Refuse(name, "has a `provider`, and is no container; remove it");
     if (!its.contains("image")) its["image"] = name_ + "-" + Lower(name);
-    const std::string image = its["image"];
-    std::optional<Json> found = engine_.Inspect(ImageTarget(image));
-    if (!found && files_.empty()) {
-      Fail("--image {}: the engine has no such image; pull or build it first", Printable(image));
-    }
-    const std::string policy = DockerEngine::TextAt(its, "/pull_policy");
-    if (!found || policy == "always" || policy == "build") {
-      const bool builds = its.contains("build");
-      tell(fmt::format("{} the image of {}", builds ? "building" : "pulling", Printable(name)));
-      Compose(model_, {builds ? "build" : "pull", name});
-      found = engine_.Inspect(ImageTarget(image));
-    }
-    if (!found) Refuse(name, "has an image that the engine lacks; pull or build it first");
-    images_[name] = DockerEngine::At(*found, "/Config");
   }
-  // Or `up` might put another image in the place of the one that was read.
+  // Builds come first, since another service may use what they make.
+  for (const bool builds : {true, false}) {
+    std::vector<std::string> words;
+    for (const std::string& name : services) {
+      if (files_.empty() || service(name).contains("build") != builds) continue;
+      const std::string policy = service(name).value("pull_policy", "");
+      if (policy == "build" || policy == "always" || !inspect(name)) words.push_back(name);
+    }
+    if (words.empty()) continue;
+    tell(fmt::format("{} for {}", builds ? "building" : "pulling", Printable(Join(words, ", "))));
+    words.insert(words.begin(), builds ? "build" : "pull");
+    Compose(model_, words);
+  }
   for (const std::string& name : services) {
+    const std::optional<Json> found = inspect(name);
+    if (!found) {
+      Refuse(name, fmt::format("needs the image {}, which the engine lacks; pull or build it first",
+                               Printable(service(name).value("image", ""))));
+    }
+    images_[name] = DockerEngine::At(*found, "/Config");
+    // Or `up` might put another image in the place of the one that was read.
     service(name).erase("build");
     service(name)["pull_policy"] = "never";
   }

@@ -11,13 +11,18 @@ namespace {
 
 constexpr std::string_view kJoinsService = "service:";
 
-void RefuseWhatCannotWait(Project& project, const std::string& name) {
+void RefuseWhatCannotBeHeld(Project& project, const std::string& name) {
   const nlohmann::json& service = project.service(name);
   for (const char* count : {"/scale", "/deploy/replicas"}) {
     const nlohmann::json& number = DockerEngine::At(service, count);
     if (number.is_null() || number == 1) continue;
     project.Refuse(name,
                    "has replicas, and behind the proxy a service is one container; list each");
+  }
+  const std::string runtime = service.value("runtime", "");
+  for (const char* guest : {"runsc", "gvisor", "kata"}) {
+    if (runtime.find(guest) == runtime.npos) continue;
+    project.Refuse(name, "has a `runtime` with a network stack of its own, where the proxy cannot listen; remove that");
   }
   if (service.contains("post_start")) {
     project.Refuse(name,
@@ -30,7 +35,7 @@ void RefuseWhatCannotWait(Project& project, const std::string& name) {
 
 Seclusion::Seclusion(Project& project, const Tell& tell) {
   for (const std::string& name : project.names()) {
-    RefuseWhatCannotWait(project, name);
+    RefuseWhatCannotBeHeld(project, name);
     FindOwner(project, name);
     if (project.service(name).erase("ports") > 0) {
       tell(fmt::format("the `ports` of {} are not published, since the proxy is the only way",
@@ -170,7 +175,13 @@ void Seclusion::LeaveEngine(Project& project) {
     }
     service["network_mode"] = "none";
     for (const auto& [host, address] : AddressesFor(name)) {
-      service["extra_hosts"].push_back(fmt::format("{}:{}", host, address));
+      // An older Compose prints them as a map.
+      Project::Json& hosts = service["extra_hosts"];
+      if (hosts.is_object()) {
+        hosts[host] = address;
+      } else {
+        hosts.push_back(fmt::format("{}:{}", host, address));
+      }
     }
   }
 }
