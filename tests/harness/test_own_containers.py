@@ -9,6 +9,7 @@ from conftest import PROVEN, ROOT, run_command, verify_pack, wait_for
 from docker_engine import IMAGE
 from project_lab import TOOLS, ProjectLab
 from registries import HOST, URL, add_wheel
+from test_squid_sidecar import SQUID_IMAGE, squid_image  # noqa: F401
 from tls_lab import READ_ONLY, STATUS
 
 pytestmark = pytest.mark.full
@@ -130,7 +131,9 @@ def test_services_keep_their_order_and_topology_and_share_the_proxy(site):
     assert site.verify(READ_ONLY).verdicts == PROVEN, site.report()
 
 
-def test_without_the_right_to_wire_the_policy_bounds_the_host(site):
+# An older engine may forward lookups from an internal network.
+@pytest.mark.parametrize("each_engine", ["docker28"], indirect=True)
+def test_without_the_right_to_wire_the_policy_bounds_the_host(each_engine, site):
     site.compose(PAIR)
     site.allow(READ_ONLY)
     site.drill()
@@ -139,7 +142,8 @@ def test_without_the_right_to_wire_the_policy_bounds_the_host(site):
     assert ran.output == "row\nhello\n"
     assert "docker-host" in ran.errors
     assert site.verify(READ_ONLY).verdicts["reach"] == "unproven"
-    assert "docker-host" in site.report()
+    host = {"name": "docker-host", "assume": ["no_relay", "keeps_nothing"]}
+    assert site.verify(READ_ONLY, others=[host]).verdicts == PROVEN, site.report()
 
 
 def test_without_a_proxy_a_project_is_built_and_keeps_its_networks(site):
@@ -151,6 +155,23 @@ def test_without_a_proxy_a_project_is_built_and_keeps_its_networks(site):
     assert site.record("curl -fsS db; echo $BUILT").output == "row\nyes\n"
     assert "-default" not in site.engine.docker("images")
     assert verify_pack(site.pack).verdicts["reach"] == "refuted"
+
+
+@pytest.mark.usefixtures("squid_image")
+def test_a_project_with_a_squid_of_its_own_is_proven(lab):
+    manual = (ROOT / "docs" / "sidecars.md").read_text()
+    project, policy = re.findall(r"```yaml\n(.*?)```", manual, re.DOTALL)[-2:]
+    (lab.folder / "eval.yaml").write_text(project)
+    lab.append("policy.yaml", policy)
+    lab.env = lab.env | {"AGENT_IMAGE": IMAGE, "SQUID_IMAGE": SQUID_IMAGE}
+    # BusyBox's nc cannot look a name up.
+    script = """at=$(nslookup -type=a proxy | awk 'END {print a} /^Address/ {a = $2}')
+        printf 'GET http://other.test/ HTTP/1.0\\r\\n\\r\\n' | nc $at 3128 | head -n 1"""
+    ran = lab.evpack("run", "-o", "run.evpack", "--compose", "eval.yaml", "--", "sh", "-c", script)
+    assert "403" in ran.stdout
+    pack = lab.folder / "run.evpack"
+    assert "TCP_DENIED" in run_command("evpack", "cat", pack).stdout
+    assert verify_pack(pack).verdicts == PROVEN
 
 
 @pytest.mark.parametrize("how", ["stop", "kill"])
@@ -220,10 +241,14 @@ def test_watch_lends_the_proxy_to_running_containers(each_engine, site):
 def test_watch_warns_of_a_way_past_the_proxy(site, tmp_path):
     site.allow(READ_ONLY)
     site.drill()
+    agent = site.engine.container(network="bridge")
+    peer = site.engine.container("--name", "peer", network="bridge")
     with open(tmp_path / "errors", "w") as errors:
-        watch = site.engine.watch(site.engine.container(network="bridge"), stderr=errors)
-        assert watch.ask({"plan": {}})["started"]
+        watch = site.engine.watch(agent, peer, stderr=errors)
+        assert "peer" in watch.ask({"plan": {}})["environment"]["no_proxy"].split(",")
         assert watch.finish().verdicts["reach"] == "refuted"
+    exits = watch.records("fence_reading")[1]["fence"]["network"]["exits"]
+    assert {"peer/ipv4", "peer/proxy"} <= {way["name"] for way in exits}
     assert "past the proxy; start it with `--network none`" in (tmp_path / "errors").read_text()
 
 

@@ -22,7 +22,9 @@ void RefuseWhatCannotBeHeld(Project& project, const std::string& name) {
   const std::string runtime = service.value("runtime", "");
   for (const char* guest : {"runsc", "gvisor", "kata"}) {
     if (runtime.find(guest) == runtime.npos) continue;
-    project.Refuse(name, "has a `runtime` with a network stack of its own, where the proxy cannot listen; remove that");
+    project.Refuse(name,
+                   "has a `runtime` with a network stack of its own, where the proxy cannot "
+                   "listen; remove that");
   }
   if (service.contains("post_start")) {
     project.Refuse(name,
