@@ -8,6 +8,7 @@
 #include "config/sandbox_constraints.h"
 #include "harness/observers/proxy/http.h"
 #include "rules/exit.h"
+#include "rules/internet.h"
 
 namespace evpack::harness {
 namespace {
@@ -25,21 +26,11 @@ bool InAny(const std::vector<HostPattern>& ranges, const Host& host) {
   });
 }
 
-// Of IPv6, all but global unicast, which leaves out mapped and NAT64 addresses too; and Teredo and
-// 6to4, which wrap an IPv4 address.
+// What rules::IsPublicAddress refuses, as a fence must list it.
 constexpr std::array kNotPublic{
     "0.0.0.0/8",     "10.0.0.0/8",   "100.64.0.0/10",  "127.0.0.0/8",   "169.254.0.0/16",
     "172.16.0.0/12", "192.0.0.0/24", "192.168.0.0/16", "198.18.0.0/15", "224.0.0.0/3",
     "::/3",          "4000::/2",     "8000::/1",       "2001::/32",     "2002::/16"};
-
-bool IsPublic(const Host& address) {
-  static const std::vector<HostPattern> special = [] {
-    std::vector<HostPattern> ranges(kNotPublic.size());
-    std::ranges::transform(kNotPublic, ranges.begin(), rules::ParseHostPattern);
-    return ranges;
-  }();
-  return !InAny(special, address);
-}
 
 DestinationSet SurelyPassing(const v1::Exit& fence) {
   const rules::Bounds bounds = rules::Passes(fence);
@@ -232,7 +223,7 @@ bool ProxyRules::MayFollow(const v1::Request& request) const {
 }
 
 void ProxyRules::CheckResolved(const Host& address, const v1::Request& request) const {
-  if (IsPublic(address)) return;
+  if (rules::IsPublicAddress(address)) return;
   if (learns_ && !Plans(request)) {
     throw Refusal{
         403, "private address",

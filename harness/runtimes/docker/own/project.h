@@ -49,9 +49,9 @@ class Project {
   // Builds or pulls those that the engine lacks. Call it before the next two.
   void FetchImages(const std::vector<std::string>& services, const Tell& tell);
   // What a service would run and which variables it would have, its image's included.
-  std::vector<std::string> CommandOf(const std::string& service);
-  std::vector<std::string> VariablesOf(const std::string& service);
-  void Mount(const std::string& service, const Bind& bind);
+  std::vector<std::string> CommandOf(const std::string& name);
+  std::vector<std::string> VariablesOf(const std::string& name);
+  void Mount(const std::string& name, const Bind& bind);
 
   void Up();
   // Creates the agent's container from the image and the privileges alone. Returns its id.

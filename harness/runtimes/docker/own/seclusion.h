@@ -37,7 +37,7 @@ class Seclusion {
   };
 
   void FindOwner(Project& project, const std::string& service);
-  void AddSeats(Project& project, const std::string& service);
+  void AddSeats(Project& project, const std::string& name);
   void GiveAddresses();
   bool Sits(const std::string& service, const std::string& network) const;
   // By name.
