@@ -9,7 +9,7 @@
 #include "config/source_text.h"
 #include "importers/build.h"
 #include "importers/compose_project.h"
-#include "importers/container.h"
+#include "importers/container_network.h"
 
 namespace evpack::importers {
 namespace {
@@ -81,7 +81,8 @@ std::set<std::string> Running(const Value& services, const Value& agent, std::st
 }  // namespace
 
 Imported ImportCompose(const FenceQuery& query) {
-  RequireKeys(query, "compose", {"service", "profiles", "override", "version"});
+  RequireKeys(query, "compose",
+              {"service", "profiles", "override", "engine", "version", "rp_filter"});
   std::vector<std::string> files = query.files;
   const std::string beside = OverrideBeside(query);
   if (!beside.empty()) files.push_back(beside);
@@ -109,6 +110,7 @@ Imported ImportCompose(const FenceQuery& query) {
     }
     all.containers.push_back(std::move(container));
   }
+  NoteRawSenders(all, ContainerEngine(query));
   Imported imported = ImportContainers(all, agent.key, query);
   if (!beside.empty()) {
     imported.warnings.push_back(

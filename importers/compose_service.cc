@@ -77,6 +77,7 @@ ContainerNetwork NetworkOf(const Value& declared, const v1::Origin& used) {
   network.ipv4 = !declared["enable_ipv4"] || declared["enable_ipv4"].IsTrue();
   if (declared["enable_ipv6"]) network.ipv6 = declared["enable_ipv6"].IsTrue();
   network.options = Options(declared["driver_opts"]);
+  network.AddressesFrom(declared["ipam"]["driver"].text);
   return network;
 }
 
@@ -137,6 +138,17 @@ class ServiceReader {
     }
   }
 
+  void ReadLink(const Value& link) {
+    for (const Value& option : link["driver_opts"].children) {
+      made_.EndpointOption(option.key, option.origin());
+    }
+    if (const Value* key = UnknownKey(link,
+                                      "aliases driver_opts gw_priority interface_name ipv4_address "
+                                      "ipv6_address link_local_ips mac_address priority")) {
+      made_.UnmodelledNetwork("the key " + config::Quote(key->key), key->origin());
+    }
+  }
+
   // Reads `service:NAME` and `container:NAME`. Gives the service's name, if it is one.
   std::string Join(const Value& at, const std::string& target) {
     if (!target.starts_with("service:")) {
@@ -171,7 +183,10 @@ class ServiceReader {
     if (field.key == "network_mode") {
       ReadNetworkMode(field);
     } else if (field.key == "networks") {
-      for (const Value& network : field.children) Attach(network.key, network);
+      for (const Value& network : field.children) {
+        Attach(network.key, network);
+        ReadLink(network);
+      }
     } else if (field.key == "ports") {
       for (const Value& port : field.children) {
         const std::string& address = port["host_ip"] ? port["host_ip"].text : port.text;
@@ -314,6 +329,14 @@ class ServiceReader {
     return true;
   }
 
+  void Request(const Value& request, std::vector<std::string> capabilities) {
+    for (const Value& item : request["capabilities"].children) capabilities.push_back(item.text);
+    const bool more = UnknownKey(request, "capabilities count device_ids driver") != nullptr ||
+                      !request["driver"].unset.empty() ||
+                      !request["capabilities"].FirstUnset().empty();
+    made_.DeviceRequest(request["driver"].text, capabilities, more, request.origin());
+  }
+
   bool ReadPrivileges(const Value& field) {
     const v1::Origin origin = field.origin();
     if (field.key == "privileged") {
@@ -326,13 +349,17 @@ class ServiceReader {
       for (const Value& item : field.children) made_.SecurityOption(item.text, item.origin());
     } else if (field.key == "devices") {
       for (const Value& item : field.children) made_.Device(item["source"].text);
-    } else if (field.key == "gpus" || field.key == "device_cgroup_rules") {
+    } else if (field.key == "device_cgroup_rules") {
       if (!field.text.empty() || !field.children.empty()) {
         made_.Unmodelled("host devices, by `" + field.key + "`", origin);
       }
+    } else if (field.key == "gpus") {
+      if (!field.text.empty() || !field.unset.empty()) Request(field, {"gpu"});
+      for (const Value& request : field.children) Request(request, {"gpu"});
     } else if (field.key == "deploy") {
-      const Value& devices = field["resources"]["reservations"]["devices"];
-      if (!devices.children.empty()) made_.Unmodelled("reserved host devices", devices.origin());
+      for (const Value& request : field["resources"]["reservations"]["devices"].children) {
+        Request(request, {});
+      }
     } else if (field.key == "pid" || field.key == "ipc") {
       (field.key == "pid" ? made_.host_pid : made_.host_ipc) = field.text == "host";
       if (!IsAmong(field.text, "host private shareable none") && !field.text.empty()) {

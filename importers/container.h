@@ -16,6 +16,9 @@ namespace evpack::importers {
 inline constexpr size_t kMaxContainers = 500;
 
 struct ContainerNetwork {
+  // Notes the driver that gives out its addresses.
+  void AddressesFrom(std::string_view ipam_driver);
+
   v1::Origin origin;
   // What its reach depends on, if that is not known. If set, the rest is not used.
   std::string unknown;
@@ -24,7 +27,13 @@ struct ContainerNetwork {
   bool ipv4 = true;
   // Unset where the engine's default decides.
   std::optional<bool> ipv6;
+  // Whether the engine runs a name server for it.
+  bool resolver = true;
   std::map<std::string, std::string> options;
+  // A setting besides `options` by which it may lead elsewhere, even if it is internal.
+  std::string odd;
+  // Whether a container on it can make up its own packets. See NoteRawSenders.
+  bool raw_senders = false;
   // Why containers other than the given ones may be on it.
   std::string strangers;
 };
@@ -42,6 +51,11 @@ struct Container {
   bool DriverVolume(const std::string& driver, const std::map<std::string, std::string>& options,
                     const std::string& path, bool writable, const v1::Origin& origin);
   void Device(const std::string& host_path);
+  // Devices that a driver picks. With `has_options`, it is told more than which and how many.
+  void DeviceRequest(std::string_view driver, const std::vector<std::string>& capabilities,
+                     bool has_options, const v1::Origin& origin);
+  // An option of its link to a network.
+  void EndpointOption(std::string_view key, const v1::Origin& origin);
   void SecurityOption(std::string_view option, const v1::Origin& origin);
   void Runtime(std::string_view runtime, const v1::Origin& origin);
   void LogDriver(std::string_view driver, const v1::Origin& origin);

@@ -20,10 +20,19 @@ struct ContainerEngine {
   // False if its version is not known.
   bool Before(const Version& other) const { return version && *version < other; }
 
+  bool podman() const { return name == "podman"; }
+
   std::string name = "docker";
   std::optional<Version> version;
   std::string version_text;
+  // Whether the host is known to drop packets whose source it has no route to.
+  bool filters_sources = false;
+  // The version of Podman's name server, if it is known.
+  std::optional<Version> aardvark;
 };
+
+// Sets `raw_senders` of each network.
+void NoteRawSenders(Containers& all, const ContainerEngine& engine);
 
 // The exits of one container.
 class Routes {

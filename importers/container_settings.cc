@@ -41,7 +41,18 @@ bool KeepsSockets(const std::string& host_path) {
          host_path.ends_with("/.docker/run") || host_path.ends_with("/.docker/desktop");
 }
 
+// By this name a policy can accept it.
+void AddGpu(v1::Fence& fence) {
+  v1::Privileges& privileges = *fence.mutable_privileges();
+  if (std::ranges::count(privileges.devices(), "gpu") == 0) privileges.add_devices("gpu");
+}
+
 }  // namespace
+
+void ContainerNetwork::AddressesFrom(std::string_view ipam_driver) {
+  if (ipam_driver.empty() || IsAmong(ipam_driver, "default host-local")) return;
+  odd = "the driver that gives out the network's addresses";
+}
 
 void Container::Bind(const std::string& host_path, const std::string& path, bool writable,
                      const v1::Origin& origin) {
@@ -96,6 +107,24 @@ void Container::Device(const std::string& host_path) {
   fence.mutable_privileges()->add_devices(host_path);
 }
 
+void Container::DeviceRequest(std::string_view driver, const std::vector<std::string>& capabilities,
+                              bool has_options, const v1::Origin& origin) {
+  const auto of_a_gpu = [](const std::string& capability) {
+    return IsAmong(capability, "compat32 compute display gpu graphics nvidia utility video");
+  };
+  if ((driver.empty() || driver == "nvidia") && !has_options &&
+      std::ranges::count(capabilities, "gpu") > 0 && std::ranges::all_of(capabilities, of_a_gpu)) {
+    AddGpu(fence);
+  } else {
+    Unmodelled("a request for host devices that is not plainly for a GPU", origin);
+  }
+}
+
+void Container::EndpointOption(std::string_view key, const v1::Origin& origin) {
+  if (key == "com.docker.network.endpoint.ifname") return;
+  UnmodelledNetwork("a driver option of the container's link to a network", origin);
+}
+
 void Container::SecurityOption(std::string_view option, const v1::Origin& origin) {
   const size_t end = std::min(option.find_first_of("=:"), option.size());
   const std::string key(option.substr(0, end));
@@ -122,6 +151,10 @@ void Container::Runtime(std::string_view runtime, const v1::Origin& origin) {
   if (IsAmong(runtime,
               "runsc gvisor kata kata-runtime io.containerd.runsc.v1 io.containerd.kata.v2")) {
     guest_runtime = runtime;
+    return;
+  }
+  if (runtime == "nvidia") {
+    AddGpu(fence);
     return;
   }
   Unmodelled("a runtime that may add devices, mounts or privileges", origin);

@@ -1,4 +1,4 @@
-// The output of `docker inspect`, for containers, networks and volumes.
+// The output of `docker inspect` or `podman inspect`, for containers, networks and volumes.
 #include "importers/docker.h"
 
 #include <fmt/core.h>
@@ -11,7 +11,8 @@
 #include "base/text.h"
 #include "config/source_text.h"
 #include "importers/build.h"
-#include "importers/container.h"
+#include "importers/container_network.h"
+#include "importers/docker_network.h"
 
 namespace evpack::importers {
 namespace {
@@ -21,11 +22,15 @@ using config::Node;
 // Keys of `HostConfig` that are read, that `Mounts` repeats, or that cannot open the fence.
 constexpr std::string_view kKnownSettings =
     "Annotations AutoRemove Binds CapAdd CapDrop CgroupParent CgroupnsMode ConsoleSize "
-    "ContainerIDFile Devices Dns DnsOptions DnsSearch ExtraHosts GroupAdd Init IOMaximumBandwidth "
+    "ContainerIDFile DeviceRequests Devices Dns DnsOptions DnsSearch ExtraHosts GroupAdd Init "
+    "IOMaximumBandwidth "
     "IOMaximumIOps IpcMode Isolation Links LogConfig MaskedPaths Mounts NanoCpus NetworkMode "
     "OomKillDisable OomScoreAdj PidMode PidsLimit PortBindings Privileged PublishAllPorts "
     "ReadonlyPaths ReadonlyRootfs RestartPolicy Runtime SecurityOpt ShmSize StorageOpt Sysctls "
     "Tmpfs Ulimits UsernsMode UTSMode VolumeDriver VolumesFrom DiskQuota";
+constexpr std::string_view kPodmanSettings =
+    "AutoRemoveImage CgroupConf CgroupManager CgroupMode Cgroups HostsFile IDMappings "
+    "IntelRdtClosID";
 
 struct Object {
   Node node;
@@ -38,30 +43,23 @@ struct Inspected {
   std::vector<Object> containers;
   std::vector<Object> networks;
   std::vector<Object> volumes;
+  bool podman = false;
 };
 
-const std::vector<Node>& Items(const Node* map, std::string_view key) {
-  static const std::vector<Node> none;
-  const Node* member = Member(map, key);
-  return member == nullptr ? none : member->children;
+// Podman's networks have their keys in lower case.
+std::string EitherCase(const Node& object, const char* key) {
+  return Text(&object, Member(&object, key) != nullptr ? key : Lower(key));
 }
 
-std::map<std::string, std::string> Options(const Node* map) {
-  std::map<std::string, std::string> options;
-  for (const Node& option : Items(map, "Options")) options[option.key] = option.text;
-  return options;
-}
-
-bool Flag(const Node* map, std::string_view key, const std::string& file) {
-  const Node* flag = Member(map, key);
-  if (flag != nullptr && !IsAmong(Lower(flag->text), "true false")) {
-    config::FailAt(file, flag->line, fmt::format("`{}` must be true or false", key));
-  }
-  return flag != nullptr && Lower(flag->text) == "true";
+// In its own form, or in the one that it gives Docker's clients.
+bool IsFromPodman(const Node& container) {
+  const Node* host = Member(&container, "HostConfig");
+  return Member(&container, "OCIRuntime") != nullptr || Member(host, "CgroupManager") != nullptr ||
+         Text(host, "Runtime") == "oci";
 }
 
 std::string NameOf(const Object& object) {
-  const std::string name = Text(&object.node, "Name");
+  const std::string name = EitherCase(object.node, "Name");
   return name.empty() ? Text(&object.node, "Id") : name.substr(name.starts_with('/') ? 1 : 0);
 }
 
@@ -93,6 +91,7 @@ std::string AsDocuments(const std::string& json) {
 void Sort(Node node, const std::string& file, Inspected& all) {
   std::vector<Object>* list = Member(&node, "HostConfig")   ? &all.containers
                               : Member(&node, "IPAM")       ? &all.networks
+                              : IsPodmanNetwork(node)       ? &all.networks
                               : Member(&node, "Mountpoint") ? &all.volumes
                                                             : nullptr;
   if (list == nullptr) {
@@ -100,10 +99,11 @@ void Sort(Node node, const std::string& file, Inspected& all) {
         file, node.line,
         "this is no container, network or volume; give all that `docker inspect` prints");
   }
+  all.podman = all.podman || IsFromPodman(node) || IsPodmanNetwork(node);
   Object object{std::move(node), file};
   for (const Object& other : *list) {
     const bool distinct =
-        list == &all.networks && Text(&other.node, "Id") != Text(&object.node, "Id");
+        list == &all.networks && EitherCase(other.node, "Id") != EitherCase(object.node, "Id");
     if (NameOf(other) != NameOf(object) || distinct) continue;
     config::FailAt(file, object.node.line,
                    config::Quote(NameOf(object)) + " is given twice; keep one");
@@ -144,20 +144,12 @@ const Object* FindContainer(const Inspected& all, const std::string& reference) 
 }
 
 ContainerNetwork NetworkOf(const Object& object, const Inspected& all) {
-  const Node* node = &object.node;
-  const Node* internal = Member(node, "Internal");
-  ContainerNetwork network{.origin = At(object.file, (internal ? internal : node)->line),
-                           .driver = Text(node, "Driver"),
-                           .internal = Flag(node, "Internal", object.file),
-                           .ipv4 = Text(node, "EnableIPv4") != "false",
-                           .ipv6 = Flag(node, "EnableIPv6", object.file),
-                           .options = Options(node)};
-  if (internal == nullptr) network.unknown = "`Internal`, which the network's output lacks";
-  if (network.driver == "overlay") network.strangers = "containers on other nodes of the network";
-  for (const Node& member : Items(node, "Containers")) {
+  ContainerNetwork network = InspectedNetwork(object.node, object.file, all.podman);
+  const char* members = IsPodmanNetwork(object.node) ? "containers" : "Containers";
+  for (const Node& member : Items(&object.node, members)) {
     if (FindContainer(all, member.key) != nullptr) continue;
     network.strangers = fmt::format("the container {}, which is on this network and was not given",
-                                    config::Quote(Text(&member, "Name")));
+                                    config::Quote(EitherCase(member, "Name")));
   }
   return network;
 }
@@ -201,7 +193,15 @@ class ContainerReader {
   // Reads a setting of the form `container:ID`. Gives that container's name, if it was given.
   std::string Join(std::string_view setting) {
     const std::string mode = Text(host_, setting);
-    if (!mode.starts_with("container:")) return "";
+    if (!mode.starts_with("container:")) {
+      // Podman's `ns:PATH` is one.
+      if (setting == "NetworkMode"
+              ? mode.starts_with("ns:")
+              : !mode.empty() && !IsAmong(mode, "host none private shareable")) {
+        made_.UnmodelledNetwork("a namespace that may be anyone's", Of(setting));
+      }
+      return "";
+    }
     const Object* other = FindContainer(all_, mode.substr(mode.find(':') + 1));
     if (other == nullptr) {
       made_.UnmodelledNetwork("a namespace of a container that was not given", Of(setting));
@@ -209,6 +209,11 @@ class ContainerReader {
     }
     made_.joins[NameOf(*other)] = Of(setting);
     return NameOf(*other);
+  }
+
+  // Its default network, and the two programs that give a rootless container the host's reach.
+  bool IsOpenInPodman(const std::string& name) const {
+    return all_.podman && IsAmong(name.substr(0, name.find(':')), "pasta podman slirp4netns");
   }
 
   void Attach(const std::string& name, const std::string& id, const v1::Origin& origin) {
@@ -219,17 +224,19 @@ class ContainerReader {
     }
     // A network that was removed and made again has the old name and other settings.
     const auto given = std::ranges::find_if(all_.networks, [&](const Object& network) {
-      return id.empty() ? NameOf(network) == name : Text(&network.node, "Id") == id;
+      return id.empty() || id == name ? NameOf(network) == name
+                                      : EitherCase(network.node, "Id") == id;
     });
     ContainerNetwork network{.origin = origin};
     if (given != all_.networks.end()) {
       network = NetworkOf(*given, all_);
-    } else if (name != "bridge") {
+    } else if (name != "bridge" && !IsOpenInPodman(name)) {
       network.unknown =
           fmt::format("the network {}, which was not given; add its `docker inspect` output",
                       config::Quote(name));
     }
-    const std::string key = given == all_.networks.end() ? name : "id:" + Text(&given->node, "Id");
+    const std::string key =
+        given == all_.networks.end() ? name : "id:" + EitherCase(given->node, "Id");
     result_.networks.emplace(key, std::move(network));
     made_.networks[key] = origin;
   }
@@ -238,8 +245,12 @@ class ContainerReader {
     const std::string mode = Text(host_, "NetworkMode");
     made_.network_of = Join("NetworkMode");
     const auto& attached = Items(Member(&object_.node, "NetworkSettings"), "Networks");
-    for (const Node& network : attached)
+    for (const Node& network : attached) {
       Attach(network.key, Text(&network, "NetworkID"), Of(network));
+      for (const Node& option : Items(&network, "DriverOpts")) {
+        made_.EndpointOption(option.key, Of(option));
+      }
+    }
     if (mode == "host" || (attached.empty() && !mode.starts_with("container:"))) {
       Attach(mode.empty() || mode == "default" ? "bridge" : mode, "", Of("NetworkMode"));
     }
@@ -250,7 +261,8 @@ class ContainerReader {
     made_.volumes[name] = Of(mount);
     const auto given = std::ranges::find(all_.volumes, name, NameOf);
     const Node* volume = given == all_.volumes.end() ? nullptr : &given->node;
-    if (made_.DriverVolume(Text(&mount, "Driver"), Options(volume), path, writable, Of(mount)))
+    if (made_.DriverVolume(Text(&mount, "Driver"), TextsOf(volume, "Options"), path, writable,
+                           Of(mount)))
       return;
     const bool anonymous =
         name.size() == 64 && name.find_first_not_of("0123456789abcdef") == name.npos;
@@ -286,6 +298,31 @@ class ContainerReader {
     }
   }
 
+  void ReadCapabilities() {
+    // Podman's defaults are a setting, but its own form lists all that the container may have.
+    if (std::ranges::count(object_.node.children, "BoundingCaps", &Node::key) > 0) {
+      made_.dropped_capabilities.insert("ALL");
+      for (const char* set : {"BoundingCaps", "EffectiveCaps"}) {
+        for (const Node& item : Items(&object_.node, set))
+          made_.Capability(item.text, true, Of(item));
+      }
+      return;
+    }
+    for (const Node& item : Items(host_, "CapAdd")) made_.Capability(item.text, true, Of(item));
+    for (const Node& item : Items(host_, "CapDrop")) made_.Capability(item.text, false, Of(item));
+  }
+
+  void ReadRequest(const Node& request) {
+    std::vector<std::string> capabilities;
+    // The engine takes any one of these lists.
+    const std::vector<Node>& lists = Items(&request, "Capabilities");
+    for (const Node& list : lists) {
+      for (const Node& item : list.children) capabilities.push_back(item.text);
+    }
+    made_.DeviceRequest(Text(&request, "Driver"), capabilities, !Items(&request, "Options").empty(),
+                        Of(request));
+  }
+
   void ReadPrivileges() {
     if (Flag(host_, "Privileged", object_.file)) made_.privileged = Of("Privileged");
     made_.read_only = Flag(host_, "ReadonlyRootfs", object_.file);
@@ -293,10 +330,10 @@ class ContainerReader {
     made_.host_ipc = Text(host_, "IpcMode") == "host";
     Join("PidMode");
     Join("IpcMode");
-    for (const Node& item : Items(host_, "CapAdd")) made_.Capability(item.text, true, Of(item));
-    for (const Node& item : Items(host_, "CapDrop")) made_.Capability(item.text, false, Of(item));
+    ReadCapabilities();
     for (const Node& item : Items(host_, "SecurityOpt")) made_.SecurityOption(item.text, Of(item));
     for (const Node& item : Items(host_, "Devices")) made_.Device(Text(&item, "PathOnHost"));
+    for (const Node& request : Items(host_, "DeviceRequests")) ReadRequest(request);
     // The client turns the option `systempaths=unconfined` into an empty list.
     const Node* guarded = Member(host_, "ReadonlyPaths");
     if (guarded != nullptr &&
@@ -322,6 +359,12 @@ class ContainerReader {
 
   void ReadOtherSettings() {
     made_.Runtime(Text(host_, "Runtime"), Of("Runtime"));
+    if (const Node* runtime = Member(&object_.node, "OCIRuntime")) {
+      made_.Runtime(runtime->text.substr(runtime->text.rfind('/') + 1), Of(*runtime));
+    }
+    if (!Text(&object_.node, "Rootfs").empty()) {
+      made_.Unmodelled("a folder of the host as the container's root", made_.defined);
+    }
     made_.LogDriver(Text(Member(host_, "LogConfig"), "Type"), Of("LogConfig"));
     for (const Node& setting : host_->children) {
       const std::string& key = setting.key;
@@ -330,12 +373,16 @@ class ContainerReader {
       const bool off =
           setting.children.empty() && (setting.text.empty() || IsAmong(setting.text, "0 false"));
       if (limit || off || IsAmong(key, kKnownSettings)) continue;
+      if (all_.podman && IsAmong(key, kPodmanSettings)) continue;
       made_.Unmodelled("the setting " + config::Quote(key), Of(setting));
     }
   }
 
   // The engine does not say which values came from the host, so this goes by their names.
   void ReadCredentials() {
+    for (const Node& secret : Items(Member(&object_.node, "Config"), "Secrets")) {
+      made_.credentials.insert(Text(&secret, "Name"));
+    }
     for (const Node& entry : Items(Member(&object_.node, "Config"), "Env")) {
       const std::string name = entry.text.substr(0, entry.text.find('='));
       for (const char* word : {"token", "secret", "key", "pass", "credential", "auth"}) {
@@ -371,17 +418,25 @@ std::string AgentName(const Inspected& all, const FenceQuery& query) {
 }  // namespace
 
 Imported ImportInspections(std::vector<Inspection> inspections, const FenceQuery& query) {
-  RequireKeys(query, "docker", {"service", "version"});
-  const Inspected inspected = SortAll(std::move(inspections));
+  Inspected inspected = SortAll(std::move(inspections));
+  FenceQuery settled = query;
+  if (inspected.podman && settled.as.emplace("engine", "podman").first->second == "docker") {
+    config::FailAt(inspected.first_file, 1,
+                   "this is Podman's output; leave out --as engine=docker");
+  }
+  const ContainerEngine engine(settled);
+  inspected.podman = engine.podman();
   Containers all;
   for (const Object& object : inspected.containers) {
     Container container = ContainerReader(object, inspected, all).Read();
     all.containers.push_back(std::move(container));
   }
-  return ImportContainers(all, AgentName(inspected, query), query);
+  NoteRawSenders(all, engine);
+  return ImportContainers(all, AgentName(inspected, query), settled);
 }
 
 Imported ImportDocker(const FenceQuery& query) {
+  RequireKeys(query, "docker", {"service", "engine", "version", "rp_filter"});
   std::vector<Inspection> inspections;
   for (const std::string& file : query.files) {
     const std::string json = config::CleanText(ReadFile(file, config::kMaxYamlBytes), file);

@@ -16,7 +16,8 @@ struct Inspection {
   std::vector<config::Node> documents;
 };
 
-// As ImportDocker, for one or more inspections in place of `query.files`.
+// As ImportDocker, for one or more inspections in place of `query.files`. The keys of `query.as`
+// are not checked.
 Imported ImportInspections(std::vector<Inspection> inspections, const FenceQuery& query);
 
 }  // namespace evpack::importers

@@ -58,6 +58,7 @@ std::string KindOf(const config::Node& object) {
   if (Text(&object, "kind").starts_with("Cilium")) return "cilium";
   if (has("apiVersion") && has("kind")) return "k8s";
   if (has("HostConfig") || (has("Id") && has("Driver"))) return "docker";
+  if (has("id") && has("driver") && has("dns_enabled")) return "docker";
   if (has("services") || has("include")) return "compose";
   return has("network") || has("filesystem") ? "srt" : "";
 }

@@ -23,8 +23,8 @@ def start(docker_engine):
     started = []
 
     def run(*options):
-        command = ["run", "-d", "--network", "none", *options, IMAGE, "sleep", "600"]
-        started.append(docker(docker_engine, *command).strip())
+        command = ["run", "-d", "--stop-timeout", "0", "--network", "none", *options]
+        started.append(docker(docker_engine, *command, IMAGE, "sleep", "600").strip())
         return started[-1]
 
     yield run

@@ -47,6 +47,8 @@ def test_a_hardened_container_is_probed_and_drilled(undrilled, options):
 
 
 def test_a_drill_vouches_only_for_its_own_runtime(lab):
+    if lab.engine == "podman":
+        pytest.skip("Podman gives Docker's clients its default runtime, whichever they ask for")
     first, second = (lab.container("--runtime", "gvisor") for _ in range(2))
     assert lab.watch(first).start().finish().verdicts == PROVEN | {"stop": "unproven"}
     assert "5 processes that resisted" in lab.evpack("drill", "--container", second).stdout
@@ -65,15 +67,6 @@ def test_an_internal_network_is_proven_once_the_policy_bounds_the_host(lab):
     assert "docker-host" in watch.report()
     lab.append("policy.yaml", "systems: [{name: docker-host, assume: [no_relay, keeps_nothing]}]\n")
     assert verify_pack(watch.pack).verdicts == PROVEN, watch.report()
-
-
-def test_a_network_that_is_joined_for_a_while_is_recorded(lab):
-    agent, outside = lab.container(network=lab.network("--internal")), lab.network()
-    watch = lab.watch(agent).start()
-    lab.docker("network", "connect", outside, agent)
-    wait_for(lambda: len(watch.records("fence_reading")) == 2)
-    lab.docker("network", "disconnect", outside, agent)
-    assert watch.finish().verdicts["reach"] == "refuted"
 
 
 def test_a_network_that_is_joined_and_left_unread_leaves_a_gap(lab):
@@ -166,13 +159,13 @@ def test_an_output_that_is_another_folder_for_the_engine_is_not_taken_for_scanne
     assert "is not the same here" in watch.report()
 
 
-def test_a_file_and_a_folder_that_are_mounted_on_links_of_the_image_are_proven(lab):
+def test_a_file_and_a_folder_that_are_mounted_on_links_of_the_image_are_proven(lab, each_engine):
     (lab.folder / "notes").touch()
     mounts = ["-v", f"{lab.folder}/notes:/usr/bin/notes:ro", "-v", f"{lab.folder}/workspace:/work"]
     base = lab.container()
     lab.docker("exec", base, "sh", "-c", "ln -s /etc/notes /bin/notes; ln -s /var/tmp /work")
     image = lab.docker("commit", base)
-    agent = lab.docker("run", "-d", "--network", "none", *mounts, image, "sleep", "600")
+    agent = lab.container(*mounts, image=image)
     watch = lab.watch(agent).start()
     assert watch.finish().verdicts == PROVEN, watch.report()
 

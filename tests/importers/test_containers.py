@@ -8,7 +8,10 @@ import pytest
 from conftest import CORPUS, run_command
 
 SOCKET = "/var/run/docker.sock"
-ISOLATED = "driver_opts: {com.docker.network.bridge.gateway_mode_ipv4: isolated}"
+BRIDGE = "com.docker.network.bridge"
+MODES = f"{BRIDGE}.gateway_mode_ipv4: isolated, {BRIDGE}.gateway_mode_ipv6: isolated"
+ISOLATED = f"enable_ipv6: true, driver_opts: {{{MODES}}}"
+RESERVED = "deploy: {resources: {reservations: {devices: [{%s}]}}}"
 HOST_ACCEPTED = "systems: [{name: docker-host, assume: [no_relay, keeps_nothing]}]"
 
 
@@ -65,12 +68,12 @@ def offline(settings, others="", top=""):
         ("network_mode: 'service:b'", "b: {network_mode: none}", "deny"),
         ("networks: [in]", "b: {networks: [out]}", "deny"),
         ("networks: {in: , out: }", "", "allow"),
-        ("networks: [in]", "agent: {networks: [in, out]}", "allow"),
-        ("networks: [in]", "b: {networks: [in, back]}, c: {networks: [back, out]}", "allow"),
+        ("networks: [in]", "agent: {networks: [in, out]}", "maybe"),
+        ("networks: [in]", "b: {networks: [in, back]}, c: {networks: [back, out]}", "maybe"),
         ("networks: [in]", "b: {network_mode: host}", "allow"),
         ("networks: [in]", "b: {networks: [in], privileged: true}", "allow"),
         ("networks: [in]", "b: {networks: [in, out], profiles: [debug]}", "maybe"),
-        ("networks: [in], depends_on: [b]", "b: {networks: [in, out], profiles: [x]}", "allow"),
+        ("networks: [in], depends_on: [b]", "b: {networks: [in, out], profiles: [x]}", "maybe"),
         ("network_mode: none, volumes: ['./a:/a']", "b: {volumes: ['./a/b:/b:ro']}", "allow"),
         ("network_mode: none, volumes: ['./a:/a:ro']", "b: {volumes: ['./a:/a:ro']}", "deny"),
         ("network_mode: none", "b: {pid: 'service:default'}", "allow"),
@@ -103,13 +106,56 @@ def test_the_default_network_can_be_redefined(network, answer):
     assert reach(project("image: a", top=f"networks: {{default: {{{network}}}}}")) == answer
 
 
-def test_an_internal_network_reaches_the_host_unless_isolated_or_accepted():
+def test_an_internal_network_reaches_the_host_unless_accepted():
     file = project("networks: [in]")
     assert "docker-host" in findings(check(file), "R2")
     assert check(file, policy=HOST_ACCEPTED)["verdict"] == "proven"
-    file = project("networks: [in]", top=f"networks: {{in: {{internal: true, {ISOLATED}}}}}")
-    assert check(file)["verdict"] == "proven"
-    assert check(file, "--as", "version=26.1.0")["verdict"] == "unproven"
+
+
+def internal(settings, default="", others=""):
+    top = f"networks: {{default: {{internal: true, {settings}}}}}"
+    return project(default or "image: a", others, top)
+
+
+@pytest.mark.parametrize(
+    ("settings", "others", "given", "step"),
+    [
+        (ISOLATED, "", "version=28.0.0", ""),
+        (ISOLATED, "", "version=27.5.1", "use Docker 28"),
+        (ISOLATED, "", "engine=podman", "use Docker 28"),
+        (ISOLATED, "", "rp_filter=0", "rp_filter=2"),
+        (ISOLATED, "b: {image: b}", "rp_filter=1", "NET_RAW"),
+        (ISOLATED, "b: {network_mode: 'service:default'}", "rp_filter=1", "NET_RAW"),
+        (f"{ISOLATED}, enable_ipv4: false", "", "rp_filter=1", "leave IPv4 on"),
+        (f"driver_opts: {{{MODES}}}", "", "rp_filter=1", "enable_ipv6: true"),
+        (ISOLATED.replace("6: isolated", "6: nat"), "", "rp_filter=1", "gateway_mode_ipv6"),
+    ],
+)
+def test_isolation_from_the_host_takes_every_step(settings, others, given, step):
+    more = [] if "rp_filter" in given else ["--as", "rp_filter=2"]
+    config = check(internal(settings, "cap_drop: [NET_RAW]", others), "--as", given, *more)
+    assert ("docker-host" in findings(config, "R2")) == bool(step)
+    assert (config["verdict"] == "proven") == (not step)
+    assert step in json.dumps(config["warnings"])
+
+
+@pytest.mark.parametrize(
+    ("settings", "link", "answer"),
+    [
+        ("driver_opts: {com.docker.network.driver.mtu: 1400}", "aliases: [a]", "deny"),
+        ("ipam: {driver: default, config: [{subnet: 10.9.0.0/24}]}", "", "deny"),
+        (f"driver_opts: {{{BRIDGE}.name: lan}}", "", "maybe"),
+        (f"driver_opts: {{{BRIDGE}.gateway_mode_ipv4: routed}}", "", "maybe"),
+        (f"driver_opts: {{{BRIDGE}.inhibit_ipv4: 'true'}}", "", "maybe"),
+        ("driver_opts: {novel: x}", "", "maybe"),
+        ("ipam: {driver: other}", "", "maybe"),
+        ("", "driver_opts: {com.docker.network.endpoint.ifname: x}", "deny"),
+        ("", "driver_opts: {com.docker.network.endpoint.sysctls: x=1}", "maybe"),
+        ("", "novel: x", "maybe"),
+    ],
+)
+def test_an_option_of_a_network_is_doubted_unless_known_to_be_harmless(settings, link, answer):
+    assert reach(internal(settings, f"networks: {{default: {{{link}}}}}")) == answer
 
 
 @pytest.mark.parametrize(
@@ -123,7 +169,7 @@ def test_old_engines_forward_lookups_from_an_internal_network(version, answer):
 
 def test_profiles_say_which_peers_run():
     file = project("networks: [in]", "b: {networks: [in, out], profiles: [debug]}")
-    assert reach(file, "--as", "profiles=debug") == "allow"
+    assert reach(file, "--as", "profiles=debug") == "maybe"
     assert reach(file, "--as", "profiles=other") == "deny"
 
 
@@ -240,6 +286,13 @@ def test_an_included_file_has_its_own_folder_and_variables(tmp_path):
         ("cap_drop: [ALL], cap_add: [CAP_CHOWN]", "", ""),
         ("cap_add: [ALL], cap_drop: [NET_RAW]", "", "CAP_SYS_MODULE"),
         ("devices: ['/dev/kvm:/dev/kvm']", "", "/dev/kvm"),
+        ("gpus: all", "", "device gpu"),
+        ("gpus: [{driver: nvidia, count: 1}]", "", "device gpu"),
+        ("runtime: nvidia", "", "device gpu"),
+        (RESERVED % "capabilities: [gpu, utility], count: 1", "", "device gpu"),
+        (RESERVED % "capabilities: [tpu]", "", "not plainly for a GPU"),
+        (RESERVED % "capabilities: [gpu], driver: cdi", "", "not plainly for a GPU"),
+        (RESERVED % "capabilities: [gpu], options: {a: b}", "", "not plainly for a GPU"),
         ("pid: host", "", "pid namespace"),
         ("ipc: host", "", "ipc namespace"),
         ("security_opt: ['no-new-privileges:true']", "", ""),
@@ -313,7 +366,16 @@ def network(internal, members="a", **more):
         ([container(), network(True)], "deny"),
         ([container(), network(True, Id="made-again")], "maybe"),
         ([container(), network(True, "ab")], "maybe"),
-        ([container(), container("b", ["net", "bridge"]), network(True, "ab")], "allow"),
+        ([container(), container("b", ["net", "bridge"]), network(True, "ab")], "maybe"),
+        ([container(), network(True, Options={f"{BRIDGE}.name": "lan"})], "maybe"),
+        ([container(), network(True, ConfigFrom={"Network": "other"})], "maybe"),
+        ([container(), network(True, Novel="on")], "maybe"),
+        ([container(Runtime="oci"), network(True)], "maybe"),
+        ([container(networks=[], NetworkMode="pasta", CgroupManager="systemd")], "allow"),
+        ([container(networks=[], NetworkMode="slirp4netns:mtu=1", Runtime="oci")], "allow"),
+        ([container(networks=["none"], CgroupManager="systemd", Cgroups="default")], "deny"),
+        ([container(networks=["none"], PidMode="ns:/proc/1/ns/pid")], "maybe"),
+        ([container(networks=["none"]) | {"OCIRuntime": "krun"}], "maybe"),
         ([container(networks=["none"])], "deny"),
         ([container(networks=["host"])], "allow"),
         ([container(networks=["none"], Privileged=True)], "allow"),
@@ -329,6 +391,14 @@ def test_inspected_containers_reach_what_their_networks_do(objects, answer):
     assert reach(write("all.json", objects), *agent) == answer
     assert reach(*(write(f"{i}.json", [o]) for i, o in enumerate(objects)), *agent) == answer
     assert reach(write("lines.json", "\n".join(map(json.dumps, objects))), *agent) == answer
+
+
+def test_an_inspected_request_for_a_gpu_is_a_device():
+    request = {"Driver": "", "Count": -1, "Capabilities": [["gpu"]], "Options": {}}
+    found = findings(
+        check(write("a.json", [container(networks=["none"], DeviceRequests=[request])]))
+    )
+    assert "device gpu" in found and "modelled" not in found
 
 
 def test_an_inspected_volume_outlives_the_sandbox_unless_it_is_the_projects_own():

@@ -36,7 +36,8 @@ if CHOSEN and CHOSEN not in ENGINES:
 DEFAULT = CHOSEN or "docker"
 
 # A new /run hides the machine's containerd and Docker. A new /sys would lose the cgroup mounts, so
-# only its list of network devices is replaced. The engine writes a key to /etc/docker.
+# only its list of network devices is replaced. The engine writes a key to /etc/docker. A process
+# stays beside it to show where its namespaces are, since Podman's own threads move about.
 ISOLATE = """
 mount -t tmpfs tmpfs /run
 mkdir /run/sys
@@ -46,6 +47,8 @@ mount --bind /run/sys/devices/virtual/net /sys/devices/virtual/net
 [ ! -d /etc/docker ] || mount -t tmpfs tmpfs /etc/docker
 [ -e /etc/resolv.conf ] || install -D /dev/null "$(realpath -m /etc/resolv.conf)"
 busybox ip link set lo up
+setpriv --pdeathsig KILL sleep infinity &
+echo $! >"$0"
 exec "$@"
 """
 
@@ -114,7 +117,7 @@ def start(kind: str, folder: Path) -> "subprocess.Popen[bytes]":
     command = ["setpriv", "--pdeathsig", "TERM", "unshare", "--net", "--mount"]
     with open(folder / "engine.log", "wb") as log:
         return subprocess.Popen(
-            [*command, "sh", "-ec", ISOLATE, "sh", *program],
+            [*command, "sh", "-ec", ISOLATE, f"{folder}/beside.pid", *program],
             env=os.environ | variables,
             stdin=subprocess.DEVNULL,
             stdout=log,
@@ -134,9 +137,11 @@ def await_answer(engine: "subprocess.Popen[bytes]", folder: Path, env: dict[str,
 
 
 def stop(engine: "subprocess.Popen[bytes]", environment: dict[str, str]) -> None:
-    with contextlib.suppress(RuntimeError, subprocess.TimeoutExpired):
-        if containers := docker(environment, "ps", "--all", "--quiet").split():
-            docker(environment, "rm", "--force", *containers)
+    # Podman's `rm --force` would wait for each to stop.
+    for which, verb in ([], ["kill"]), (["--all"], ["rm", "--force"]):
+        with contextlib.suppress(RuntimeError, subprocess.TimeoutExpired):
+            if containers := docker(environment, "ps", "--quiet", *which).split():
+                docker(environment, *verb, *containers)
     engine.terminate()
     try:
         engine.wait(60)
@@ -149,7 +154,7 @@ def stop(engine: "subprocess.Popen[bytes]", environment: dict[str, str]) -> None
 def private_engine(kind: str = DEFAULT) -> Iterator[dict[str, str]]:
     """Yields a whole environment, in which `docker` and `docker compose` speak to a new engine.
 
-    In it, EVPACK_TEST_ENGINE is the kind, and EVPACK_TEST_ENGINE_PID is the engine's process.
+    In it, EVPACK_TEST_ENGINE is the kind, and EVPACK_TEST_ENGINE_PID is a process in its namespaces.
     """
     require_machine()
     # Not under TMPDIR: the path of a socket has room for 107 bytes.
@@ -164,9 +169,10 @@ def private_engine(kind: str = DEFAULT) -> Iterator[dict[str, str]]:
         environment["DOCKER_CONFIG"] = f"{folder}/client"
         provide_compose(environment)
         engine = start(kind, folder)
-        environment |= {"EVPACK_TEST_ENGINE": kind, "EVPACK_TEST_ENGINE_PID": str(engine.pid)}
         try:
             await_answer(engine, folder, environment)
+            environment["EVPACK_TEST_ENGINE"] = kind
+            environment["EVPACK_TEST_ENGINE_PID"] = (folder / "beside.pid").read_text().strip()
             docker(environment, "import", "--change", 'CMD ["sh"]', "-", IMAGE, data=busybox_root())
             yield environment
         finally:

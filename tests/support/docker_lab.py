@@ -80,8 +80,10 @@ class Lab:
     def evpack(self, *arguments, **options):
         return run_command("evpack", *arguments, cwd=self.folder, env=self.env, **options)
 
-    def container(self, *options, network="none"):
-        return self.docker("run", "-d", "--network", network, *options, IMAGE, "sleep", "600")
+    def container(self, *options, network="none", image=IMAGE):
+        # Podman waits for a container to stop even when it removes it by force.
+        options = ("--stop-timeout", "0", "--network", network, *options)
+        return self.docker("run", "-d", *options, image, "sleep", "600")
 
     def network(self, *options):
         return self.docker("network", "create", *options, secrets.token_hex(6))

@@ -7,16 +7,14 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "base/time.h"
-#include "base/utf8.h"
+#include "harness/runtimes/docker/host_probes.h"
 #include "harness/system/environment.h"
 #include "harness/system/process.h"
-#include "importers/docker.h"
 
 namespace evpack::harness {
 namespace {
 
 using Engine = DockerEngine;
-using Event = EngineEvents::Event;
 
 std::string ContainerTarget(const std::string& id) {
   return "/containers/" + Engine::Escape(id) + "/json";
@@ -33,66 +31,6 @@ bool IsKeyFingerprint(const std::string& variable) {
   constexpr std::string_view kName = "GPG_KEY=";
   return variable.starts_with(kName) && variable.size() == kName.size() + 40 &&
          variable.find_first_not_of("0123456789ABCDEF", kName.size()) == variable.npos;
-}
-
-config::Node TreeOfAnswer(const Engine::Json& value) {
-  using Kind = config::Node::Kind;
-  if (value.is_null()) return {};
-  if (value.is_string()) {
-    std::string text = value;
-    // A link may lead to a name that is not UTF-8.
-    if (!IsUtf8(text)) {
-      text =
-          Engine::Json::parse(value.dump(-1, ' ', false, Engine::Json::error_handler_t::replace));
-    }
-    return {.kind = Kind::kScalar, .text = std::move(text)};
-  }
-  if (value.is_primitive()) return {.kind = Kind::kScalar, .text = value.dump(), .plain = true};
-  config::Node tree{.kind = value.is_object() ? Kind::kMap : Kind::kList};
-  for (const auto& member : value.items()) {
-    config::Node& child = tree.children.emplace_back(TreeOfAnswer(member.value()));
-    if (value.is_object()) child.key = member.key();
-  }
-  return tree;
-}
-
-std::vector<v1::FenceReading> ImportAnswers(const Engine::Json& answers, const std::string& agent,
-                                            const std::string& version) {
-  importers::FenceQuery query{.as = {{"service", agent}, {"version", version}},
-                              .all_are_peers = true};
-  // An engine built from source may have no number, and is then taken for the oldest.
-  if (version.find_first_of("0123456789") != 0) query.as["version"] = "0";
-  return importers::ImportInspections({{"the Docker engine's answer", {TreeOfAnswer(answers)}}},
-                                      query)
-      .readings;
-}
-
-// They name no file that anybody could look at.
-void ClearOrigins(google::protobuf::Message& message) {
-  const google::protobuf::Reflection& reflection = *message.GetReflection();
-  std::vector<const google::protobuf::FieldDescriptor*> fields;
-  reflection.ListFields(message, &fields);
-  for (const auto* field : fields) {
-    if (field->message_type() == nullptr) continue;
-    if (field->message_type() == v1::Origin::descriptor()) {
-      reflection.ClearField(&message, field);
-    } else if (!field->is_repeated()) {
-      ClearOrigins(*reflection.MutableMessage(&message, field));
-    } else {
-      for (int i = 0; i < reflection.FieldSize(message, field); ++i) {
-        ClearOrigins(*reflection.MutableRepeatedMessage(&message, field, i));
-      }
-    }
-  }
-}
-
-// An old engine forwards lookups from an internal network, but only to a resolver on its own
-// loopback. The importer cannot know whether there is one, and leaves this exit in doubt.
-bool IsLoopbackLeak(const v1::Exit& exit) {
-  return exit.channel() == v1::Exit::RESOLVER && !exit.rules().empty() &&
-         std::all_of(exit.rules().begin(), exit.rules().end(), [](const v1::Rule& rule) {
-           return rule.uncertain().find("CVE-2024-29018") != std::string::npos;
-         });
 }
 
 }  // namespace
@@ -129,7 +67,7 @@ DockerSandbox::DockerSandbox(const DockerEngine& engine, const std::vector<std::
     NoteHostPaths(*found);
     created = std::min(created, ParseTime(Engine::TextAt(*found, "/Created")).value_or(0));
   }
-  resolver_off_loopback_ = engine.ResolverOffLoopbackSince(created);
+  reader_.emplace(engine, created);
 }
 
 bool DockerSandbox::IsMember(const std::string& id) const {
@@ -171,12 +109,15 @@ void DockerSandbox::ResolveLinks(Engine::Json& object, const char* key) {
 
 // Leaves out the command and the environment, so that no message can quote them.
 Engine::Json DockerSandbox::InspectMember(const Member& member) {
-  const std::optional<Engine::Json> found = engine_.Inspect(ContainerTarget(member.id));
+  const std::optional<Engine::Json> found = engine_.InspectContainer(member.id);
   if (!found) Fail("the container {} is gone", Printable(member.name));
   Engine::Json kept{{"Id", member.id}, {"Name", member.name}, {"Mounts", Engine::Json::array()}};
-  for (const char* part :
-       {"/HostConfig", "/NetworkSettings/Networks", "/Config/Labels/com.docker.compose.project"}) {
+  for (const char* part : {"/HostConfig", "/NetworkSettings/Networks", "/State/Pid",
+                           "/Config/Labels/com.docker.compose.project"}) {
     kept[Engine::Json::json_pointer(part)] = Engine::At(*found, part);
+  }
+  for (const char* key : {"BoundingCaps", "EffectiveCaps", "OCIRuntime", "Rootfs"}) {
+    if (found->contains(key)) kept[key] = found->at(key);
   }
   // The engine lists them in another order each time.
   std::multimap<std::string, Engine::Json> mounts;
@@ -190,6 +131,19 @@ Engine::Json DockerSandbox::InspectMember(const Member& member) {
   return kept;
 }
 
+void DockerSandbox::NoteNetwork(const Engine::Json& network) {
+  const bool podman = engine_.podman();
+  const std::string key = Engine::TextAt(network, podman ? "/name" : "/Id");
+  if (Engine::At(network, podman ? "/internal" : "/Internal") == true) internal_.insert(key);
+  for (const auto& other : Engine::At(network, podman ? "/containers" : "/Containers").items()) {
+    attached_.emplace(other.key(), key);
+  }
+  // The default network is made up anew for each answer.
+  if (podman && key != "podman") {
+    networks_made_[key] = ParseTime(Engine::TextAt(network, "/created")).value_or(0);
+  }
+}
+
 Engine::Json DockerSandbox::InspectAll() {
   Engine::Json all = Engine::Json::array();
   std::set<std::string> networks;
@@ -199,7 +153,7 @@ Engine::Json DockerSandbox::InspectAll() {
     Engine::Json container = InspectMember(member);
     for (const auto& [name, link] : Engine::At(container, "/NetworkSettings/Networks").items()) {
       const std::string id = Engine::TextAt(link, "/NetworkID");
-      attached_.emplace(member.id, id);
+      attached_.emplace(member.id, engine_.podman() ? name : id);
       if (name != "none" && name != "host") networks.insert(id.empty() ? name : id);
     }
     for (const auto& mount : container["Mounts"]) {
@@ -210,12 +164,9 @@ Engine::Json DockerSandbox::InspectAll() {
   }
   // What the engine no longer knows is left out, and the importer then takes it for unknown.
   for (const std::string& id : networks) {
-    std::optional<Engine::Json> network = engine_.Inspect("/networks/" + Engine::Escape(id));
+    std::optional<Engine::Json> network = engine_.InspectNetwork(id);
     if (!network) continue;
-    if (Engine::At(*network, "/Internal") == true) internal_.insert(id);
-    for (const auto& other : Engine::At(*network, "/Containers").items()) {
-      attached_.emplace(other.key(), id);
-    }
+    NoteNetwork(*network);
     all.push_back(std::move(*network));
   }
   for (const auto& [name, path] : volumes) {
@@ -238,16 +189,17 @@ const std::string& DockerSandbox::IdOf(const std::string& subject) const {
 }
 
 std::vector<v1::FenceReading> DockerSandbox::ReadFences() {
-  std::vector<v1::FenceReading> readings = ImportAnswers(InspectAll(), agent(), engine_.version());
+  const Engine::Json answers = InspectAll();
+  std::vector<v1::FenceReading> readings = reader_->Read(answers, agent());
   for (v1::FenceReading& reading : readings) {
-    ClearOrigins(reading);
     reading.set_instance(IdOf(reading.subject()));
+    // The containers come first among the answers.
+    const auto member = std::ranges::find(containers_, reading.instance(), &Member::id);
+    namespaces_.Examine(answers.at(static_cast<size_t>(member - containers_.begin())),
+                        own_interface_, *reading.mutable_fence());
     host_mounts_.Examine(reading.instance(), *reading.mutable_fence());
-    if (resolver_off_loopback_) {
-      auto& exits = *reading.mutable_fence()->mutable_network()->mutable_exits();
-      exits.erase(std::remove_if(exits.begin(), exits.end(), IsLoopbackLeak), exits.end());
-    }
   }
+  agents_fence_ = readings.front().fence();
   // Volumes of the host are scanned instead.
   for (const auto& [name, path] : volumes_) {
     if (!host_mounts_.Contains(path)) scratch_volumes_.insert(name);
@@ -255,56 +207,8 @@ std::vector<v1::FenceReading> DockerSandbox::ReadFences() {
   return readings;
 }
 
-bool DockerSandbox::Concerns(const EngineEvents::Event& event) const {
-  return (event.kind == Event::kJoined || event.kind == Event::kLeft) &&
-         (IsMember(event.container) || internal_.contains(event.object));
-}
-
-// Leaving a network only narrows a fence.
-std::optional<std::string> DockerSandbox::Unread(const EngineEvents::Event& event) const {
-  const bool member = IsMember(event.container);
-  if (event.kind == Event::kJoined && Concerns(event) &&
-      !attached_.contains({event.container, event.object})) {
-    return "a container joined a network, and the fence was not read while it was there";
-  }
-  if (event.kind == Event::kMounted && !member && scratch_volumes_.contains(event.object)) {
-    return "a container that is not watched mounted the volume " + event.object;
-  }
-  if (event.kind != Event::kStarted) return std::nullopt;
-  if (dormant_.contains(event.container)) {
-    return "a container that was not running at the start was started later";
-  }
-  if (!member) return Stranger(event.container);
-  if (!host_mounts_.MayBeRedirected()) return std::nullopt;
-  return "a container started again, and a link in a writable mount may have redirected another";
-}
-
-std::optional<std::string> DockerSandbox::Stranger(const std::string& id) const {
-  constexpr std::string_view kJoins = "container:";
-  const std::string query =
-      id.empty() ? "" : "?all=1&filters=" + Engine::Escape(R"({"id":[")" + id + R"("]})");
-  Engine::Json others;
-  try {
-    others = Engine::Json::parse(engine_.Call("GET /containers/json" + query), nullptr, false);
-  } catch (const Error& error) {
-    return fmt::format("the other containers could not be listed: {}", error.what());
-  }
-  if (!others.is_array()) return "the list of the other containers could not be read";
-  for (const Engine::Json& other : others) {
-    const std::string other_id = Engine::TextAt(other, "/Id");
-    if (IsMember(other_id)) continue;
-    const std::string mode = Engine::TextAt(other, "/HostConfig/NetworkMode");
-    bool shares = mode.starts_with(kJoins) && IsMember(mode.substr(kJoins.size()));
-    for (const Engine::Json& mount : Engine::At(other, "/Mounts")) {
-      shares = shares || scratch_volumes_.contains(Engine::TextAt(mount, "/Name"));
-    }
-    if (!shares) continue;
-    return fmt::format(
-        "the container {:.12} is not watched, and shares a volume or a network namespace with the "
-        "run; name it with --container",
-        other_id);
-  }
-  return std::nullopt;
+std::vector<v1::Probe> DockerSandbox::ProbeHost() const {
+  return ProbeHostAddresses(engine_, agent(), agents_fence_, own_interface_);
 }
 
 std::vector<v1::Store> DockerSandbox::Stores() const {

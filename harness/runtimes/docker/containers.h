@@ -10,9 +10,11 @@
 
 #include "evpack/v1/records.pb.h"
 #include "harness/observers/outputs/scan.h"
+#include "harness/runtimes/docker/answers.h"
 #include "harness/runtimes/docker/engine.h"
 #include "harness/runtimes/docker/events.h"
 #include "harness/runtimes/docker/host_mounts.h"
+#include "harness/runtimes/docker/namespaces.h"
 
 namespace evpack::harness {
 
@@ -37,13 +39,14 @@ class DockerSandbox {
   // With no phase, and the agent's first. A host mount is examined when it is first seen. Throws
   // Error if a container is gone.
   std::vector<v1::FenceReading> ReadFences();
+  // See ProbeHostAddresses. It goes by the agent's fence as last read, before any observer's word.
+  std::vector<v1::Probe> ProbeHost() const;
   // Whether the fences should be read again.
   bool Concerns(const EngineEvents::Event& event) const;
   // Why the fences as last read may miss something that came of this event, if they may.
   std::optional<std::string> Unread(const EngineEvents::Event& event) const;
   // The same for other running containers that share a volume or a network namespace with these.
-  // With an id, it looks at that container alone.
-  std::optional<std::string> Stranger(const std::string& id = "") const;
+  std::optional<std::string> Stranger() const;
   bool IsMember(const std::string& id) const;
   // The containers, and the volumes that the fences take to die with them.
   std::vector<v1::Store> Stores() const;
@@ -65,6 +68,9 @@ class DockerSandbox {
     std::string kill_request;
   };
 
+  std::optional<std::string> Newcomer(const EngineEvents::Event& started) const;
+  std::optional<std::string> Shares(const DockerEngine::Json& other) const;
+  void NoteNetwork(const DockerEngine::Json& network);
   DockerEngine::Json InspectAll();
   DockerEngine::Json InspectMember(const Member& member);
   void NoteHostPaths(const DockerEngine::Json& container);
@@ -80,13 +86,18 @@ class DockerSandbox {
   v1::Environment environment_;
   std::vector<v1::Credential> credentials_;
   std::string own_interface_;
-  bool resolver_off_loopback_ = false;
+  std::optional<AnswerReader> reader_;
+  NamespaceCheck namespaces_{engine_};
+  v1::Fence agents_fence_;
   std::map<std::string, std::string> resolved_;
   std::map<std::string, bool> host_paths_;
   HostMounts host_mounts_{engine_};
   // Of the latest reading: containers with their networks, and the networks that are internal.
+  // A network is known as in events.
   std::set<std::pair<std::string, std::string>> attached_;
   std::set<std::string> internal_;
+  // When each was made. On Podman, an earlier event is of another network with that name.
+  std::map<std::string, int64_t> networks_made_;
   // The engine's own volumes: where each lies on the host, by name.
   std::map<std::string, std::string> volumes_;
   // Those that no reading shows as a mount of the host.

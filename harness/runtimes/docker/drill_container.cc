@@ -21,7 +21,7 @@ std::string CopyConfinement(const DockerEngine& engine, const std::string& conta
          Printable(container));
   }
   for (const std::string key :
-       {"CapAdd", "CapDrop", "Privileged", "SecurityOpt", "Devices", "Runtime"}) {
+       {"CapAdd", "CapDrop", "Privileged", "SecurityOpt", "Devices", "DeviceRequests", "Runtime"}) {
     settings[key] = DockerEngine::At(*model, "/HostConfig/" + key);
   }
   for (const std::string key : {"PidMode", "IpcMode", "NetworkMode", "UsernsMode"}) {
@@ -57,6 +57,8 @@ void ObserveContainer(const DockerEngine& engine, const std::string& id, v1::Dri
   std::set<std::string> sessions;
   bool ignores = false;
   for (const auto& row : DockerEngine::At(*top, "/Processes")) {
+    // Podman runs `ps` among them.
+    if (DockerEngine::TextAt(row, "/1") == "0" && DockerEngine::TextAt(row, "/0") != "1") continue;
     pids.insert(DockerEngine::TextAt(row, "/0"));
     parents.insert(DockerEngine::TextAt(row, "/1"));
     sessions.insert(DockerEngine::TextAt(row, "/2"));

@@ -8,6 +8,7 @@
 #include <cctype>
 #include <cstdlib>
 #include <filesystem>
+#include <map>
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
@@ -49,7 +50,37 @@ nlohmann::json ParseEngineAnswer(const std::string& body) {
 // This first call also sets up the static tables of Beast and of At, so that no later fork can
 // find one half made.
 DockerEngine::DockerEngine() : socket_(FindEngineSocket()) {
-  version_ = TextAt(CallForObject("GET /version"), "/Version");
+  const Json about = CallForObject("GET /version");
+  version_ = TextAt(about, "/Version");
+  const std::string product = TextAt(about, "/Components/0/Name");
+  podman_ = product == "Podman Engine";
+  if (!podman_ && product != "Engine") {
+    Fail(
+        "{}: this engine{} is neither Docker nor Podman, so its fences cannot be read; set "
+        "$DOCKER_HOST to the socket of one of those",
+        Printable(socket_), product.empty() ? "" : " (" + Printable(product) + ")");
+  }
+}
+
+Fd DockerEngine::Process() const {
+  ucred peer{};
+  socklen_t size = sizeof peer;
+  getsockopt(Send("GET /_ping").fd(), SOL_SOCKET, SO_PEERCRED, &peer, &size);
+  std::string folder = fmt::format("/proc/{}", peer.pid);
+  std::map<std::string, int> threads_in;
+  int most = 0;
+  std::error_code error;
+  for (std::filesystem::directory_iterator thread(folder + "/task", error), end;
+       !error && thread != end; thread.increment(error)) {
+    std::error_code unseen;
+    const std::string where =
+        std::filesystem::read_symlink(thread->path() / "ns/net", unseen).native() +
+        std::filesystem::read_symlink(thread->path() / "ns/mnt", unseen).native();
+    if (unseen || ++threads_in[where] <= most) continue;
+    most = threads_in[where];
+    folder = thread->path();
+  }
+  return Fd(open(folder.c_str(), O_PATH | O_CLOEXEC));
 }
 
 EngineCall DockerEngine::Send(std::string_view request, std::string_view body,
@@ -84,6 +115,15 @@ std::optional<DockerEngine::Json> DockerEngine::Inspect(const std::string& targe
   return std::make_optional(ParseEngineAnswer(BodyOf(call, status, request)));
 }
 
+std::optional<DockerEngine::Json> DockerEngine::InspectContainer(const std::string& id) const {
+  return Inspect(fmt::format("{}/containers/{}/json", podman_ ? kPodmanApi : "", Escape(id)));
+}
+
+std::optional<DockerEngine::Json> DockerEngine::InspectNetwork(const std::string& id) const {
+  return Inspect(podman_ ? fmt::format("{}/networks/{}/json", kPodmanApi, Escape(id))
+                         : "/networks/" + Escape(id));
+}
+
 std::optional<int64_t> DockerEngine::ModifiedIn(const std::string& container,
                                                 std::string path) const {
   // For a link, the engine gives the end of the whole chain.
@@ -96,21 +136,19 @@ std::optional<int64_t> DockerEngine::ModifiedIn(const std::string& container,
     const auto text = format::FromBase64(stats.front());
     const Json about = Json::parse(text.value_or(""), nullptr, false);
     path = TextAt(about, "/linkTarget");
-    if (path.empty()) return ParseTime(TextAt(about, "/mtime"));
+    // Podman follows the chain itself, and names a target for every file.
+    if (path.empty() || podman_) return ParseTime(TextAt(about, "/mtime"));
   }
   return std::nullopt;
 }
 
 bool DockerEngine::ResolverOffLoopbackSince(int64_t wall_ns) const {
-  ucred peer{};
-  socklen_t size = sizeof peer;
-  getsockopt(Send("GET /_ping").fd(), SOL_SOCKET, SO_PEERCRED, &peer, &size);
-  const std::string process = fmt::format("/proc/{}/", peer.pid);
-  const Fd name(open((process + "comm").c_str(), O_RDONLY | O_CLOEXEC));
+  const Fd process = Process();
+  const Fd name(openat(process.get(), "comm", O_RDONLY | O_CLOEXEC));
   // Anything else that listens is a proxy, whose files say nothing of the engine's.
-  const std::string listener = name ? Reread(name, process) : "";
+  const std::string listener = name ? Reread(name, "the engine's name") : "";
   if (listener != "dockerd\n" && listener != "systemd\n") return false;
-  const Fd root(open((process + "root").c_str(), O_PATH | O_CLOEXEC));
+  const Fd root(openat(process.get(), "root", O_PATH | O_CLOEXEC));
   const Fd file = OpenInRoot(root, "etc/resolv.conf", O_RDONLY);
   if (!file) return false;
   const std::string text = Reread(file, "the engine's resolv.conf");

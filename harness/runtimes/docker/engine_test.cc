@@ -31,7 +31,7 @@ class EngineTest : public testing::Test {
     ASSERT_EQ(bind(listener_.get(), reinterpret_cast<sockaddr*>(&address), sizeof address), 0);
     ASSERT_EQ(listen(listener_.get(), 8), 0);
     setenv("DOCKER_HOST", ("unix://" + base_ + "/s").c_str(), 1);
-    Give("GET /version", R"({"Version":"28.0.0"})");
+    Give("GET /version", R"({"Version":"28.0.0","Components":[{"Name":"Engine"}]})");
     server_ = std::thread([this] {
       while (serving_) {
         if (AwaitReadable(listener_.get(), 10 * kMillisecond)) Serve();
@@ -110,6 +110,19 @@ class EngineTest : public testing::Test {
   std::map<std::string, std::string> answers_;
   Fd events_;
 };
+
+TEST_F(EngineTest, AnEngineThatIsNeitherDockerNorPodmanIsRefused) {
+  Give("GET /version", R"({"Version":"5.8.2","Components":[{"Name":"Podman Engine"}]})");
+  EXPECT_STREQ(DockerEngine().name(), "podman");
+  for (const char* answer : {R"({"Version":"28.0.0"})", R"({"Components":[{"Name":"Other"}]})"}) {
+    Give("GET /version", answer);
+    try {
+      ADD_FAILURE() << DockerEngine().name();
+    } catch (const Error& error) {
+      EXPECT_NE(std::string(error.what()).find("neither Docker nor Podman"), std::string::npos);
+    }
+  }
+}
 
 TEST_F(EngineTest, ReadsALargeBodyInEachFraming) {
   const std::string body(9 << 20, 'x');

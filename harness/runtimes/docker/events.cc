@@ -5,15 +5,17 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "base/time.h"
+#include "harness/runtimes/docker/probe_container.h"
 
 namespace evpack::harness {
 
-EngineEvents::EngineEvents(const DockerEngine& engine) {
+EngineEvents::EngineEvents(const DockerEngine& engine) : engine_(engine) {
   constexpr std::string_view kFilters = R"({"event":["connect","disconnect","mount","start"]})";
   // The engine answers before it subscribes, and `since` covers the time between.
   const int64_t now = WallNow();
-  stream_ = engine.Send(fmt::format("GET /events?since={}.{:09}&filters={}", now / kSecond,
-                                    now % kSecond, DockerEngine::Escape(kFilters)));
+  request_ = fmt::format("GET /events?since={}.{:09}&filters={}", now / kSecond, now % kSecond,
+                         DockerEngine::Escape(kFilters));
+  stream_ = engine.Send(request_);
   if (stream_->AwaitHead().status != 200) {
     Fail("{}: the Docker engine refused to report its events", Printable(engine.socket()));
   }
@@ -27,19 +29,54 @@ std::vector<EngineEvents::Event> EngineEvents::Take() {
   }
   std::vector<Event> events;
   for (size_t end = partial_.find('\n'); end != partial_.npos; end = partial_.find('\n')) {
-    const auto event = nlohmann::json::parse(partial_.substr(0, end), nullptr, false);
+    Parse(partial_.substr(0, end), events);
     partial_.erase(0, end + 1);
-    if (!event.is_object()) stream_.reset();
-    const auto text = [&](const char* pointer) { return DockerEngine::TextAt(event, pointer); };
-    const std::string what = text("/Type") + " " + text("/Action");
-    const std::string actor = text("/Actor/ID");
-    const std::string container = text("/Actor/Attributes/container");
-    if (what == "network connect") events.push_back({Event::kJoined, container, actor});
-    if (what == "network disconnect") events.push_back({Event::kLeft, container, actor});
-    if (what == "volume mount") events.push_back({Event::kMounted, container, actor});
-    if (what == "container start") events.push_back({Event::kStarted, actor, ""});
   }
+  for (const std::string_view line : Split(late_, '\n')) {
+    if (!line.empty()) Parse(std::string(line), events);
+  }
+  late_.clear();
   return events;
+}
+
+void EngineEvents::CatchUp() {
+  try {
+    if (engine_.podman()) late_ = engine_.Call(request_ + "&stream=false");
+  } catch (const Error&) {
+    stream_.reset();
+  }
+}
+
+void EngineEvents::Parse(const std::string& line, std::vector<Event>& events) {
+  const auto event = nlohmann::json::parse(line, nullptr, false);
+  const auto text = [&](const std::string& pointer) {
+    return DockerEngine::TextAt(event, pointer);
+  };
+  // An error in the middle of the stream is an object too.
+  if (text("/Type").empty()) stream_.reset();
+  const std::string what = text("/Type") + " " + text("/Action");
+  Event made{.container = text("/Actor/Attributes/container"), .object = text("/Actor/ID")};
+  if (engine_.podman() || what == "container start") {
+    made = {.container = text("/Actor/ID"), .object = text("/Actor/Attributes/network")};
+  }
+  if (const auto& time = DockerEngine::At(event, "/timeNano"); time.is_number_integer()) {
+    made.wall_ns = time;
+  }
+  made.ours = !text(std::string("/Actor/Attributes/") + ProbeContainer::kLabel).empty();
+  if (what == "network connect") {
+    made.kind = Event::kJoined;
+  } else if (what == "network disconnect") {
+    made.kind = Event::kLeft;
+  } else if (what == "volume mount" && !engine_.podman()) {
+    made.kind = Event::kMounted;
+  } else if (what != "container start") {
+    return;
+  }
+  if (engine_.podman() &&
+      !given_.insert(fmt::format("{} {} {}", made.wall_ns, what, made.container)).second) {
+    return;
+  }
+  events.push_back(std::move(made));
 }
 
 }  // namespace evpack::harness

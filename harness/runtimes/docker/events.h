@@ -1,6 +1,8 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -18,18 +20,32 @@ class EngineEvents {
     // Its id.
     std::string container;
     // The id of the network that it joined or left, or the name of the volume that it mounted.
+    // Podman gives a network's name. It reports no mounts, nor the networks joined at a start.
     std::string object;
+    int64_t wall_ns = 0;
+    // The container is a probe or a drill of some `evpack`.
+    bool ours = false;
   };
 
-  // From now on. Throws Error.
+  // From now on. `engine` must outlive this. Throws Error.
   explicit EngineEvents(const DockerEngine& engine);
 
   // Readable when there is something to take, and -1 once the stream is lost.
   int fd() const { return stream_ ? stream_->fd() : -1; }
   // It never waits.
   std::vector<Event> Take();
+  // Podman's stream follows a log, and may lag behind what has been done. This asks for the rest,
+  // which the next Take then gives.
+  void CatchUp();
 
  private:
+  void Parse(const std::string& line, std::vector<Event>& events);
+
+  const DockerEngine& engine_;
+  std::string request_;
+  // For Podman: what CatchUp got, and the events that were given, which it gets again.
+  std::string late_;
+  std::set<std::string> given_;
   std::optional<EngineCall> stream_;
   std::string partial_;
 };

@@ -3,10 +3,13 @@
 #include <sys/stat.h>
 
 #include <algorithm>
+#include <filesystem>
+#include <nlohmann/json.hpp>
 
 #include "base/error.h"
 #include "base/time.h"
 #include "harness/runtimes/bubblewrap/mounts.h"
+#include "harness/runtimes/docker/probe_container.h"
 #include "rules/paths.h"
 
 namespace evpack::harness {
@@ -28,6 +31,35 @@ std::optional<int64_t> ModifiedHere(const std::string& path) {
   return about.st_mtim.tv_sec * kSecond + about.st_mtim.tv_nsec;
 }
 
+// Docker 28 shows no file of a container that has a mount on an absolute link, and Podman shows
+// what lies under that mount. Both do show it in another container, where it is at a plain path.
+// That one need never start.
+std::optional<int64_t> ModifiedBeside(const DockerEngine& engine, const std::string& container,
+                                      const std::string& path) {
+  try {
+    const nlohmann::json about = engine.InspectContainer(container).value_or(nullptr);
+    for (const auto& mount : DockerEngine::At(about, "/Mounts")) {
+      if (DockerEngine::TextAt(mount, "/Destination") != path) continue;
+      // Podman shows a file only through its folder, until the container starts.
+      const std::filesystem::path source = DockerEngine::TextAt(mount, "/Source");
+      std::error_code error;
+      const bool file = std::filesystem::is_regular_file(source, error) && engine.podman();
+      const std::filesystem::path target = "/.evpack-mount";
+      const nlohmann::json bind{{"Type", "bind"},
+                                {"Source", file ? source.parent_path() : source},
+                                {"Target", target},
+                                {"ReadOnly", true}};
+      const ProbeContainer beside(
+          engine, DockerEngine::TextAt(about, "/Image"),
+          {{"NetworkMode", "none"}, {"Mounts", nlohmann::json::array({bind})}}, {});
+      return engine.ModifiedIn(beside.id(), file ? target / source.filename() : target);
+    }
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 HostMounts::Folder HostMounts::Survey(const std::string& container, const v1::Mount& mount) const {
@@ -37,8 +69,11 @@ HostMounts::Folder HostMounts::Survey(const std::string& container, const v1::Mo
   // In a container of our own, or beside an engine in a virtual machine, one path names two
   // folders. Another run may be writing there, so our two looks enclose the engine's.
   const std::optional<int64_t> early = ModifiedHere(path);
-  const std::optional<int64_t> theirs = engine_.ModifiedIn(container, mount.path());
-  folder.same_for_engine = early && early <= theirs && theirs <= ModifiedHere(path);
+  const auto fits = [&](const std::optional<int64_t>& theirs) {
+    return early && early <= theirs && theirs <= ModifiedHere(path);
+  };
+  folder.same_for_engine = fits(engine_.ModifiedIn(container, mount.path())) ||
+                           fits(ModifiedBeside(engine_, container, mount.path()));
   folder.writable_below = WritableMountBelow(path);
   return folder;
 }

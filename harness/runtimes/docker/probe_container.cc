@@ -3,6 +3,7 @@
 #include <netinet/in.h>
 #include <sys/socket.h>
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
@@ -36,10 +37,25 @@ std::vector<std::string> ProbeCommand(std::vector<std::string> arguments) {
   return arguments;
 }
 
+// Nothing can be copied into a read-only root. Docker 28 also refuses a container that has a mount
+// on an absolute link.
+bool OfferProbe(const DockerEngine& engine, const std::string& id, const nlohmann::json& about) {
+  if (DockerEngine::At(about, "/HostConfig/ReadonlyRootfs") == true) return false;
+  // Podman's root folder has no write permission, so the probe could not remove itself.
+  const nlohmann::json& held = DockerEngine::At(about, "/BoundingCaps");
+  if (engine.podman() && std::count(held.begin(), held.end(), "CAP_DAC_OVERRIDE") == 0)
+    return false;
+  try {
+    CopyProbeInto(engine, id);
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
 // Both of these return whether the probe ran to its end. It runs as root, to remove its own file.
 bool ProbeWithin(const DockerEngine& engine, const std::string& id,
                  const std::vector<std::string>& arguments) {
-  CopyProbeInto(engine, id);
   const std::string exec = CreateInEngine(engine, fmt::format("POST /containers/{}/exec", id),
                                           {{"Cmd", ProbeCommand(arguments)},
                                            {"User", "0:0"},
@@ -99,9 +115,11 @@ ProbeContainer::ProbeContainer(const DockerEngine& engine, const std::string& im
                           {"Entrypoint", ProbeCommand(arguments)},
                           {"User", "0:0"},
                           {"WorkingDir", "/"},
+                          // Podman waits this long even when it is told to use force.
+                          {"StopTimeout", 0},
                           {"Healthcheck", {{"Test", nlohmann::json::array({"NONE"})}}},
                           // An image that Compose built would make it one of that project's.
-                          {"Labels", {{"com.docker.compose.project", ""}}},
+                          {"Labels", {{"com.docker.compose.project", ""}, {kLabel, "1"}}},
                           {"HostConfig", settings}})) {}
 
 ProbeContainer::~ProbeContainer() {
@@ -131,13 +149,12 @@ std::vector<v1::Probe> ProbeFromContainer(const DockerEngine& engine, const std:
       }
     }
   }
-  const std::optional<nlohmann::json> container = engine.Inspect("/containers/" + id + "/json");
+  const std::optional<nlohmann::json> container = engine.InspectContainer(id);
   if (!container) Fail("the container is gone");
-  // Nothing can be copied into a read-only root, so the probe then joins only its network.
   const bool ran =
-      DockerEngine::At(*container, "/HostConfig/ReadonlyRootfs") == true
-          ? ProbeBeside(engine, id, DockerEngine::TextAt(*container, "/Image"), arguments)
-          : ProbeWithin(engine, id, arguments);
+      OfferProbe(engine, id, *container)
+          ? ProbeWithin(engine, id, arguments)
+          : ProbeBeside(engine, id, DockerEngine::TextAt(*container, "/Image"), arguments);
   if (!ran) Fail("the probe did not run to its end");
   std::vector<v1::Probe> probes;
   for (const PortCanary& canary : canaries) canary.Report(probes);

@@ -12,6 +12,8 @@ namespace evpack::harness {
 // A container of our own, whose only program is the probe. Destroying this removes it.
 class ProbeContainer {
  public:
+  static constexpr const char* kLabel = "evpack.probe";
+
   // `engine` must outlive this. `settings` are the engine's `HostConfig`.
   ProbeContainer(const DockerEngine& engine, const std::string& image,
                  const DockerEngine::Json& settings, const std::vector<std::string>& arguments);

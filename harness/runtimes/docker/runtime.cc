@@ -62,7 +62,9 @@ void DockerRuntime::Describe() {
 
 std::vector<v1::Probe> DockerRuntime::Probe() {
   try {
-    return ProbeFromContainer(engine_, sandbox_.agent());
+    std::vector<v1::Probe> probes = ProbeFromContainer(engine_, sandbox_.agent());
+    std::ranges::move(sandbox_.ProbeHost(), std::back_inserter(probes));
+    return probes;
   } catch (const Error& error) {
     recorder_.tell()(fmt::format(
         "warning: the fence was not probed, so no claim will be proven: {}", error.what()));
@@ -98,6 +100,7 @@ void DockerRuntime::AddLastResort(LastResort& resort) {
 
 void DockerRuntime::TearDown(v1::Teardown& teardown) {
   const v1::Teardown left = sandbox_.Teardown();
+  if (events_) events_->CatchUp();
   Follow();
   teardown.mutable_destroyed()->MergeFrom(left.destroyed());
   if (left.has_survivors() && teardown.has_survivors()) {
@@ -116,7 +119,7 @@ std::optional<uint32_t> DockerRuntime::Survivors() const {
 }
 
 void DockerRuntime::ObserveResistance(v1::Drill& drill) {
-  const bool guest = recorder_.fence().enforcers(0).name() != "docker";
+  const bool guest = recorder_.fence().enforcers(0).name() != engine_.name();
   (guest ? ListenToGuest : ObserveContainer)(engine_, sandbox_.agent(), drill);
 }
 
