@@ -44,6 +44,7 @@ def pytest_configure(config):
         "sandbox: needs a working bubblewrap",
         "full: needs Docker, Ray, a browser, Go, or the tools that run what an agent plants",
         "corpus: reads ../shared",
+        "engine: uses a container engine; it is given to each test that does",
     ):
         config.addinivalue_line("markers", marker)
     # The tests of ./dev copy this file alone into a toy project.
@@ -60,7 +61,15 @@ def pytest_configure(config):
             config.pluginmanager.import_plugin(fixtures)
 
 
+def uses_engine(item):
+    parameters = item.callspec.params.values() if hasattr(item, "callspec") else []
+    return bool({"engines", "undrilled"} & set(item.fixturenames)) or "docker" in parameters
+
+
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
+    for item in filter(uses_engine, items):
+        item.add_marker("engine")
     if not config.getoption("--all"):
         full = [item for item in items if item.get_closest_marker("full")]
         config.hook.pytest_deselected(items=full)

@@ -201,6 +201,13 @@ def test_every_benchmark_runs_and_leaves_its_files(run, verify):
 
 
 @pytest.mark.full
+def test_the_benchmark_of_containers_counts_every_write(run):
+    output = run(DEV, "bench", "containers", "--quick", timeout=900).stdout
+    assert re.search(r"a compile: [\d.]+ s without the observer, [-+][\d.]+% with it", output)
+    assert "200 of 200 writes on record" in output
+
+
+@pytest.mark.full
 @pytest.mark.sandbox
 def test_the_proxys_benchmark_prints_its_tables(run):
     output = run(DEV, "bench", "proxy", "--quick", timeout=900).stdout
