@@ -104,7 +104,6 @@ def test_services_keep_their_order_and_topology_and_share_the_proxy(site):
             networks: [front]
             read_only: true
             extra_hosts: [old.test=10.9.0.7]
-            init: true
             user: "1000"
             cap_drop: [ALL]
             depends_on: {{db: {{condition: service_healthy}}}}
@@ -134,7 +133,7 @@ def test_services_keep_their_order_and_topology_and_share_the_proxy(site):
 # An older engine may forward lookups from an internal network.
 @pytest.mark.parametrize("each_engine", ["docker28"], indirect=True)
 def test_without_the_right_to_wire_the_policy_bounds_the_host(each_engine, site):
-    site.compose(PAIR)
+    site.compose(PAIR + "    init: true\n")
     site.allow(READ_ONLY)
     site.drill()
     powerless = ["setpriv", "--bounding-set=-all", "--inh-caps=-all"]

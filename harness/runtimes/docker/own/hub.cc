@@ -105,6 +105,13 @@ void Hub::PlugIn(const NetworkHost& container, const Plug& plug) {
   name.copy(interface.ifr_name, name.size());
   CheckWiring(ioctl(inside.get(), SIOCGIFINDEX, &interface) == 0);
   const int index = interface.ifr_ifindex;
+  // With a link-local address, the kernel would send packets that are not the agent's doing. This
+  // fails where it has no IPv6.
+  const std::string no_address =
+      NetlinkAttribute(IFLA_INET6_ADDR_GEN_MODE, NetlinkBytes(uint8_t{IN6_ADDR_GEN_MODE_NONE}));
+  AskKernel(inside, RTM_NEWLINK,
+            NetlinkBytes(ifinfomsg{.ifi_index = index}) +
+                NetlinkAttribute(IFLA_AF_SPEC, NetlinkAttribute(AF_INET6, no_address)));
   CheckWiring(AskKernel(inside, RTM_NEWLINK, LinkThatIsUp(index)));
   for (const std::string& address : plug.addresses) {
     const ifaddrmsg head{

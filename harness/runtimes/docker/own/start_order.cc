@@ -12,6 +12,7 @@ namespace {
 
 constexpr size_t kLastWordsShown = 300;
 constexpr int64_t kDefaultRetries = 3;
+constexpr int64_t kDefaultInterval = 30 * kSecond;
 
 int64_t NumberAt(const nlohmann::json& object, const char* pointer) {
   const nlohmann::json& number = DockerEngine::At(object, pointer);
@@ -88,7 +89,9 @@ bool StartOrder::IsHealthy(const std::string& service, const DockerEngine::Json&
     if (NumberAt(container, "/State/ExitCode") != 0) GiveUpOn(service, container);
     return true;
   }
-  if (health != "unhealthy") return health != "starting";
+  if (health != "unhealthy" && health != "starting") return true;
+  if (engine_.podman()) PromptCheck(container);
+  if (health == "starting") return false;
   Release& release = releases_[service];
   const int64_t failures = NumberAt(container, "/State/Health/FailingStreak");
   if (MonoNow() - release.at_ns < NumberAt(container, "/Config/Healthcheck/StartPeriod")) {
@@ -99,6 +102,22 @@ bool StartOrder::IsHealthy(const std::string& service, const DockerEngine::Json&
     GiveUpOn(service, container);
   }
   return false;
+}
+
+// Podman leaves health checks to the timers of systemd, and without that never runs one.
+void StartOrder::PromptCheck(const DockerEngine::Json& container) {
+  const std::string id = DockerEngine::TextAt(container, "/Id");
+  const int64_t given = NumberAt(container, "/Config/Healthcheck/Interval");
+  const int64_t interval = given > 0 ? given : kDefaultInterval;
+  Check& check = checks_[id];
+  if (MonoNow() < check.next_ns || (check.call && !AwaitReadable(check.call->fd(), 0))) return;
+  const DockerEngine::Json& log = DockerEngine::At(container, "/State/Health/Log");
+  const auto last =
+      log.empty() ? std::nullopt : ParseTime(DockerEngine::TextAt(log.back(), "/End"));
+  if (last && WallNow() - *last < interval + kSecond) return;
+  check.call =
+      engine_.Send(fmt::format("GET {}/containers/{}/healthcheck", DockerEngine::kPodmanApi, id));
+  check.next_ns = MonoNow() + interval;
 }
 
 void StartOrder::CheckRunning(const std::string& service) {

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 
 #include "harness/runtimes/docker/own/keepers.h"
@@ -33,6 +34,13 @@ class StartOrder {
     int64_t failures = 0;
   };
 
+  // A health check that we asked for.
+  struct Check {
+    std::optional<EngineCall> call;
+    int64_t next_ns = 0;
+  };
+
+  void PromptCheck(const DockerEngine::Json& container);
   DockerEngine::Json Inspect(const std::string& id) const;
   bool Meets(const std::string& service, const std::string& condition);
   bool IsHealthy(const std::string& service, const DockerEngine::Json& container);
@@ -44,6 +52,8 @@ class StartOrder {
   // The `depends_on` of each that is still held.
   std::map<std::string, DockerEngine::Json> waits_;
   std::map<std::string, Release> releases_;
+  // By the container's id.
+  std::map<std::string, Check> checks_;
 };
 
 }  // namespace evpack::harness
