@@ -10,7 +10,7 @@ import socket
 
 import pytest
 from conftest import run_command, wait_for
-from docker_engine import IMAGE, docker
+from docker_engine import DEFAULT, IMAGE, docker
 
 pytestmark = pytest.mark.full
 
@@ -78,6 +78,8 @@ def test_a_link_to_a_name_that_is_not_utf8_leaves_the_mount_in_doubt(start, fenc
     ids=["characters", "merge key", "long key", "brackets"],
 )
 def test_a_setting_that_is_awkward_as_yaml_gives_a_reading(start, fence_of, options):
+    if DEFAULT == "podman" and options[0] == "--log-opt":
+        pytest.skip("Podman starts no container with a tag for its log file")
     assert "unmodelled" not in fence_of(start(*options))
 
 

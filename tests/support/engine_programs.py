@@ -98,6 +98,7 @@ def podman(folder: Path) -> Start:
     (folder / "containers.conf").write_text(f"""
 [containers]
 log_driver = "k8s-file"
+init_path = "{shutil.which("docker-init")}"
 default_ulimits = []
 seccomp_profile = "{root}/share/containers/seccomp.json"
 [network]

@@ -88,9 +88,8 @@ EngineCall DockerEngine::Send(std::string_view request, std::string_view body,
   return {socket_, request, body, type};
 }
 
-std::string DockerEngine::BodyOf(EngineCall& call, unsigned status,
+std::string DockerEngine::BodyOf(std::string body, unsigned status,
                                  std::string_view request) const {
-  std::string body = call.AwaitBody();
   if (status / 100 == 2) return body;
   Fail("{}: the Docker engine refused {}: {}", Printable(socket_), request,
        Printable(TextAt(Json::parse(body, nullptr, false), "/message")));
@@ -99,7 +98,8 @@ std::string DockerEngine::BodyOf(EngineCall& call, unsigned status,
 std::string DockerEngine::Call(std::string_view request, std::string_view body,
                                std::string_view type) const {
   EngineCall call = Send(request, body, type);
-  return BodyOf(call, call.AwaitHead().status, request);
+  const unsigned status = call.AwaitHead().status;
+  return BodyOf(call.AwaitBody(), status, request);
 }
 
 DockerEngine::Json DockerEngine::CallForObject(std::string_view request,
@@ -112,7 +112,14 @@ std::optional<DockerEngine::Json> DockerEngine::Inspect(const std::string& targe
   EngineCall call = Send(request);
   const unsigned status = call.AwaitHead().status;
   if (status == kNoSuchObject) return std::nullopt;
-  return std::make_optional(ParseEngineAnswer(BodyOf(call, status, request)));
+  std::string body = call.AwaitBody();
+  // Podman gives another status if the container is removed while it answers.
+  if (podman_ && status / 100 != 2) {
+    const std::string cause = TextAt(Json::parse(body, nullptr, false), "/cause");
+    if (cause == "no such container" || cause == "container has already been removed")
+      return std::nullopt;
+  }
+  return std::make_optional(ParseEngineAnswer(BodyOf(std::move(body), status, request)));
 }
 
 std::optional<DockerEngine::Json> DockerEngine::InspectContainer(const std::string& id) const {

@@ -68,7 +68,7 @@ class DockerEngine {
   static std::string TextAt(const Json& object, const std::string& pointer);
 
  private:
-  std::string BodyOf(EngineCall& call, unsigned status, std::string_view request) const;
+  std::string BodyOf(std::string body, unsigned status, std::string_view request) const;
 
   std::string socket_;
   std::string version_;
