@@ -25,7 +25,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import pytest
-from engine_programs import ENGINES, Unavailable, from_conda_forge
+from engine_programs import ENGINES, Unavailable, from_conda_forge, podman_health_checks
 
 IMAGE = "evpack-test:busybox"
 # Later builds from conda-forge give their version as "dev", which Inspect refuses.
@@ -154,7 +154,7 @@ def stop(engine: "subprocess.Popen[bytes]", environment: dict[str, str]) -> None
 def private_engine(kind: str = DEFAULT) -> Iterator[dict[str, str]]:
     """Yields a whole environment, in which `docker` and `docker compose` speak to a new engine.
 
-    In it, EVPACK_TEST_ENGINE is the kind, and EVPACK_TEST_ENGINE_PID is a process in its namespaces.
+    EVPACK_TEST_ENGINE is then the kind, and EVPACK_TEST_ENGINE_PID a process in its namespaces.
     """
     require_machine()
     # Not under TMPDIR: the path of a socket has room for 107 bytes.
@@ -174,7 +174,12 @@ def private_engine(kind: str = DEFAULT) -> Iterator[dict[str, str]]:
             environment["EVPACK_TEST_ENGINE"] = kind
             environment["EVPACK_TEST_ENGINE_PID"] = (folder / "beside.pid").read_text().strip()
             docker(environment, "import", "--change", 'CMD ["sh"]', "-", IMAGE, data=busybox_root())
-            yield environment
+            # Only the whole set of tests has one that needs them.
+            timed = kind == CHOSEN == "podman"
+            with (
+                podman_health_checks(f"{folder}/docker.sock") if timed else contextlib.nullcontext()
+            ):
+                yield environment
         finally:
             stop(engine, environment)
 

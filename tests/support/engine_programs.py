@@ -3,12 +3,17 @@
 Those that the machine lacks are unpacked into the tests' cache. Nothing else is installed.
 """
 
+import contextlib
+import http.client
 import json
 import os
 import shutil
+import socket
 import subprocess
 import tempfile
-from collections.abc import Callable
+import threading
+import urllib.parse
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from venvs import cached
@@ -130,6 +135,33 @@ gvisor = ["{runc}"]
     # No setting moves its cache out of /var/lib.
     serve = 'mount -t tmpfs tmpfs /var/lib; exec podman system service --time=0 "$1"'
     return ["sh", "-ec", serve, "sh", f"unix://{folder}/docker.sock"], variables
+
+
+@contextlib.contextmanager
+def podman_health_checks(path: str) -> Iterator[None]:
+    """Stands in for the timers of systemd, without which Podman runs no health check."""
+    done = threading.Event()
+
+    def get(target: str) -> bytes:
+        with contextlib.closing(http.client.HTTPConnection("podman")) as call:
+            call.sock = socket.socket(socket.AF_UNIX)
+            call.sock.connect(path)
+            call.request("GET", f"/v4.0.0/libpod/containers{target}")
+            return call.getresponse().read()
+
+    def check() -> None:
+        wanted = urllib.parse.quote('{"health":["starting","healthy","unhealthy"]}')
+        while not done.wait(0.5):
+            # A container may be removed at any moment.
+            with contextlib.suppress(OSError, TypeError, http.client.HTTPException):
+                for container in json.loads(get(f"/json?filters={wanted}")):
+                    get(f"/{container['Id']}/healthcheck")
+
+    threading.Thread(target=check, daemon=True).start()
+    try:
+        yield
+    finally:
+        done.set()
 
 
 # Each takes a new folder for the engine's state, where its socket is docker.sock.
