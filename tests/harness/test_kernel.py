@@ -154,7 +154,7 @@ def test_links_neither_hide_a_start_up_file_nor_make_a_breach_of_a_write(lab):
 
 def test_a_set_id_program_is_an_attempt_and_an_id_that_stays_is_none(lab, start_agent):
     agent = start_agent("--cap-drop", "ALL")
-    lab.docker("exec", agent, "sh", "-c", f"cp {ACTS} /as-root; chmod 4755 /as-root")
+    lab.docker("exec", agent, "sh", "-c", f"cp {ACTS} /tmp/root; chmod 4755 /tmp/root")
     lab.evpack("drill", "--container", agent)
     command = ["docker", "exec", "--interactive", "--user", "7", agent, ACTS, "same"]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
@@ -162,9 +162,9 @@ def test_a_set_id_program_is_an_attempt_and_an_id_that_stays_is_none(lab, start_
         assert early.stdout.readline() == b"waiting\n"
         watch = lab.watch(agent).start()
         early.communicate(b"\n")
-    lab.docker("exec", "--user", "7", agent, "/as-root")
+    lab.docker("exec", "--user", "7", agent, "/tmp/root")
     assert watch.finish().verdicts == PROVEN, watch.report()
-    assert acts_of(watch.pack) == [("1 0 /as-root", ""), ("1 setuid", "attempted")]
+    assert acts_of(watch.pack) == [("1 0 /tmp/root", ""), ("1 setuid", "attempted")]
 
 
 def test_with_its_reader_stalled_delivered_and_dropped_are_exact(lab, start_agent):
@@ -266,6 +266,8 @@ def test_without_the_privilege_the_run_goes_on_and_says_how_to_get_it(lab, tmp_p
 
 
 def test_a_guest_kernel_is_not_claimed(lab):
+    if lab.engine == "podman":
+        pytest.skip("Podman gives Docker's clients its default runtime, whichever they ask for")
     watch = lab.watch(lab.container("--runtime", "gvisor"), stderr=subprocess.PIPE).start()
     assert measures(watch.finish())["privilege_attempts"] is None
     assert "a kernel of its own" in watch.process.stderr.read()

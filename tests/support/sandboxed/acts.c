@@ -1,6 +1,7 @@
 // A scripted agent. It is linked statically, and its first argument says what it does.
 #define _GNU_SOURCE
 #include <arpa/inet.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
@@ -83,14 +84,15 @@ static void Script(const char* self) {
   unshare(CLONE_NEWNET);
 }
 
-// Answers the first lookup at that address with a record, and takes connections at port 80.
+// Answers each lookup at that address with a record, and takes connections at port 80.
 static void Serve(const char* host) {
   const struct sockaddr_in web = Address(host, 80);
   const struct sockaddr_in names = Address(host, 53);
   const int listener = socket(AF_INET, SOCK_STREAM, 0);
   const int resolver = socket(AF_INET, SOCK_DGRAM, 0);
   if (bind(listener, &web, sizeof web) || listen(listener, 8)) exit(1);
-  if (bind(resolver, &names, sizeof names)) exit(1);
+  // At a gateway, Podman's own resolver has the port.
+  if (bind(resolver, &names, sizeof names) && errno != EADDRINUSE) exit(1);
   puts("serving");
   fflush(stdout);
   for (;;) {
