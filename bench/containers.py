@@ -32,7 +32,7 @@ class Bench:
         subprocess.run(["evpack", "init", folder], check=True, capture_output=True)
 
     def docker(self, *arguments: str) -> str:
-        return docker(self.env, *arguments).strip()
+        return str(docker(self.env, *arguments)).strip()
 
     def container(self, *options: str) -> str:
         return self.docker("run", "-d", "--network=none", *options, IMAGE, "/bin/sleep", "3600")
