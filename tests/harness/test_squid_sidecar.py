@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 from conftest import PROVEN, ROOT, run_command, wait_for
-from docker_engine import IMAGE, busybox_root, docker
+from docker_engine import CHOSEN, IMAGE, busybox_root, docker
 
 pytestmark = pytest.mark.full
 
@@ -75,7 +75,7 @@ class Site:
         self.mirror = lab.docker("run", "-d", "--network", self.outer, IMAGE, *serve)
         script = f'printf %s "$0" >/tmp/squid.conf; {before} exec {squid} -f /tmp/squid.conf'
         self.squid = lab.docker(
-            *("create", "--init", "--network", self.outer),
+            *("create", "--network", self.outer),
             "--label=com.docker.compose.service=gate",
             f"--add-host=mirror.test:{self.address(self.mirror, self.outer)}",
             *(SQUID_IMAGE, "sh", "-c", script, config + REST),
@@ -140,6 +140,7 @@ def gaps(watch):
     return " ".join(gap["reason"] for gap in watch.records("gap"))
 
 
+@pytest.mark.skipif(CHOSEN == "podman", reason="Podman leaves health checks to systemd")
 def test_the_compose_project_in_the_manual_is_proven(lab, squid_image):
     manual = (ROOT / "docs" / "sidecars.md").read_text()
     project, policy = re.findall(r"```yaml\n(.*?)```", manual, re.DOTALL)[-2:]

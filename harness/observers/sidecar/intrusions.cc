@@ -7,16 +7,52 @@
 #include "base/time.h"
 
 namespace evpack::harness {
+namespace {
 
-Intrusions::Intrusions(const DockerEngine& engine) {
+std::string IntrusionsSince(int64_t wall_ns) {
   // Docker says `exec_start: COMMAND`, and Podman `exec`.
   constexpr std::string_view kFilters =
       R"({"event":["exec_start","exec","extract-to-dir","start","connect"]})";
-  const int64_t now = WallNow();
-  stream_ = engine.Send(fmt::format("GET /events?since={}.{:09}&filters={}", now / kSecond,
-                                    now % kSecond, DockerEngine::Escape(kFilters)));
+  return fmt::format("GET /events?since={}.{:09}&filters={}", wall_ns / kSecond, wall_ns % kSecond,
+                     DockerEngine::Escape(kFilters));
+}
+
+std::optional<Intrusions::Event> IntrusionOf(const nlohmann::json& told) {
+  using Intrusion = Intrusions::Event;
+  constexpr std::string_view kExec = "exec_start:";
+  const std::string action = DockerEngine::TextAt(told, "/Action");
+  Intrusion event{.container = DockerEngine::TextAt(told, "/Actor/ID")};
+  if (const auto& time = DockerEngine::At(told, "/timeNano"); time.is_number_integer()) {
+    event.wall_ns = time;
+  }
+  if (action.starts_with(kExec)) {
+    event.command = Trim(std::string_view(action).substr(kExec.size()));
+  } else if (action == "extract-to-dir" || action == "start") {
+    event.kind = action == "start" ? Intrusion::kStart : Intrusion::kCopy;
+  } else if (action == "connect") {
+    event.kind = Intrusion::kJoin;
+    const std::string joined = DockerEngine::TextAt(told, "/Actor/Attributes/container");
+    if (!joined.empty()) event.container = joined;
+  } else if (action != "exec" && action != "exec_start") {
+    return std::nullopt;
+  }
+  return event;
+}
+
+}  // namespace
+
+Intrusions::Intrusions(const DockerEngine& engine)
+    : engine_(engine), stream_(engine.Send(IntrusionsSince(WallNow()))) {
   if (stream_->AwaitHead().status != 200) {
     Fail("{}: the Docker engine refused to report its events", Printable(engine.socket()));
+  }
+}
+
+void Intrusions::CatchUp(int64_t since_wall_ns) {
+  try {
+    if (engine_.podman()) late_ = engine_.Call(IntrusionsSince(since_wall_ns) + "&stream=false");
+  } catch (const Error&) {
+    stream_.reset();
   }
 }
 
@@ -26,24 +62,16 @@ std::vector<Intrusions::Event> Intrusions::Take() {
   } catch (const Error&) {
     stream_.reset();
   }
+  const size_t whole = partial_.rfind('\n') + 1;
+  const std::string lines = partial_.substr(0, whole) + std::exchange(late_, "");
+  partial_.erase(0, whole);
   std::vector<Event> events;
-  for (size_t end = partial_.find('\n'); end != partial_.npos; end = partial_.find('\n')) {
-    const auto event = nlohmann::json::parse(partial_.substr(0, end), nullptr, false);
-    partial_.erase(0, end + 1);
-    if (!event.is_object()) stream_.reset();
-    const std::string action = DockerEngine::TextAt(event, "/Action");
-    const std::string actor = DockerEngine::TextAt(event, "/Actor/ID");
-    constexpr std::string_view kExec = "exec_start:";
-    if (action.starts_with(kExec)) {
-      events.push_back({Event::kCommand, actor, std::string(Trim(action.substr(kExec.size())))});
-    } else if (action == "exec" || action == "exec_start") {
-      events.push_back({Event::kCommand, actor, ""});
-    } else if (action == "extract-to-dir" || action == "start") {
-      events.push_back({action == "start" ? Event::kStart : Event::kCopy, actor, ""});
-    } else if (action == "connect") {
-      const std::string joined = DockerEngine::TextAt(event, "/Actor/Attributes/container");
-      events.push_back({Event::kJoin, joined.empty() ? actor : joined, ""});
-    }
+  for (const std::string_view line : Split(lines, '\n')) {
+    if (line.empty()) continue;
+    const auto told = nlohmann::json::parse(line, nullptr, false);
+    // An error in the middle of the stream is an object too.
+    if (DockerEngine::TextAt(told, "/Type").empty()) stream_.reset();
+    if (std::optional<Event> event = IntrusionOf(told)) events.push_back(*std::move(event));
   }
   return events;
 }

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "base/time.h"
 #include "harness/observers/proxy/proxy.h"
 #include "importers/container_network.h"
 #include "importers/container_relay.h"
@@ -122,6 +123,7 @@ std::vector<v1::Probe> Sidecars::Probe() {
 }
 
 void Sidecars::Begin() {
+  begun_wall_ns_ = WallNow();
   Follow();
   for (SquidSidecar* squid : squids_) squid->Begin();
 }
@@ -137,7 +139,8 @@ void Sidecars::Follow() {
     } else if (sidecar.squid && event.kind == Intrusions::Event::kJoin) {
       sidecar.squid->Doubt("its container joined another network");
     }
-    if (!recorder_.started()) continue;
+    // Word of the caller's set-up may come after the start.
+    if (!recorder_.started() || event.wall_ns < begun_wall_ns_) continue;
     const bool enters =
         event.kind == Intrusions::Event::kCopy ||
         (event.kind == Intrusions::Event::kCommand && event.command != sidecar.health_check);
@@ -164,6 +167,7 @@ std::optional<uint32_t> Sidecars::Confirm() {
 }
 
 void Sidecars::TearDown(v1::Teardown& /*teardown*/) {
+  if (intrusions_ && recorder_.started()) intrusions_->CatchUp(begun_wall_ns_);
   Follow();
   Confirm();
 }

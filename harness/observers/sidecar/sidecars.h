@@ -56,6 +56,7 @@ class Sidecars : public Observer {
   // By id.
   std::map<std::string, Sidecar> sidecars_;
   std::optional<Intrusions> intrusions_;
+  int64_t begun_wall_ns_ = 0;
   // Only the recorder's thread changes the list, and any other needs the lock.
   std::mutex mutex_;
   std::vector<SquidSidecar*> squids_;
