@@ -79,7 +79,7 @@ class StartedProject final : public OwnContainers {
       RefuseExposure(name);
     }
     order_.emplace(engine_, project_, keepers_);
-    project_.Up();
+    order_->Up();
     for (const std::string& name : project_.names()) AwaitContainer(name);
 
     const WatchedContainers watched =

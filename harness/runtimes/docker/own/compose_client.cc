@@ -16,6 +16,7 @@ namespace evpack::harness {
 namespace {
 
 constexpr size_t kComposeLinesShown = 12;
+constexpr int kComposePauseMilliseconds = 200;
 
 std::vector<char*> PointersTo(std::vector<std::string>& words) {
   std::vector<char*> pointers;
@@ -68,11 +69,15 @@ ComposeClient::ComposeClient(const DockerEngine& engine, std::string project,
     return NameOf(variable) == "DOCKER_HOST" || NameOf(variable) == "DOCKER_CONTEXT";
   });
   environment_.push_back("DOCKER_HOST=unix://" + engine.socket());
+  // Podman builds by itself. Compose would pull a BuildKit to run in it.
+  if (engine.podman() && !ValueOf("DOCKER_BUILDKIT", environment_)) {
+    environment_.emplace_back("DOCKER_BUILDKIT=0");
+  }
 }
 
 std::string ComposeClient::Run(const std::vector<std::string>& files,
-                               const std::vector<std::string>& words,
-                               const std::string& input) const {
+                               const std::vector<std::string>& words, const std::string& input,
+                               const std::function<void()>& meanwhile) const {
   std::vector<std::string> command{"docker", "compose", "--project-name", project_};
   for (const std::string& file : files) command.push_back("--file=" + file);
   command.insert(command.end(), words.begin(), words.end());
@@ -81,7 +86,9 @@ std::string ComposeClient::Run(const std::vector<std::string>& files,
 
   const Fd process = OpenProcess(child);
   std::array<pollfd, 2> events{{{process.get(), POLLIN, 0}, {interrupt_, POLLIN, 0}}};
-  while (poll(events.data(), events.size(), -1) < 0 && errno == EINTR) continue;
+  while (poll(events.data(), events.size(), kComposePauseMilliseconds) <= 0) {
+    if (meanwhile) meanwhile();
+  }
   const bool interrupted = events.front().revents == 0;
   if (interrupted) kill(-child, SIGKILL);
   const int status = Reap(child);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -15,9 +16,11 @@ class ComposeClient {
   ComposeClient(const DockerEngine& engine, std::string project,
                 std::vector<std::string> environment, int interrupt);
 
-  // Returns its output. `input` is for a file named `-`. Throws Error, with the end of its errors.
+  // Returns its output. `input` is for a file named `-`. `meanwhile`, which must not throw, is
+  // called several times a second. Throws Error, with the end of its errors.
   std::string Run(const std::vector<std::string>& files, const std::vector<std::string>& words,
-                  const std::string& input = "") const;
+                  const std::string& input = "",
+                  const std::function<void()>& meanwhile = nullptr) const;
 
  private:
   std::string project_;

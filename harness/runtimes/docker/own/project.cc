@@ -92,9 +92,10 @@ void Project::Refuse(const std::string& service, const std::string& what) const 
   Fail("{}: the service {} {}", Printable(Join(files_, ", ")), Printable(service), what);
 }
 
-std::string Project::Compose(const Json& model, const std::vector<std::string>& words) const {
+std::string Project::Compose(const Json& model, const std::vector<std::string>& words,
+                             const std::function<void()>& meanwhile) const {
   const std::string text = model.dump(-1, ' ', false, Json::error_handler_t::replace);
-  return client_.Run({"-"}, words, WithDollars(text, "$", "$$"));
+  return client_.Run({"-"}, words, WithDollars(text, "$", "$$"), meanwhile);
 }
 
 void Project::FetchImages(const std::vector<std::string>& services, const Tell& tell) {
@@ -167,8 +168,20 @@ void Project::Mount(const std::string& name, const Bind& bind) {
                     {"read_only", !bind.writable}});
 }
 
-void Project::Up() {
-  files_.empty() ? StartAlone() : void(Compose(model_, {"up", "--detach"}));
+void Project::Up(const std::function<void(const std::string& id)>& meanwhile) {
+  const auto visit = [&] {
+    try {
+      for (const Json& one : ListOurs("/containers/json?"))
+        meanwhile(DockerEngine::TextAt(one, "/Id"));
+    } catch (const Error&) {
+      return;  // If it matters, Compose says so.
+    }
+  };
+  if (files_.empty()) {
+    StartAlone();
+  } else {
+    Compose(model_, {"up", "--detach"}, visit);
+  }
   ListContainers();
 }
 
@@ -243,7 +256,9 @@ std::vector<std::string> Project::Containers() {
 void Project::Remove() const noexcept {
   const auto each = [this](const char* list, const char* items, const auto& remove) {
     try {
-      const Json answer = ListOurs(list);
+      // An image that Podman has built may lack the project's label.
+      const bool all = engine_.podman() && std::string_view(list).starts_with("/images/");
+      const Json answer = all ? Json::parse(engine_.Call("GET /images/json")) : ListOurs(list);
       std::vector<EngineCall> calls;
       for (const Json& item : DockerEngine::At(answer, items)) {
         const std::string target = remove(item);

@@ -53,7 +53,8 @@ class Project {
   std::vector<std::string> VariablesOf(const std::string& name);
   void Mount(const std::string& name, const Bind& bind);
 
-  void Up();
+  // `meanwhile` gets the id of each running container, again and again, while Compose waits.
+  void Up(const std::function<void(const std::string& id)>& meanwhile);
   // Creates the agent's container from the image and the privileges alone. Returns its id.
   std::string CreateAgent();
   // After Up: the ids of a service's containers, and of all with the agent's first.
@@ -65,7 +66,8 @@ class Project {
 
  private:
   void ChooseAgent(const std::string& wanted);
-  std::string Compose(const Json& model, const std::vector<std::string>& words) const;
+  std::string Compose(const Json& model, const std::vector<std::string>& words,
+                      const std::function<void()>& meanwhile = nullptr) const;
   void StartAlone();
   void ListContainers();
   Json ListOurs(const std::string& target) const;

@@ -39,6 +39,15 @@ DockerEngine::Json StartOrder::Inspect(const std::string& id) const {
   return engine_.CallForObject(fmt::format("GET /containers/{}/json", id));
 }
 
+void StartOrder::Up() {
+  project_.Up([this](const std::string& id) {
+    if (!engine_.podman() || !waits_.empty()) return;
+    const DockerEngine::Json container = Inspect(id);
+    if (DockerEngine::TextAt(container, "/State/Health/Status") == "starting")
+      PromptCheck(container);
+  });
+}
+
 bool StartOrder::Advance() {
   for (auto next = waits_.begin(); next != waits_.end();) {
     const auto& [name, waits] = *next;

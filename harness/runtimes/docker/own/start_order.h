@@ -18,6 +18,9 @@ class StartOrder {
   // this.
   StartOrder(const DockerEngine& engine, Project& project, Keepers& keepers);
 
+  // Starts the containers, of which those that are held go no further. Throws Error.
+  void Up();
+
   // These never wait. They throw Error if a service has failed, with the end of its output.
   // Releases all that may go now, and returns whether none is left.
   bool Advance();
