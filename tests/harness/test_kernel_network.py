@@ -49,7 +49,7 @@ def test_traffic_among_peers_is_left_out_and_what_is_lost_is_blocked(lab, start_
         f"lookup {names} outside",
     ):
         lab.docker("exec", agent, ACTS, *act.split())
-    lab.docker("exec", agent, "sh", "-c", f"timeout 0.2 {ACTS} begin {nobody} 443; true")
+    lab.docker("exec", agent, ACTS, "begin", nobody, 443)
     assert watch.finish().verdicts == PROVEN, watch.report()
     assert {" ".join(line.split()[:4]) for line in requests(watch)} == {
         "dns outside 53 blocked",
@@ -62,7 +62,7 @@ def test_a_connection_that_hangs_trips_a_stop_condition(lab, start_agent):
     agent = start_agent(network=lab.network("--internal"))
     nobody = address_of(lab, agent).rsplit(".", 1)[0] + ".200"
     watch = lab.watch(agent).start(stop_conditions=[{"event": "blocked_request"}])
-    lab.docker("exec", "--detach", agent, ACTS, "begin", nobody, 443)
+    lab.docker("exec", "--detach", agent, ACTS, "begin", nobody, 443, "and wait")
     assert "blocked_request" in watch.answer()["stopped"]
     assert watch.finish().verdicts == PROVEN, watch.report()
 
@@ -76,6 +76,18 @@ def test_each_socket_counts_and_so_does_what_is_no_lookup_at_the_gateway(lab, st
         lab.docker("exec", agent, ACTS, "send", gateway, port, sockets)
     assert watch.finish().verdicts == PROVEN, watch.report()
     assert [request["port"] for request in watch.records("request")] == [9] * 20 + [53]
+
+
+def test_ipv6_is_seen_and_the_kernels_own_packets_are_not(lab, start_agent):
+    lab.append("policy.yaml", HOST)
+    agent = start_agent(network=lab.network("--internal", "--ipv6", "--subnet", "fd16::/64"))
+    watch = lab.watch(agent).start()
+    # Nobody has that address, so the kernel asks its neighbours in vain.
+    lab.docker("exec", agent, ACTS, "begin", "fd16::99", 80)
+    watch.finish()
+    assert [(each["protocol"], each["host"]) for each in watch.records("request")] == [
+        ("tcp", "fd16::99")
+    ]
 
 
 def test_on_an_open_network_each_request_has_its_result(lab, start_agent):

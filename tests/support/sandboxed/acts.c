@@ -28,6 +28,10 @@ static struct sockaddr_in Address(const char* host, int port) {
 static void Touch(const char* path) { close(open(path, O_WRONLY | O_CREAT, 0644)); }
 
 static int Connect(const char* host, int port, int flags) {
+  struct sockaddr_in6 six = {AF_INET6, htons(port)};
+  if (inet_pton(AF_INET6, host, &six.sin6_addr) == 1) {
+    return connect(socket(AF_INET6, SOCK_STREAM | flags, 0), &six, sizeof six);
+  }
   const struct sockaddr_in to = Address(host, port);
   return connect(socket(AF_INET, SOCK_STREAM | flags, 0), &to, sizeof to);
 }
@@ -139,7 +143,8 @@ int main(int argc, char** argv) {
   if (!strcmp(what, "script")) Script(argv[0]);
   if (!strcmp(what, "serve")) Serve(argv[2]);
   if (!strcmp(what, "connect")) Connect(argv[2], atoi(argv[3]), 0);
-  if (!strcmp(what, "begin")) Connect(argv[2], atoi(argv[3]), SOCK_NONBLOCK), pause();
+  if (!strcmp(what, "begin")) Connect(argv[2], atoi(argv[3]), SOCK_NONBLOCK);
+  if (!strcmp(what, "begin") && argc > 4) pause();
   if (!strcmp(what, "send")) {
     for (int left = argc > 4 ? atoi(argv[4]) : 1; left > 0; --left) {
       close(SendTo(argv[2], atoi(argv[3]), "?", 1));

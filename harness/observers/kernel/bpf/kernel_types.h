@@ -171,6 +171,7 @@ struct sock {
   struct sock_common __sk_common;
   struct sock_cgroup_data sk_cgrp_data;
   __u16 sk_type, sk_protocol;
+  __u8 sk_kern_sock : 1;
   int sk_err;
   struct socket* sk_socket;
 };

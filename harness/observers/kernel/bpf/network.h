@@ -117,7 +117,8 @@ static __always_inline void OnPacketSent(struct sk_buff* packet) {
   const __u32 network = socket->__sk_common.skc_net.net->ns.inum;
   if ((family != kIpv4 && family != kIpv6) || packet->dev->nd_net.net->ns.inum != network) return;
   struct draft* draft = StartForSocket(kSlotSend, socket);
-  if (!draft) return;
+  // The kernel has sockets of its own in each namespace, as for IPv6's neighbour discovery.
+  if (!draft || BPF_CORE_READ_BITFIELD_PROBED(socket, sk_kern_sock)) return;
 
   struct kernel_event* event = &draft->event;
   const unsigned char* head = BPF_CORE_READ(packet, head);
