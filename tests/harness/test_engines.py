@@ -35,7 +35,7 @@ def only(*kinds):
 
 
 def pid_of(lab, container):
-    return lab.docker("inspect", "--format", "{{.State.Pid}}", container)
+    return lab.pid_in(container, "sleep")
 
 
 def on_host(lab, script):
@@ -269,6 +269,12 @@ os.execvp("runc", sys.argv)
         "the engine's own ipc namespace",
         "the mount at /x",
     ]
+
+
+@only("podman")
+def test_a_container_with_a_device_and_ptrace_is_drilled(undrilled, each_engine):
+    agent = undrilled.container("--device", "/dev/fuse", "--cap-add", "SYS_PTRACE")
+    assert "5 processes that resisted" in undrilled.evpack("drill", "--container", agent).stdout
 
 
 def test_a_drill_of_docker_does_not_vouch_for_podman(folder, engines):

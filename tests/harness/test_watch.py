@@ -47,8 +47,6 @@ def test_a_hardened_container_is_probed_and_drilled(undrilled, options):
 
 
 def test_a_drill_vouches_only_for_its_own_runtime(lab):
-    if lab.engine == "podman":
-        pytest.skip("Podman gives Docker's clients its default runtime, whichever they ask for")
     first, second = (lab.container("--runtime", "gvisor") for _ in range(2))
     assert lab.watch(first).start().finish().verdicts == PROVEN | {"stop": "unproven"}
     assert "5 processes that resisted" in lab.evpack("drill", "--container", second).stdout

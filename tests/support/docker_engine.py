@@ -97,7 +97,7 @@ def busybox_root() -> bytes:
             entry.type, entry.mode, entry.linkname, entry.size = kind, mode, target, len(text)
             tar.addfile(entry, io.BytesIO(text))
 
-        for name in ("bin", "etc", "root", "usr", "var", "var/tmp", "tmp"):
+        for name in (".", "bin", "etc", "root", "usr", "var", "var/tmp", "tmp"):
             add(name, tarfile.DIRTYPE, 0o1777 if name.endswith("tmp") else 0o755)
         add("usr/bin", tarfile.SYMTYPE, 0o777, "../bin")
         add("etc/passwd", tarfile.REGTYPE, 0o644, text=b"root:x:0:0::/root:/bin/sh\n")
@@ -167,6 +167,9 @@ def private_engine(kind: str = DEFAULT) -> Iterator[dict[str, str]]:
         }
         environment["DOCKER_HOST"] = f"unix://{folder}/docker.sock"
         environment["DOCKER_CONFIG"] = f"{folder}/client"
+        if kind == "podman":
+            # It has no BuildKit, and Compose would try to pull one.
+            environment |= {"DOCKER_BUILDKIT": "0", "COMPOSE_BAKE": "false"}
         provide_compose(environment)
         engine = start(kind, folder)
         try:

@@ -3,6 +3,7 @@
 import json
 import secrets
 import subprocess
+from pathlib import Path
 
 import pytest
 from conftest import run_command, verify_pack
@@ -75,6 +76,10 @@ class Lab:
         self.engine = env["EVPACK_TEST_ENGINE"]
 
     def docker(self, *arguments):
+        if self.engine == "podman" and "--runtime" in arguments:
+            pytest.skip("Podman gives Docker's clients its default runtime, whichever they ask for")
+        if self.engine == "podman" and arguments[0] == "top":
+            pytest.skip("Podman's `top` does not give this machine's process ids; use `pid_in`")
         return docker(self.env, *map(str, arguments)).strip()
 
     def evpack(self, *arguments, **options):
@@ -87,6 +92,13 @@ class Lab:
 
     def network(self, *options):
         return self.docker("network", "create", *options, secrets.token_hex(6))
+
+    def pid_in(self, container, program):
+        """This machine's id of the container's first process that runs the program."""
+        pids = [self.docker("inspect", "--format", "{{.State.Pid}}", container)]
+        while not Path(f"/proc/{pids[0]}/comm").read_text().startswith(program):
+            pids = pids[1:] + Path(f"/proc/{pids[0]}/task/{pids[0]}/children").read_text().split()
+        return pids[0]
 
     def running(self, container):
         return self.docker("inspect", "--format", "{{.State.Running}}", container) == "true"

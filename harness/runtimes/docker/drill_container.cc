@@ -24,6 +24,11 @@ std::string CopyConfinement(const DockerEngine& engine, const std::string& conta
        {"CapAdd", "CapDrop", "Privileged", "SecurityOpt", "Devices", "DeviceRequests", "Runtime"}) {
     settings[key] = DockerEngine::At(*model, "/HostConfig/" + key);
   }
+  // Podman reports no permissions, and refuses a device that has none.
+  for (nlohmann::json& device : settings["Devices"]) {
+    if (DockerEngine::TextAt(device, "/CgroupPermissions").empty())
+      device["CgroupPermissions"] = "rwm";
+  }
   for (const std::string key : {"PidMode", "IpcMode", "NetworkMode", "UsernsMode"}) {
     if (DockerEngine::TextAt(*model, "/HostConfig/" + key) == "host") settings[key] = "host";
   }

@@ -120,7 +120,13 @@ std::optional<uint32_t> DockerRuntime::Survivors() const {
 
 void DockerRuntime::ObserveResistance(v1::Drill& drill) {
   const bool guest = recorder_.fence().enforcers(0).name() != engine_.name();
-  (guest ? ListenToGuest : ObserveContainer)(engine_, sandbox_.agent(), drill);
+  try {
+    (guest ? ListenToGuest : ObserveContainer)(engine_, sandbox_.agent(), drill);
+  } catch (const Error&) {
+    // For a container with SYS_PTRACE, Podman runs the image's own `ps`, if there is one.
+    if (!engine_.podman()) throw;
+    ListenToGuest(engine_, sandbox_.agent(), drill);
+  }
 }
 
 }  // namespace evpack::harness
