@@ -103,6 +103,12 @@ Imported ImportCompose(const FenceQuery& query) {
       container.doubt = fmt::format("whether a profile of {} is active; give --as profiles=",
                                     config::Quote(service.key));
     }
+    // What could not be read may be the very setting that links it to the agent.
+    const auto& unread = container.fence.network().unmodelled();
+    if (&service != &agent && !unread.empty()) {
+      container.joins.try_emplace(agent.key, unread[0].origin());
+      if (runs) container.doubt = unread[0].what();
+    }
     const Value* unknown = UnknownKey(
         project.root, "configs include models name networks secrets services version volumes");
     if (&service == &agent && unknown != nullptr) {

@@ -151,6 +151,12 @@ class ServiceReader {
 
   // Reads `service:NAME` and `container:NAME`. Gives the service's name, if it is one.
   std::string Join(const Value& at, const std::string& target) {
+    for (const Value& other : project_.root["services"].children) {
+      const std::string known = "container:" + other["container_name"].text;
+      if (other["container_name"] && (target == known || target.starts_with(known + ":"))) {
+        return Join(at, "service:" + other.key);
+      }
+    }
     if (!target.starts_with("service:")) {
       made_.UnmodelledNetwork("something shared with a container outside the project", at.origin());
       return "";

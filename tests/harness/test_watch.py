@@ -90,7 +90,7 @@ def test_a_container_that_only_the_caller_can_enter_is_part_of_the_sandbox(lab):
 
 
 @pytest.mark.parametrize("early", [True, False])
-@pytest.mark.parametrize("shared", ["volume", "namespace"])
+@pytest.mark.parametrize("shared", ["volume", "network", "pid"])
 def test_a_container_that_is_not_watched_and_shares_with_the_agent_leaves_a_gap(lab, shared, early):
     agent = lab.container("-v", "/scratch")
     watch = lab.watch(agent)
@@ -98,6 +98,8 @@ def test_a_container_that_is_not_watched_and_shares_with_the_agent_leaves_a_gap(
         watch.start()
     if shared == "volume":
         stranger = lab.container("--volumes-from", agent, network=lab.network())
+    elif shared == "pid":
+        stranger = lab.container(f"--pid=container:{agent}")
     else:
         stranger = lab.container(network=f"container:{agent}")
     if early:

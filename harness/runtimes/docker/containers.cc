@@ -38,7 +38,6 @@ bool IsKeyFingerprint(const std::string& variable) {
 DockerSandbox::DockerSandbox(const DockerEngine& engine, const std::vector<std::string>& containers)
     : engine_(engine) {
   std::set<std::string> secrets;
-  int64_t created = INT64_MAX;
   for (const std::string& given : containers) {
     const auto found = given.empty() ? std::nullopt : engine.Inspect(ContainerTarget(given));
     const bool running = found && Engine::At(*found, "/State/Running") == true;
@@ -65,9 +64,9 @@ DockerSandbox::DockerSandbox(const DockerEngine& engine, const std::vector<std::
     containers_.push_back({id, name.substr(name.starts_with('/') ? 1 : 0),
                            fmt::format("POST /containers/{}/kill", id)});
     NoteHostPaths(*found);
-    created = std::min(created, ParseTime(Engine::TextAt(*found, "/Created")).value_or(0));
+    created_ns_ = std::min(created_ns_, ParseTime(Engine::TextAt(*found, "/Created")).value_or(0));
   }
-  reader_.emplace(engine, created);
+  reader_.emplace(engine, created_ns_);
 }
 
 bool DockerSandbox::IsMember(const std::string& id) const {

@@ -83,6 +83,8 @@ class DockerSandbox {
   std::vector<Member> containers_;
   // The ids of those that were named, but were not running.
   std::set<std::string> dormant_;
+  // Of the oldest.
+  int64_t created_ns_ = INT64_MAX;
   v1::Environment environment_;
   std::vector<v1::Credential> credentials_;
   std::string own_interface_;

@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
+#include "base/time.h"
 #include "harness/runtimes/docker/containers.h"
 
 namespace evpack::harness {
@@ -66,14 +67,18 @@ std::optional<std::string> DockerSandbox::Newcomer(const EngineEvents::Event& st
 
 std::optional<std::string> DockerSandbox::Shares(const DockerEngine::Json& other) const {
   constexpr std::string_view kJoins = "container:";
-  const std::string mode = DockerEngine::TextAt(other, "/HostConfig/NetworkMode");
-  bool shares = mode.starts_with(kJoins) && IsMember(mode.substr(kJoins.size()));
+  bool shares = false;
+  for (const char* setting :
+       {"/HostConfig/NetworkMode", "/HostConfig/PidMode", "/HostConfig/IpcMode"}) {
+    const std::string mode = DockerEngine::TextAt(other, setting);
+    shares = shares || (mode.starts_with(kJoins) && IsMember(mode.substr(kJoins.size())));
+  }
   for (const DockerEngine::Json& mount : DockerEngine::At(other, "/Mounts")) {
     shares = shares || scratch_volumes_.contains(DockerEngine::TextAt(mount, "/Name"));
   }
   if (!shares) return std::nullopt;
   return fmt::format(
-      "the container {:.12} is not watched, and shares a volume or a network namespace with the "
+      "the container {:.12} is not watched, and shares a volume or a namespace with the "
       "run; name it with --container",
       DockerEngine::TextAt(other, "/Id"));
 }
@@ -85,8 +90,10 @@ std::optional<std::string> DockerSandbox::Stranger() const {
     for (DockerEngine::Json& other : others) {
       const std::string id = DockerEngine::TextAt(other, "/Id");
       if (IsMember(id)) continue;
-      // Podman's list does not say whose network namespace a container is in.
-      if (engine_.podman()) other = engine_.InspectContainer(id).value_or(other);
+      // The list does not say whose namespaces a container is in. An older one is in none of ours.
+      if (engine_.podman() || DockerEngine::At(other, "/Created") >= created_ns_ / kSecond) {
+        other = engine_.InspectContainer(id).value_or(other);
+      }
       if (auto reason = Shares(other)) return reason;
     }
   } catch (const Error& error) {
