@@ -4,7 +4,7 @@
 #include "harness/harness.h"
 #include "harness/runtimes/bubblewrap/runtime.h"
 #include "harness/runtimes/docker/drill_container.h"
-#include "harness/runtimes/docker/own/project.h"
+#include "harness/runtimes/docker/own/exposure.h"
 #include "harness/runtimes/docker/runtime.h"
 #include "harness/system/environment.h"
 #include "schema/values.h"
@@ -94,11 +94,23 @@ std::unique_ptr<ProbeContainer> StartWorkload(Recorder& recorder, const DockerEn
   if (!options.project.any()) return StartDrillContainer(engine, options, wait_ns);
   // A build must no more get a withheld secret here than in a run.
   Spec client{.environment = WithoutKeys(OwnEnvironment())};
-  for (const auto& secret : recorder.settings().proxy().secrets())
+  std::vector<WithheldSecret> withheld;
+  for (const auto& secret : recorder.settings().proxy().secrets()) {
+    const std::string value = ValueOf(secret.variable(), OwnEnvironment()).value_or("");
+    if (!value.empty()) {
+      withheld.emplace_back().value = value;
+      withheld.back().credential.set_name(secret.variable());
+      std::erase_if(client.environment, [&](const std::string& variable) {
+        return variable.find(value) != value.npos;
+      });
+    }
     client.Set(secret.variable(), "-");
+  }
   client.Set(kWorkspaceVariable, recorder.folder().Workspace(recorder.settings()));
   Project project(engine, options.project,
                   {Project::NameFor(recorder.id()), client.environment, recorder.stopped().fd()});
+  RefuseWithheld(project, withheld);
+  RefuseKeysInBuilds(project, recorder.folder().KeyPaths());
   project.FetchImages({project.agent()}, recorder.tell());
   options.container = project.CreateAgent();
   return StartDrillContainer(engine, options, wait_ns);

@@ -11,6 +11,7 @@
 #include "harness/jobs/run_inputs.h"
 #include "harness/runtimes/bubblewrap/mounts.h"
 #include "harness/runtimes/docker/own/execution.h"
+#include "harness/runtimes/docker/own/exposure.h"
 #include "harness/runtimes/docker/own/seclusion.h"
 #include "harness/runtimes/docker/own/start_order.h"
 #include "harness/system/environment.h"
@@ -53,8 +54,8 @@ class ProjectRuntime final : public DockerRuntime {
   SwitchKind kind_;
 };
 
-// The agent's command always enters by `exec`, beside a keeper that outlasts it. Behind a proxy,
-// every service waits for the start too. Without one, the others run before, as `watch` finds them.
+// The agent's command always enters by `exec`, beside a keeper that outlasts it. The services
+// wait for the start too, but for the EarlyServices of a run with no proxy.
 class StartedProject final : public OwnContainers {
  public:
   StartedProject(Recorder& recorder, const DockerEngine& engine, const ContainerOptions& options,
@@ -70,14 +71,16 @@ class StartedProject final : public OwnContainers {
         keepers_(OwnFolder()) {}
 
   void Start() {
+    RefuseWithheld(project_, fittings_.withheld());
+    RefuseKeysInBuilds(project_, fittings_.secrets().hidden);
     if (recorder_.settings().has_proxy()) seclusion_.emplace(project_, recorder_.tell());
     project_.FetchImages(project_.names(), recorder_.tell());
     FitAgent();
-    for (const std::string& name : project_.names()) {
-      if (seclusion_) FitToProxy(name);
-      if (seclusion_ || name == project_.agent()) Keep(name);
-      RefuseExposure(name);
-    }
+    RefuseWithheldInImages(project_, fittings_.withheld());
+    copied_in_ = CredentialsCopiedIn(project_);
+    HoldServices();
+    const HiddenPaths hidden = Hidden();
+    RefuseHiddenInMounts(engine_, project_, hidden);
     order_.emplace(engine_, project_, keepers_);
     order_->Up();
     for (const std::string& name : project_.names()) AwaitContainer(name);
@@ -86,6 +89,8 @@ class StartedProject final : public OwnContainers {
         AddContainers(recorder_, engine_, project_.Containers(), [this]() -> DockerRuntime& {
           return recorder_.Add<ProjectRuntime>(engine_, project_, options_);
         });
+    // The engine knows of more, such as the mounts that `volumes_from` brings.
+    for (const MountedPath& mount : watched.runtime.HostPaths()) hidden.RefuseExposure(mount.path);
     if (seclusion_) OpenProxy(watched);
   }
 
@@ -103,8 +108,13 @@ class StartedProject final : public OwnContainers {
         recorder_.Wait({&ended, 1},
                        execution && all_released ? INT64_MAX : MonoNow() + kServicePause);
       }
+    } catch (const ServiceFailure& failure) {
+      recorder_.Stop(failure.reason());
+      if (std::string_view(failure.what()) != failure.reason()) recorder_.tell()(failure.what());
     } catch (const Error& error) {
-      recorder_.Stop(error.what());
+      // The engine's words may quote a command or a variable.
+      recorder_.Stop("the containers could not be run");
+      recorder_.tell()(error.what());
     }
     if (!recorder_.stop_reason()) return execution->Finish();
     recorder_.ConfirmStop();
@@ -114,6 +124,9 @@ class StartedProject final : public OwnContainers {
     return execution->Finish().value_or(128 + SIGKILL);
   }
 
+  void Describe() override {
+    for (const v1::Credential& credential : copied_in_) recorder_.Append(credential);
+  }
   void Amend(std::vector<v1::FenceReading>& readings) override {
     for (v1::FenceReading& reading : readings) keepers_.Amend(*reading.mutable_fence());
   }
@@ -195,9 +208,33 @@ class StartedProject final : public OwnContainers {
     project_.Mount(name, {keepers_.Put(resolver), kResolver});
   }
 
+  void HoldServices() {
+    std::set<std::string> early;
+    if (!seclusion_) early = EarlyServices(engine_, project_);
+    if (!early.empty()) {
+      recorder_.tell()(fmt::format("not held back until the record starts: {}",
+                                   Printable(Join({early.begin(), early.end()}, ", "))));
+    }
+    for (const std::string& name : project_.names()) {
+      if (seclusion_) FitToProxy(name);
+      if (!early.contains(name)) keepers_.Hold(name, /*door=*/seclusion_.has_value());
+      if (keepers_.Holds(name) || name == project_.agent()) Keep(name);
+      Project::Json& service = project_.service(name);
+      // It would come back after a stop, and without its network.
+      service["restart"] = "no";
+      if (service.contains("deploy")) service["deploy"].erase("restart_policy");
+    }
+  }
+
   void Keep(const std::string& name) {
     const bool is_agent = name == project_.agent();
-    std::vector<std::string> words = keepers_.Entrypoint(name, seclusion_.has_value(), is_agent);
+    const std::vector<std::string> test = project_.HealthCheckOf(name);
+    if (keepers_.Holds(name) && !test.empty()) {
+      std::vector<std::string> check = keepers_.Check(name);
+      check.insert(check.end(), test.begin(), test.end());
+      project_.SetHealthCheck(name, check);
+    }
+    std::vector<std::string> words = keepers_.Entrypoint(name, /*stays=*/is_agent);
     if (!is_agent || !runs_own_) {
       const std::vector<std::string> own = project_.CommandOf(name);
       if (own.empty() && !is_agent) project_.Refuse(name, "has no command; give it one");
@@ -209,30 +246,11 @@ class StartedProject final : public OwnContainers {
     service.erase("command");
   }
 
-  void RefuseExposure(const std::string& name) {
-    Project::Json& service = project_.service(name);
-    // It would come back after a stop, and without its network.
-    service["restart"] = "no";
-    if (service.contains("deploy")) service["deploy"].erase("restart_policy");
-
+  HiddenPaths Hidden() const {
     std::vector<std::string> paths = fittings_.secrets().hidden;
     paths.insert(paths.end(), recorder_.hidden().begin(), recorder_.hidden().end());
     paths.push_back(recorder_.socket());
-    const HiddenPaths hidden(paths);
-    for (const Project::Json& mount : DockerEngine::At(service, "/volumes")) {
-      if (mount.value("type", "") == "bind") hidden.RefuseExposure(mount.value("source", ""));
-    }
-    const std::string settings =
-        service.dump(-1, ' ', false, Project::Json::error_handler_t::replace) +
-        Project::Json(project_.VariablesOf(name))
-            .dump(-1, ' ', false, Project::Json::error_handler_t::replace);
-    for (const WithheldSecret& secret : fittings_.withheld()) {
-      const std::string quoted = Project::Json(secret.value).dump();
-      if (settings.find(quoted.substr(1, quoted.size() - 2)) == settings.npos) continue;
-      project_.Refuse(name, fmt::format("would hold the secret {0} itself; write ${{{0}}} in its "
-                                        "place, which becomes the stand-in",
-                                        secret.credential.name()));
-    }
+    return HiddenPaths(paths);
   }
 
   void Pause() const {
@@ -243,10 +261,10 @@ class StartedProject final : public OwnContainers {
 
   void AwaitContainer(const std::string& name) {
     if (!seclusion_) {
-      while (name != project_.agent() && !order_->IsReady(name)) Pause();
+      while (!keepers_.Holds(name) && name != project_.agent() && !order_->IsReady(name)) Pause();
       return;
     }
-    Keeper& keeper = keepers_.held().at(name);
+    Keeper& keeper = keepers_.Of(name);
     for (const int64_t until = MonoNow() + kContainerPatience; !keeper.Await(kServicePause);) {
       order_->CheckRunning(name);
       if (MonoNow() > until) project_.Refuse(name, "did not start within a minute");
@@ -264,11 +282,11 @@ class StartedProject final : public OwnContainers {
           "this machine's own ports; run as root, or have policy.yaml bound the system "
           "docker-host");
     }
-    Network& network = fittings_.AddNetwork(keepers_.held().at(project_.agent()), watched);
+    Network& network = fittings_.AddNetwork(keepers_.Of(project_.agent()), watched);
     std::set<std::string> served{seclusion_->OwnerOf(project_.agent())};
     for (const std::string& name : project_.names()) {
       if (!served.insert(seclusion_->OwnerOf(name)).second) continue;
-      network.AddPeer(name, project_.containers(name).at(0), keepers_.held().at(name));
+      network.AddPeer(name, project_.containers(name).at(0), keepers_.Of(name));
     }
     network.Start(recorder_.Identity(), fittings_.secrets(), recorder_.plan());
   }
@@ -288,6 +306,7 @@ class StartedProject final : public OwnContainers {
   Keepers keepers_;
   std::optional<Seclusion> seclusion_;
   std::optional<StartOrder> order_;
+  std::vector<v1::Credential> copied_in_;
   std::vector<std::string> command_;
   // The command is the agent's service's own, and no other runs there.
   bool runs_own_ = false;

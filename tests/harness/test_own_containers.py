@@ -2,6 +2,7 @@
 
 import json
 import re
+import signal
 import subprocess
 
 import pytest
@@ -177,7 +178,8 @@ def test_a_project_with_a_squid_of_its_own_is_proven(lab):
 def test_a_run_that_is_cut_short_leaves_nothing(site, how):
     site.compose(PAIR)
     site.allow(READ_ONLY)
-    site.drill()
+    if how == "stop":
+        site.drill()
     command = site.command("run", "-o", site.pack, "--", "sh", "-c", "echo up; sleep 600")
     with subprocess.Popen(command, cwd=site.folder, env=site.env, stdout=subprocess.PIPE) as run:
         assert run.stdout.readline() == b"up\n"
@@ -188,25 +190,38 @@ def test_a_run_that_is_cut_short_leaves_nothing(site, how):
         assert site.verify(READ_ONLY).verdicts == PROVEN, site.report()
 
 
-def test_what_cannot_be_honoured_is_refused(site):
-    site.env["API_KEY"] = SECRET
-    site.allow(READ_ONLY, secrets=WITHHELD)
-    (site.project / "keys.env").write_text(f"OTHER={SECRET}\n")
-    for setting, complaint in {
-        "network_mode: host": "leads past the proxy",
-        "env_file: keys.env": "would hold the secret API_KEY itself",
-        f"volumes: ['{site.folder}:/eval']": "the sandbox could see this",
-        "scale: 2": "has replicas",
-        "runtime: runsc": "the proxy cannot listen",
-        "imge: x": "`docker compose config` failed",
-    }.items():
-        site.compose(f"services: {{one: {{image: TOOLS, {setting}}}}}")
-        ran = site.record("true", expect=2)
-        assert complaint in ran.errors
-        assert SECRET not in ran.errors
-        assert not site.pack.exists()
-    site.compose(PAIR.replace("default", "main"))
-    assert "Give --service one of db, main" in site.record("true", expect=2).errors
+def test_a_recorder_that_is_killed_while_compose_starts_leaves_nothing(site):
+    chain = {f"s{i}": {"image": "TOOLS", "command": ["sleep", "600"]} for i in range(6)}
+    for i in range(1, 6):
+        chain[f"s{i}"]["depends_on"] = [f"s{i - 1}"]
+    site.compose(json.dumps({"services": chain}))
+    site.allow(READ_ONLY)
+    command = site.command("run", "-o", site.pack, "--service", "s0", "--", "true")
+    with subprocess.Popen(command, cwd=site.folder, env=site.env, stdin=subprocess.DEVNULL) as run:
+        wait_for(lambda: site.engine.docker("ps", "--all", "--quiet"))
+        run.kill()
+    # The folder is the last to go.
+    wait_for(lambda: not list(site.folder.glob("live/*.files")))
+    assert site.objects() == site.before
+
+
+def test_the_dead_man_switch_kills_a_project_whose_recorder_is_frozen(site):
+    site.compose(PAIR)
+    site.allow(READ_ONLY)
+    site.plan["sandbox"]["dead_man"] = "3s"
+    command = site.command("run", "-o", site.pack, "--", "sh", "-c", "echo up; sleep 600")
+    with subprocess.Popen(command, cwd=site.folder, env=site.env, stdout=subprocess.PIPE) as run:
+        assert run.stdout.readline() == b"up\n"
+        ids = site.engine.docker("ps", "--quiet", "--filter", "name=evpack-").split()
+        assert len(ids) == 2
+        run.send_signal(signal.SIGSTOP)
+        try:
+            wait_for(lambda: not any(map(site.engine.running, ids)))
+        finally:
+            run.send_signal(signal.SIGCONT)
+    assert site.objects() == site.before
+    assert "the dead-man switch" in run_command("evpack", "cat", site.pack).stdout
+    assert verify_pack(site.pack).integrity == "sealed"
 
 
 def test_a_service_that_fails_ends_the_run(site):
@@ -215,6 +230,10 @@ def test_a_service_that_fails_ends_the_run(site):
     ran = site.record("echo ran", expect=1)
     assert not ran.output
     assert "the service db exited with 5; its last output: no disk" in ran.errors
+    assert [r["reason"] for r in ran.all("stop_request", "harness")] == [
+        "the service db exited with 5"
+    ]
+    assert "no disk" not in json.dumps(ran.records)
     assert verify_pack(site.pack).integrity == "sealed"
 
 

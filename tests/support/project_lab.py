@@ -64,6 +64,7 @@ class ProjectLab(tls_lab.Lab):
         self.options = ["--compose", str(self.project / "compose.yaml")]
 
     def allow(self, *entries: dict[str, Any], **settings: Any) -> None:
+        self.plan["tier"] = "proxied"
         self.plan["sandbox"]["proxy"] = self.proxy(*entries, **settings)
 
     def command(self, *words: str) -> list[str]:

@@ -1,10 +1,12 @@
 // The first program of a container that evpack starts. It is static and uses the C library alone,
 // so an image needs nothing.
 //
-//   keeper DOOR become COMMAND...   becomes the command
-//   keeper DOOR stay [COMMAND...]   starts the command, and stays whatever becomes of it
+//   keeper DOOR GATE become COMMAND...   becomes the command
+//   keeper DOOR GATE stay [COMMAND...]   starts the command, and stays whatever becomes of it
+//   keeper - GATE check COMMAND...       becomes the command, but fails if it would have to wait
 //
-// Unless DOOR is `-`, it first connects to that socket, and does as own/keeper_order.h says.
+// Unless DOOR is `-`, it first connects to that socket, and does as own/keeper_order.h says. Unless
+// GATE is `-`, it then waits until that file exists.
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <unistd.h>
@@ -25,6 +27,7 @@ using evpack::harness::KeeperOrder;
 // As a shell has them.
 constexpr int kCannotRun = 126;
 constexpr int kNotFound = 127;
+constexpr useconds_t kGatePause = 10'000;
 
 bool AwaitRelease(const char* path) {
   sockaddr_un address{.sun_family = AF_UNIX};
@@ -53,13 +56,17 @@ int Become(char** command) {
 }  // namespace
 
 int main(int argc, char** argv) {
-  if (argc < 3) return EXIT_FAILURE;
+  if (argc < 4) return EXIT_FAILURE;
   if (std::strcmp(argv[1], "-") != 0 && !AwaitRelease(argv[1])) {
     std::perror("evpack did not let this container go");
     return EXIT_FAILURE;
   }
-  const bool stays = std::strcmp(argv[2], "stay") == 0;
-  if (argc > 3 && (!stays || fork() == 0)) return Become(argv + 3);
+  while (std::strcmp(argv[2], "-") != 0 && access(argv[2], F_OK) != 0) {
+    if (std::strcmp(argv[3], "check") == 0) return EXIT_FAILURE;
+    usleep(kGatePause);
+  }
+  const bool stays = std::strcmp(argv[3], "stay") == 0;
+  if (argc > 4 && (!stays || fork() == 0)) return Become(argv + 4);
   if (!stays) return EXIT_FAILURE;
   // The kernel then reaps the orphans that it inherits.
   std::signal(SIGCHLD, SIG_IGN);

@@ -89,11 +89,25 @@ std::string Keepers::Put(const OwnFile& file) const {
   return path;
 }
 
-std::vector<std::string> Keepers::Entrypoint(const std::string& service, bool held, bool stays) {
-  const std::string door = fmt::format("door-{}", held_.size());
-  if (held) held_.try_emplace(service, folder_, door);
-  return {kKeeperPath, held ? fmt::format("{}/{}", kOwnFolder, door) : "-",
-          stays ? "stay" : "become"};
+void Keepers::Hold(const std::string& service, bool door) {
+  const size_t number = gates_.size();
+  gates_[service] = fmt::format("{}/gate-{}", kOwnFolder, number);
+  if (door) doors_.try_emplace(service, folder_, fmt::format("door-{}", number));
+}
+
+void Keepers::Release(const std::string& service) {
+  Put({gates_.at(service), ""});
+  if (doors_.contains(service)) Of(service).Release();
+}
+
+std::vector<std::string> Keepers::Entrypoint(const std::string& service, bool stays) const {
+  return {kKeeperPath,
+          doors_.contains(service) ? Join({kOwnFolder, doors_.at(service).name()}, "/") : "-",
+          Holds(service) ? gates_.at(service) : "-", stays ? "stay" : "become"};
+}
+
+std::vector<std::string> Keepers::Check(const std::string& service) const {
+  return {kKeeperPath, "-", gates_.at(service), "check"};
 }
 
 void Keepers::Amend(v1::Fence& fence) const {

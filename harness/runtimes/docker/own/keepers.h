@@ -21,6 +21,7 @@ class Keeper final : public NetworkHost {
   // Listens at `name` in `folder`, which must outlive this.
   Keeper(const Fd& folder, std::string name);
 
+  const std::string& name() const { return name_; }
   // Whether it has called by now, or does so within that time. Its door is then gone.
   bool Await(int64_t timeout_ns);
   std::vector<Fd> Sockets(const std::vector<SocketKind>& kinds) const override;
@@ -44,11 +45,17 @@ class Keepers {
   // For a path in kOwnFolder. Returns where it lies on the host. The first of a name stays.
   std::string Put(const OwnFile& file) const;
 
-  // What to put before a service's command. If `held`, the command waits for the service's Keeper.
-  // If `stays`, the container outlives it.
-  std::vector<std::string> Entrypoint(const std::string& service, bool held, bool stays);
-  // By service.
-  std::map<std::string, Keeper>& held() { return held_; }
+  // The service's command and health check are then to wait for Release. With a `door` it has a
+  // Keeper, and must be one container.
+  void Hold(const std::string& service, bool door);
+  bool Holds(const std::string& service) const { return gates_.contains(service); }
+  Keeper& Of(const std::string& service) { return doors_.at(service); }
+  void Release(const std::string& service);
+
+  // What to put before a service's command, which the container outlives if it `stays`.
+  std::vector<std::string> Entrypoint(const std::string& service, bool stays) const;
+  // The same for the health check of one that is held. Until Release it fails, and runs nothing.
+  std::vector<std::string> Check(const std::string& service) const;
 
   // Shows our files as what they are: part of the sandbox, made for it and gone with it.
   void Amend(v1::Fence& fence) const;
@@ -56,7 +63,9 @@ class Keepers {
  private:
   const std::string path_;
   Fd folder_;
-  std::map<std::string, Keeper> held_;
+  // By service. A gate is the file, in kOwnFolder, whose making lets it go.
+  std::map<std::string, std::string> gates_;
+  std::map<std::string, Keeper> doors_;
 };
 
 }  // namespace evpack::harness

@@ -1,27 +1,28 @@
 #include "harness/runtimes/docker/own/project.h"
 
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <filesystem>
 
 #include "base/error.h"
 #include "base/text.h"
-#include "config/yaml.h"
-#include "importers/build.h"
+#include "base/time.h"
+#include "harness/system/environment.h"
 
 namespace evpack::harness {
 namespace {
 
 constexpr const char* kProjectLabel = "com.docker.compose.project";
 constexpr const char* kServiceLabel = "com.docker.compose.service";
+// How long the engine must have made nothing more, after a client was cut off.
+constexpr int64_t kEngineSettles = 3 * kSecond;
 
-// Compose writes, and reads, each `$` as two.
-std::string WithDollars(const std::string& text, std::string_view from, std::string_view to) {
-  std::string changed;
-  size_t done = 0;
-  for (size_t at = 0; (at = text.find(from, done)) != text.npos; done = at + from.size()) {
-    changed.append(text, done, at - done).append(to);
-  }
-  return changed.append(text, done);
+std::shared_ptr<bool> FlagSharedWithChildren() {
+  void* const page =
+      mmap(nullptr, sizeof(bool), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  if (page == MAP_FAILED) FailErrno("cannot map memory");
+  return {static_cast<bool*>(page), [](bool* flag) { munmap(flag, sizeof *flag); }};
 }
 
 std::vector<std::string> WordsIn(const nlohmann::json& list) {
@@ -38,53 +39,25 @@ std::string Project::NameFor(const std::string& run_id) {
   return "evpack-" + Hex(run_id).substr(0, 24);
 }
 
-Project::Project(const DockerEngine& engine, const ContainerOptions& options, Setting setting)
+Project::Project(const DockerEngine& engine, const ContainerOptions& options,
+                 const Setting& setting)
     : engine_(engine),
       name_(setting.name),
       folder_(setting.folder),
       files_(options.compose),
-      client_(engine, setting.name, std::move(setting.environment), setting.interrupt),
+      client_(engine, setting.name, setting.environment, setting.interrupt),
+      creating_(FlagSharedWithChildren()),
       watchdog_([this] { Remove(); }) {
+  for (const std::string& variable : setting.environment) {
+    variables_.emplace(NameOf(variable), variable.substr(variable.find('=') + 1));
+  }
   if (files_.empty()) {
     names_ = {"agent"};
     service(agent()) = {{"image", options.image}, {"network_mode", "none"}};
     return;
   }
-  for (const std::string& file : files_) {
-    std::error_code error;
-    if (std::filesystem::is_regular_file(file, error)) continue;
-    Fail("--compose {}: is no file; name a project's compose.yaml", Printable(file));
-  }
-  model_ = Json::parse(WithDollars(client_.Run(files_, {"config", "--format=json"}), "$$", "$"),
-                       nullptr, false);
-  if (DockerEngine::At(model_, "/services").empty()) {
-    Fail("--compose {}: has no services; add one", Printable(files_.front()));
-  }
-  for (const auto& [name, settings] : model_["services"].items()) {
-    names_.push_back(name);
-    // Compose has left out those of the other profiles.
-    settings.erase("profiles");
-  }
+  ReadModel();
   ChooseAgent(options.service);
-}
-
-void Project::ChooseAgent(const std::string& wanted) {
-  std::string agent = !wanted.empty() ? wanted : names_.size() == 1 ? names_.front() : "default";
-  if (wanted.empty() && names_.size() > 1) {
-    // Inspect's mark, which Compose leaves out of JSON.
-    for (const config::Node& document : config::ParseYaml(client_.Run(files_, {"config"}), name_)) {
-      for (const std::string& name : names_) {
-        const config::Node* its = importers::Member(importers::Member(&document, "services"), name);
-        if (importers::Text(its, "x-default") == "true") agent = name;
-      }
-    }
-  }
-  const auto found = std::ranges::find(names_, agent);
-  if (found == names_.end()) {
-    Fail("{}: which service runs the agent? Give --service one of {}", Printable(files_.front()),
-         Printable(Join(names_, ", ")));
-  }
-  std::rotate(names_.begin(), found, found + 1);
 }
 
 void Project::Refuse(const std::string& service, const std::string& what) const {
@@ -92,10 +65,8 @@ void Project::Refuse(const std::string& service, const std::string& what) const 
   Fail("{}: the service {} {}", Printable(Join(files_, ", ")), Printable(service), what);
 }
 
-std::string Project::Compose(const Json& model, const std::vector<std::string>& words,
-                             const std::function<void()>& meanwhile) const {
-  const std::string text = model.dump(-1, ' ', false, Json::error_handler_t::replace);
-  return client_.Run({"-"}, words, WithDollars(text, "$", "$$"), meanwhile);
+void Project::RefuseAt(const std::string& place, const std::string& what) const {
+  Fail("{}: {} {}", Printable(Join(files_, ", ")), Printable(place), what);
 }
 
 void Project::FetchImages(const std::vector<std::string>& services, const Tell& tell) {
@@ -104,7 +75,6 @@ void Project::FetchImages(const std::vector<std::string>& services, const Tell& 
   };
   for (const std::string& name : services) {
     Json& its = service(name);
-    if (its.contains("provider")) Refuse(name, "has a `provider`, and is no container; remove it");
     if (!its.contains("image")) its["image"] = name_ + "-" + Lower(name);
   }
   // Builds come first, since another service may use what they make.
@@ -118,7 +88,7 @@ void Project::FetchImages(const std::vector<std::string>& services, const Tell& 
     if (words.empty()) continue;
     tell(fmt::format("{} for {}", builds ? "building" : "pulling", Printable(Join(words, ", "))));
     words.insert(words.begin(), builds ? "build" : "pull");
-    Compose(model_, words);
+    client_.Apply(model_, words);
   }
   for (const std::string& name : services) {
     const std::optional<Json> found = inspect(name);
@@ -156,6 +126,36 @@ std::vector<std::string> Project::VariablesOf(const std::string& name) {
   return spec.environment;
 }
 
+std::vector<std::string> Project::HealthCheckOf(const std::string& name) {
+  const Json& image = images_.at(name);
+  if (DockerEngine::At(service(name), "/healthcheck/disable") == true) return {};
+  std::vector<std::string> test = WordsIn(DockerEngine::At(service(name), "/healthcheck/test"));
+  if (test.empty()) test = WordsIn(DockerEngine::At(image, "/Healthcheck/Test"));
+  if (test.size() < 2 || test.front() == "NONE") return {};
+  std::vector<std::string> words;
+  if (test.front() == "CMD-SHELL") {
+    words = WordsIn(DockerEngine::At(image, "/Shell"));
+    if (words.empty()) words = {"/bin/sh", "-c"};
+  }
+  words.insert(words.end(), test.begin() + 1, test.end());
+  return words;
+}
+
+void Project::SetHealthCheck(const std::string& name, std::vector<std::string> words) {
+  Json& check = service(name)["healthcheck"];
+  words.insert(words.begin(), "CMD");
+  check["test"] = words;
+  // With another test, Podman would forget the rest of the image's.
+  for (const auto& [key, in_image] : {std::pair("interval", "Interval"),
+                                      {"timeout", "Timeout"},
+                                      {"start_period", "StartPeriod"},
+                                      {"retries", "Retries"}}) {
+    const Json& value = DockerEngine::At(images_.at(name), std::string("/Healthcheck/") + in_image);
+    if (check.contains(key) || !value.is_number()) continue;
+    check[key] = std::string_view(key) == "retries" ? value : Json(value.dump() + "ns");
+  }
+}
+
 void Project::Mount(const std::string& name, const Bind& bind) {
   Json& mounts = service(name)["volumes"];
   for (const Json& mount : mounts) {
@@ -177,11 +177,13 @@ void Project::Up(const std::function<void(const std::string& id)>& meanwhile) {
       return;  // If it matters, Compose says so.
     }
   };
+  *creating_ = true;
   if (files_.empty()) {
     StartAlone();
   } else {
-    Compose(model_, {"up", "--detach"}, visit);
+    client_.Apply(model_, {"up", "--detach"}, visit);
   }
+  *creating_ = false;
   ListContainers();
 }
 
@@ -223,7 +225,9 @@ std::string Project::CreateAgent() {
       alone[key] = value;
     }
   }
-  Compose({{"services", {{agent(), alone}}}}, {"create"});
+  *creating_ = true;
+  client_.Apply({{"services", {{agent(), alone}}}}, {"create"});
+  *creating_ = false;
   ListContainers();
   return containers(agent()).front();
 }
@@ -253,8 +257,21 @@ std::vector<std::string> Project::Containers() {
   return all;
 }
 
+// The engine finishes what a client asked for, even once that client is dead.
 void Project::Remove() const noexcept {
-  const auto each = [this](const char* list, const char* items, const auto& remove) {
+  std::set<std::string> seen;
+  int64_t until = 0;
+  do {
+    const size_t before = seen.size();
+    Sweep(seen);
+    if (until == 0 || seen.size() > before) until = MonoNow() + kEngineSettles;
+  } while (*creating_ && MonoNow() < until && !AwaitReadable(-1, 100 * kMillisecond));
+  std::error_code error;
+  if (!folder_.empty()) std::filesystem::remove_all(folder_, error);
+}
+
+void Project::Sweep(std::set<std::string>& seen) const noexcept {
+  const auto each = [this, &seen](const char* list, const char* items, const auto& remove) {
     try {
       // An image that Podman has built may lack the project's label.
       const bool all = engine_.podman() && std::string_view(list).starts_with("/images/");
@@ -262,7 +279,9 @@ void Project::Remove() const noexcept {
       std::vector<EngineCall> calls;
       for (const Json& item : DockerEngine::At(answer, items)) {
         const std::string target = remove(item);
-        if (!target.empty()) calls.push_back(engine_.Send("DELETE " + target));
+        if (target.empty()) continue;
+        seen.insert(target);
+        calls.push_back(engine_.Send("DELETE " + target));
       }
       for (EngineCall& call : calls) call.AwaitHead();
     } catch (const std::exception&) {
@@ -292,8 +311,6 @@ void Project::Remove() const noexcept {
       return std::string();
     });
   }
-  std::error_code error;
-  if (!folder_.empty()) std::filesystem::remove_all(folder_, error);
 }
 
 }  // namespace evpack::harness

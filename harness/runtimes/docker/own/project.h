@@ -1,8 +1,10 @@
 #pragma once
 
 #include <map>
+#include <memory>
 #include <nlohmann/json.hpp>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -36,7 +38,7 @@ class Project {
   static std::string NameFor(const std::string& run_id);
 
   // Reads the files. `engine` must outlive this.
-  Project(const DockerEngine& engine, const ContainerOptions& options, Setting setting);
+  Project(const DockerEngine& engine, const ContainerOptions& options, const Setting& setting);
 
   Json& model() { return model_; }
   Json& service(const std::string& name) { return model_["services"][name]; }
@@ -45,12 +47,19 @@ class Project {
   const std::string& agent() const { return names_.front(); }
   // Throws Error about a service, which names the file.
   [[noreturn]] void Refuse(const std::string& service, const std::string& what) const;
+  // The same about any place in the model.
+  [[noreturn]] void RefuseAt(const std::string& place, const std::string& what) const;
+  // All that the files could interpolate. Each that a secret or a config comes from is among them.
+  const std::map<std::string, std::string>& variables() const { return variables_; }
 
-  // Builds or pulls those that the engine lacks. Call it before the next two.
+  // Builds or pulls those that the engine lacks. Call it before the next four.
   void FetchImages(const std::vector<std::string>& services, const Tell& tell);
   // What a service would run and which variables it would have, its image's included.
   std::vector<std::string> CommandOf(const std::string& name);
   std::vector<std::string> VariablesOf(const std::string& name);
+  // The command of its health check, if it has one.
+  std::vector<std::string> HealthCheckOf(const std::string& name);
+  void SetHealthCheck(const std::string& name, std::vector<std::string> words);
   void Mount(const std::string& name, const Bind& bind);
 
   // `meanwhile` gets the id of each running container, again and again, while Compose waits.
@@ -65,23 +74,28 @@ class Project {
   void Remove() const noexcept;
 
  private:
+  void ReadModel();
+  void ReadVariables();
   void ChooseAgent(const std::string& wanted);
-  std::string Compose(const Json& model, const std::vector<std::string>& words,
-                      const std::function<void()>& meanwhile = nullptr) const;
   void StartAlone();
   void ListContainers();
   Json ListOurs(const std::string& target) const;
+  // Asks once for the removal of all that is there, and adds that to `seen`.
+  void Sweep(std::set<std::string>& seen) const noexcept;
 
   const DockerEngine& engine_;
   const std::string name_;
   const std::string folder_;
   const std::vector<std::string> files_;
-  const ComposeClient client_;
+  ComposeClient client_;
+  std::map<std::string, std::string> variables_;
   Json model_;
   std::vector<std::string> names_;
   // Each service's image's `Config`.
   std::map<std::string, Json> images_;
   std::map<std::string, std::vector<std::string>> ids_;
+  // Whether the engine may still be making something. The watchdog's process sees it change.
+  const std::shared_ptr<bool> creating_;
   // Last, because its process uses what was there before it.
   Watchdog watchdog_;
 };

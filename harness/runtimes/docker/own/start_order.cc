@@ -23,11 +23,50 @@ bool HasEnded(const nlohmann::json& container) {
   return DockerEngine::At(container, "/State/Running") != true;
 }
 
+bool HasWayOut(const DockerEngine& engine, Project& project, const std::string& name) {
+  constexpr std::string_view kJoins = "service:";
+  const std::string mode = DockerEngine::TextAt(project.service(name), "/network_mode");
+  // Compose has refused a circle.
+  if (mode.starts_with(kJoins)) return HasWayOut(engine, project, mode.substr(kJoins.size()));
+  if (!mode.empty()) return mode != "none";
+  for (const auto& seat : DockerEngine::At(project.service(name), "/networks").items()) {
+    const Project::Json& network = DockerEngine::At(project.model(), "/networks/" + seat.key());
+    if (DockerEngine::At(network, "/external") == true) {
+      const auto found = engine.Inspect(
+          "/networks/" + DockerEngine::Escape(DockerEngine::TextAt(network, "/name")));
+      if (!found || DockerEngine::At(*found, "/Internal") != true) return true;
+    } else if (DockerEngine::At(network, "/internal") != true) {
+      return true;
+    }
+  }
+  return false;
+}
+
+void AddWithDependencies(Project& project, const std::string& name, std::set<std::string>& all) {
+  if (!all.insert(name).second) return;
+  for (const auto& wait : DockerEngine::At(project.service(name), "/depends_on").items()) {
+    AddWithDependencies(project, wait.key(), all);
+  }
+}
+
 }  // namespace
+
+std::set<std::string> EarlyServices(const DockerEngine& engine, Project& project) {
+  const bool agent_is_shut_in = !HasWayOut(engine, project, project.agent());
+  std::set<std::string> early;
+  for (const std::string& name : project.names()) {
+    if (project.service(name).contains("post_start") ||
+        (agent_is_shut_in && HasWayOut(engine, project, name))) {
+      AddWithDependencies(project, name, early);
+    }
+  }
+  return early;
+}
 
 StartOrder::StartOrder(const DockerEngine& engine, Project& project, Keepers& keepers)
     : engine_(engine), project_(project), keepers_(keepers) {
-  for (const auto& [name, keeper] : keepers.held()) {
+  for (const std::string& name : project.names()) {
+    if (!keepers.Holds(name)) continue;
     Project::Json& service = project.service(name);
     waits_[name] = DockerEngine::At(service, "/depends_on");
     if (!service.contains("depends_on")) continue;
@@ -41,10 +80,12 @@ DockerEngine::Json StartOrder::Inspect(const std::string& id) const {
 
 void StartOrder::Up() {
   project_.Up([this](const std::string& id) {
-    if (!engine_.podman() || !waits_.empty()) return;
+    if (!engine_.podman()) return;
     const DockerEngine::Json container = Inspect(id);
-    if (DockerEngine::TextAt(container, "/State/Health/Status") == "starting")
+    if (IsReleased(DockerEngine::TextAt(container, "/Config/Labels/com.docker.compose.service")) &&
+        DockerEngine::TextAt(container, "/State/Health/Status") == "starting") {
       PromptCheck(container);
+    }
   });
 }
 
@@ -63,9 +104,10 @@ bool StartOrder::Advance() {
       ++next;
       continue;
     }
-    const DockerEngine::Json container = Inspect(project_.containers(name).at(0));
-    releases_[name] = {MonoNow(), NumberAt(container, "/State/Health/FailingStreak")};
-    keepers_.held().at(name).Release();
+    keepers_.Release(name);
+    for (const std::string& id : project_.containers(name)) {
+      releases_[id] = {MonoNow(), NumberAt(Inspect(id), "/State/Health/FailingStreak")};
+    }
     waits_.erase(next);
     next = waits_.begin();
   }
@@ -101,7 +143,7 @@ bool StartOrder::IsHealthy(const std::string& service, const DockerEngine::Json&
   if (health != "unhealthy" && health != "starting") return true;
   if (engine_.podman()) PromptCheck(container);
   if (health == "starting") return false;
-  Release& release = releases_[service];
+  Release& release = releases_[DockerEngine::TextAt(container, "/Id")];
   const int64_t failures = NumberAt(container, "/State/Health/FailingStreak");
   if (MonoNow() - release.at_ns < NumberAt(container, "/Config/Healthcheck/StartPeriod")) {
     release.failures = failures;
@@ -144,11 +186,10 @@ void StartOrder::GiveUpOn(const std::string& service, const DockerEngine::Json& 
   while (const std::optional<OutputFrame> frame = TakeFrame(log)) words += frame->bytes;
   if (DockerEngine::At(container, "/Config/Tty") == true) words = log;
   words = Trim(words.substr(words.size() - std::min(words.size(), kLastWordsShown)));
-  project_.Refuse(
-      service,
-      (HasEnded(container) ? fmt::format("exited with {}", NumberAt(container, "/State/ExitCode"))
-                           : "failed its health check") +
-          (words.empty() ? "" : "; its last output: " + Printable(words)));
+  const std::string how =
+      HasEnded(container) ? fmt::format("exited with {}", NumberAt(container, "/State/ExitCode"))
+                          : "failed its health check";
+  throw ServiceFailure(fmt::format("the service {} {}", Printable(service), how), Printable(words));
 }
 
 }  // namespace evpack::harness
