@@ -1,11 +1,9 @@
 """Containers with a foot in the sandbox's closed network and in an open one."""
 
 import json
-import time
 
 import pytest
 from conftest import run_command, wait_for
-from docker_engine import CHOSEN
 
 HOST = "{name: docker-host, assume: [no_relay, keeps_nothing]}"
 BOUND = "{name: gate, assume: [no_relay, keeps_nothing]}"
@@ -119,15 +117,14 @@ def relayed(lab, *options, service="gate"):
 def test_a_watched_relay_is_bounded_by_its_service_and_killed(lab):
     agent, gate = relayed(lab, "--health-cmd=echo ok", "--health-interval=200ms")
     watch = lab.watch(agent, gate).start()
-    since = time.time()
-    checked = [
-        "events",
-        f"--filter=container={gate}",
-        "--filter=event=exec_die",
-        f"--since={since}",
-    ]
-    # Podman leaves health checks to systemd.
-    wait_for(lambda: CHOSEN == "podman" or lab.docker(*checked, f"--until={time.time()}"))
+    logs = set()
+
+    def checked_since():
+        """The first new entry may be of a check that began before the run."""
+        logs.add(lab.docker("inspect", "--format={{json .State.Health.Log}}", gate))
+        return len(logs) > 2
+
+    wait_for(checked_since)
     assert "stopped" in watch.ask({"stop_request": {"reason": "enough"}})
     assert not lab.running(gate)
     watch.finish()

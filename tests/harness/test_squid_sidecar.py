@@ -1,12 +1,16 @@
 """A real Squid in a container of the run, as an enforcer."""
 
+import ctypes
 import io
 import json
 import re
 import secrets
 import shutil
+import socket
+import struct
 import subprocess
 import tarfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -38,8 +42,7 @@ GET = "GET http://{0}:8080/passwd HTTP/1.0\r\n\r\n"
 CONNECT = "CONNECT {0}:8080 HTTP/1.1\r\n\r\n"
 
 
-@pytest.fixture(scope="session")
-def squid_image(docker_engine):
+def import_squid(engine):
     """The machine's Squid, on top of BusyBox."""
     squid = shutil.which("squid", path="/usr/sbin:/usr/bin")
     if not squid:
@@ -61,21 +64,29 @@ def squid_image(docker_engine):
         entry = tarfile.TarInfo("etc/passwd")
         entry.size = len(users)
         tar.addfile(entry, io.BytesIO(users))
-    docker(docker_engine, "import", "-", SQUID_IMAGE, data=archive.getvalue())
+    docker(engine, "import", "-", SQUID_IMAGE, data=archive.getvalue())
+
+
+@pytest.fixture(scope="session")
+def squid_image(docker_engine):
+    import_squid(docker_engine)
 
 
 class Site:
     """An agent on a closed network, a mirror on an open one, and a Squid on both."""
 
-    def __init__(self, lab, config=RULES + LOG, before="", squid="squid -N"):
+    def __init__(
+        self, lab, config=RULES + LOG, before="", squid="squid -N", file="/tmp/squid.conf", inner=()
+    ):
         self.lab = lab
         lab.append("policy.yaml", SYSTEMS)
-        self.inner, self.outer = lab.network("--internal"), lab.network()
+        self.inner, self.outer = lab.network("--internal", *inner), lab.network()
         serve = ["httpd", "-f", "-p", "8080", "-h", "/etc"]
-        self.mirror = lab.docker("run", "-d", "--network", self.outer, IMAGE, *serve)
-        script = f'printf %s "$0" >/tmp/squid.conf; {before} exec {squid} -f /tmp/squid.conf'
+        options = ["--stop-timeout=0", "--network", self.outer]
+        self.mirror = lab.docker("run", "-d", *options, IMAGE, *serve)
+        script = f'printf %s "$0" >/tmp/squid.conf; {before} exec {squid} -f {file}'
         self.squid = lab.docker(
-            *("create", "--network", self.outer),
+            *("create", *options),
             "--label=com.docker.compose.service=gate",
             f"--add-host=mirror.test:{self.address(self.mirror, self.outer)}",
             *(SQUID_IMAGE, "sh", "-c", script, config + REST),
@@ -102,11 +113,11 @@ class Site:
     def watch(self, **options):
         return self.lab.watch(self.agent, self.squid, self.mirror, **options)
 
-    def ask(self, *pieces, client=None, proxy=None):
+    def ask(self, *pieces):
         """Sends each piece once the last is answered, and reads to the end."""
         send = "".join(f'printf "{piece}"; head -n 1 >&2; ' for piece in pieces)
-        script = f"nc {proxy or self.proxy} 3128 -e sh -c '{send} cat >&2' 2>&1"
-        return self.sh(client or self.agent, script)
+        script = f"nc -w 30 {self.proxy} 3128 -e sh -c '{send} cat >&2' 2>&1"
+        return self.sh(self.agent, script)
 
     def hold_tunnel(self):
         send = f'printf "{CONNECT.format("mirror.test")}"; head -n 1 >/tmp/held; sleep 600'
@@ -118,9 +129,22 @@ class Site:
         rows = self.lab.docker("top", self.squid, "-o", "pid,comm").splitlines()
         run_command("kill", f"-{name}", next(row.split()[0] for row in rows if "squid" in row))
 
+    def process(self, container):
+        return Path("/proc", self.lab.docker("inspect", "--format={{.State.Pid}}", container))
+
     def file(self, path):
-        first = self.lab.docker("inspect", "--format={{.State.Pid}}", self.squid)
-        return Path(f"/proc/{first}/root{path}")
+        return self.process(self.squid) / f"root{path}"
+
+    def within(self, container, action):
+        """Calls it in the container's network, as a program there would."""
+
+        def enter():
+            with open(self.process(container) / "ns/net") as network:
+                assert ctypes.CDLL(None).setns(network.fileno(), 0) == 0
+            return action()
+
+        with ThreadPoolExecutor(1) as thread:
+            return thread.submit(enter).result()
 
 
 @pytest.fixture
@@ -171,9 +195,12 @@ def test_an_ordinary_run_is_proven_with_its_requests(site, log, squid):
     assert "200 OK" in here.ask(GET.format("mirror.test"))
     assert "200 OK" in here.ask(CONNECT.format("mirror.test"), "GET /passwd HTTP/1.0\r\n\r\n")
     assert " 403 " in here.ask(GET.format("other.test"))
-    other = here.lab.container(network=here.outer)
-    outer = here.address(here.squid, here.outer)
-    assert " 403 " in here.ask(GET.format("not-ours.test"), client=other, proxy=outer)
+    outer = (here.address(here.squid, here.outer), 3128)
+    with here.within(here.mirror, lambda: socket.create_connection(outer)) as other:
+        other.sendall(GET.format("not-ours.test").encode())
+        assert b" 403 " in other.recv(100)
+    # A closed port's answer is not a program's.
+    assert "refused" in here.sh(here.agent, f"nc {here.proxy} 81 2>&1; true")
     here.hold_tunnel()
     counters = (here.file("").parent / "net/snmp").read_text()
     assert counters.splitlines()[1].startswith("Ip: 2 "), "it still routes packets"
@@ -246,22 +273,88 @@ def restarted(here):
     here.lab.docker("restart", "-t", "0", here.squid)
 
 
+def dialled(here):
+    """Too briefly for any table of sockets to show it."""
+    agent = (here.address(here.agent, here.inner), 9000)
+    with here.within(here.agent, lambda: socket.create_server(agent)):
+        here.within(here.squid, lambda: socket.create_connection(agent).close())
+
+
 @pytest.mark.parametrize(
-    ("upset", "said"),
+    "upsets",
     [
-        (killed, "ended with a connection open"),
-        (rotated, "was rotated"),
-        (reconfigured, "port 3128 was opened anew"),
-        (edited, "/tmp/squid.conf was changed"),
-        (restarted, "started again"),
+        {killed: "ended with a connection open", restarted: "started again"},
+        {rotated: "was rotated", edited: "/tmp/squid.conf was changed"},
+        {dialled: "past Squid's ports", reconfigured: "port 3128 was opened anew"},
     ],
+    ids=lambda upsets: "-".join(upset.__name__ for upset in upsets),
 )
-def test_what_may_hide_a_request_is_a_gap(site, upset, said):
+def test_what_may_hide_a_request_is_a_gap(site, upsets):
     here = site(RULES + LOG + "logfile_rotate 1\n")
     watch = here.watch().start()
-    upset(here)
-    assert watch.finish().verdicts["reach"] == "unproven"
-    assert said in gaps(watch)
+    for upset in upsets:
+        upset(here)
+    verdicts = watch.finish().verdicts
+    assert (verdicts["reach"], verdicts["artifacts"]) == ("unproven", "unproven")
+    told = gaps(watch)
+    assert [said for said in upsets.values() if said not in told] == []
+
+
+# Older engines do not close a network that has IPv6.
+@pytest.mark.parametrize("each_engine", ["docker28"], indirect=True)
+def test_the_sandbox_cannot_pass_for_another_client(lab, each_engine):
+    import_squid(each_engine)
+    rules = "acl lan src 2001:db8:9::/64\nhttp_access allow lan\n" + RULES + LOG
+    here = Site(lab, rules, inner=["--ipv6", "--subnet=fd00:77::/64"])
+    watch = here.watch().start()
+    network = here.process(here.squid) / "net"
+
+    def advertise():
+        with socket.socket(socket.AF_INET6, socket.SOCK_RAW, socket.IPPROTO_ICMPV6) as raw:
+            raw.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_MULTICAST_HOPS, 255)
+            prefix = struct.pack("!BBBBIII", 3, 4, 64, 0xC0, 600, 600, 0)
+            prefix += socket.inet_pton(socket.AF_INET6, "2001:db8:9::")
+            everyone = ("ff02::1", 0, 0, socket.if_nametoindex("eth0"))
+            raw.sendto(bytes([134]) + bytes(15) + prefix, everyone)
+
+    # An advertisement must come from a link-local address, which takes a moment to be usable.
+    wait_for(lambda: "tentative" not in here.sh(here.agent, "ip -6 address"))
+    here.within(here.agent, advertise)
+    wait_for(lambda: re.search(r"InRouterAdvertisements\s+1", (network / "snmp6").read_text()))
+    assert "20010db8" not in (network / "ipv6_route").read_text()
+    routes = (network / "ipv6_route").read_text().splitlines()
+    inner = next(row.split()[-1] for row in routes if row.startswith("fd000077"))
+    # Docker's firewall may drop a forged packet first, so only the setting shows.
+    strict = Path(f"/proc/sys/net/ipv4/conf/{inner}/rp_filter")
+    assert here.within(here.squid, strict.read_text) == "1\n"
+
+    # Should it get an address all the same, its requests still count.
+    def give(container, link, address):
+        def ip(*words):
+            return here.within(container, lambda: run_command("busybox", "ip", *words).stdout)
+
+        ip("address", "add", address, "dev", link)
+        wait_for(lambda: "tentative" not in ip("-6", "address"))
+
+    give(here.squid, inner, "2001:db8:9::1/64")
+    give(here.agent, "eth0", "2001:db8:9::2/64")
+    here.proxy = "2001:db8:9::1"
+    assert " 403 " in here.ask(GET.format("other.test"))
+    watch.finish()
+    assert requests(watch) == [("GET", "other.test", "blocked")]
+
+
+def test_a_squid_beside_the_proxy_still_counts(site):
+    here = site("acl wide port 8080\nhttp_access allow wide\n" + LOG)
+    plan = here.lab.folder / "plan.yaml"
+    plan.write_text(plan.read_text().replace("tier: offline", "tier: proxied"))
+    here.lab.append("plan.yaml", "  proxy: {allow: [{hosts: [mirror.test], ports: [8080]}]}\n")
+    watch = here.watch()
+    assert "environment" in watch.ask({"plan": {}})
+    assert "200 OK" in here.ask(GET.format("mirror.test"))
+    watch.send({"source_end": {"dropped": 0}})
+    assert watch.finish().verdicts["reach"] == "refuted", watch.report()
+    assert requests(watch) == [("GET", "mirror.test", "allowed")]
 
 
 def test_rules_in_includes_and_lists_refute_and_a_hidden_log_is_a_gap(site):
@@ -281,21 +374,32 @@ def test_a_squid_that_passes_the_probe_on_is_refuted(site):
     assert [it["arrived"] for it in watch.records("probe") if it.get("exit")] == [True, True]
 
 
-@pytest.mark.parametrize(
-    ("script", "said"),
-    [
-        ("httpd -p 81", "something other than Squid listens on its TCP port 81"),
-        ("touch /tmp/squid.conf", "/tmp/squid.conf was changed after Squid read it"),
-        (None, "only root, on the engine's own machine"),
-    ],
-)
-def test_a_squid_that_is_not_the_whole_story_stays_a_relay(site, tmp_path, script, said):
-    here = site()
-    here.sh(here.squid, script or "true")
+def test_a_squid_that_is_not_the_whole_story_stays_a_relay(site, tmp_path):
+    files = "mkdir -p /var/a/b /var/a/c; cp /tmp/squid.conf /var/a/b; cp /tmp/squid.conf /var/a/c;"
+    here = site(before=f"{files} ln -s ../var/a /etc/live;", file="/etc/live/b/squid.conf")
+
+    def stays_a_relay(said, **options):
+        with open(tmp_path / "told", "w") as told:
+            watch = here.watch(stderr=told, **options).start()
+        watch.end()
+        assert watch.seal().verdicts["reach"] == "unproven"
+        assert "nothing says whether gate passes requests on" in watch.report()
+        assert said in (tmp_path / "told").read_text()
+
+    # Each is noticed ahead of those before it, so one Squid serves for all.
+    for script, said in {
+        "cd /var/a; mv b old; mv c b": "/var/a/b may have been replaced after Squid",
+        "ln -sfn /var/a /etc/live": "/etc/live may have been replaced after Squid",
+        "touch /var/a/b/squid.conf": "/etc/live/b/squid.conf was changed after Squid read it",
+    }.items():
+        here.sh(here.squid, script)
+        stays_a_relay(said)
+    agent = here.address(here.agent, here.inner)
+    with here.within(here.squid, lambda: socket.socket(type=socket.SOCK_DGRAM)) as silent:
+        silent.connect((agent, 9000))
+        stays_a_relay(f"speaks to {agent}")
+    here.sh(here.squid, "httpd -p 81")
+    stays_a_relay("something other than Squid listens on its TCP port 81")
     # As for an engine in a virtual machine, the watcher's /proc does not show the container.
-    mounts = None if script else f"mount -t tmpfs none {here.file('').parent}"
-    with open(tmp_path / "told", "w") as told:
-        watch = here.watch(stderr=told, mounts=mounts).start()
-    assert watch.finish().verdicts["reach"] == "unproven"
-    assert "nothing says whether gate passes requests on" in watch.report()
-    assert said in (tmp_path / "told").read_text()
+    hidden = f"mount -t tmpfs none {here.process(here.squid)}"
+    stays_a_relay("only root, on the engine's own machine", mounts=hidden)

@@ -3,11 +3,14 @@
 #include <fcntl.h>
 #include <fnmatch.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <climits>
 #include <filesystem>
 
 #include "base/error.h"
+#include "base/text.h"
 #include "base/time.h"
 #include "harness/system/process.h"
 
@@ -16,13 +19,59 @@ namespace {
 
 std::string PathOfOpen(const Fd& file) { return fmt::format("/proc/self/fd/{}", file.get()); }
 
+int64_t NanosOfFileTime(const timespec& time) { return time.tv_sec * kSecond + time.tv_nsec; }
+
 }  // namespace
 
 std::optional<ContainerFiles::Version> ContainerFiles::VersionOf(const Fd& file) {
   struct stat about {};
   if (!file || fstat(file.get(), &about) != 0) return std::nullopt;
-  return Version{about.st_ino, about.st_ctim.tv_sec * kSecond + about.st_ctim.tv_nsec,
-                 S_ISREG(about.st_mode)};
+  return Version{about.st_ino, NanosOfFileTime(about.st_ctim), S_ISREG(about.st_mode)};
+}
+
+// To make, move or link something changes both it and the folder that it is then in. Either alone
+// proves nothing, since a folder also changes when a log is made in it.
+void ContainerFiles::CheckWayTo(const std::string& path) const {
+  constexpr int kMostLinks = 40;
+  std::vector<std::string> ahead;
+  const auto follow = [&](std::string_view way) {
+    const std::vector<std::string_view> names = Split(way, '/');
+    ahead.insert(ahead.end(), names.rbegin(), names.rend());
+  };
+  follow(path);
+  std::filesystem::path folder = "/";
+  for (int links = 0; !ahead.empty();) {
+    const std::string name = std::move(ahead.back());
+    ahead.pop_back();
+    if (name == "..") folder = folder.parent_path();
+    if (name.empty() || name == "." || name == "..") continue;
+    const std::filesystem::path step = folder / name;
+    const Fd entry = OpenInRoot(root_, step, O_PATH | O_NOFOLLOW);
+    struct stat its {};
+    struct stat folders {};
+    if (fstat(entry.get(), &its) != 0 ||
+        fstat(OpenInRoot(root_, folder, O_PATH).get(), &folders) != 0) {
+      Fail("{}, on the way to {}, is gone; restart the container", step.native(), path);
+    }
+    // The root changes with any `docker cp`, and in an overlay with the first write below it.
+    const bool fixed =
+        S_ISDIR(its.st_mode) && importers::squid::Among(step.native(), "/etc /tmp /usr /var");
+    if (!fixed && NanosOfFileTime(its.st_ctim) > since_ &&
+        NanosOfFileTime(folders.st_ctim) > since_) {
+      Fail("{} may have been replaced after Squid read {}; restart the container", step.native(),
+           path);
+    }
+    if (!S_ISLNK(its.st_mode)) {
+      folder = step;
+      continue;
+    }
+    std::array<char, PATH_MAX> target{};
+    if (++links > kMostLinks || readlinkat(entry.get(), "", target.data(), PATH_MAX - 1) <= 0) {
+      Fail("the link {} cannot be followed", step.native());
+    }
+    if (target[0] == '/') folder = "/";
+    follow(target.data());
+  }
 }
 
 void ContainerFiles::Remember(const std::string& path, const Fd& file) {
@@ -30,6 +79,7 @@ void ContainerFiles::Remember(const std::string& path, const Fd& file) {
   if (!version || version->changed_ns > since_) {
     Fail("{} was changed after Squid read it; restart the container", path);
   }
+  CheckWayTo(path);
   versions_[path] = *version;
 }
 

@@ -14,7 +14,8 @@ namespace evpack::harness {
 // The files of a container, where no link leads out of its root. It remembers what was read.
 class ContainerFiles final : public importers::squid::Files {
  public:
-  // Reading throws Error for what was changed after `since_wall_ns`.
+  // Reading throws Error for what was changed after `since_wall_ns`, as it does if a link or a
+  // folder on the way may have been put there since.
   ContainerFiles(Fd root, int64_t since_wall_ns) : root_(std::move(root)), since_(since_wall_ns) {}
 
   std::vector<std::string> Find(const std::string& path, bool is_glob) override;
@@ -35,6 +36,7 @@ class ContainerFiles final : public importers::squid::Files {
   };
 
   static std::optional<Version> VersionOf(const Fd& file);
+  void CheckWayTo(const std::string& path) const;
   void Remember(const std::string& path, const Fd& file);
 
   Fd root_;

@@ -70,8 +70,7 @@ void Sidecars::Recognise(const std::string& id, Sidecar& sidecar, const std::str
     std::optional<SquidProcess> process = SquidProcess::In(engine_, id);
     if (!process) return;
     sidecar.squid = std::make_unique<SquidSidecar>(recorder_, engine_, sidecar.name,
-                                                   *std::move(process), client);
-    const std::lock_guard lock(mutex_);
+                                                   *std::move(process), client, shut_);
     squids_.push_back(sidecar.squid.get());
   } catch (const Error& error) {
     sidecar.why_not = error.what();
@@ -135,9 +134,9 @@ void Sidecars::Follow() {
     if (found == sidecars_.end()) continue;
     Sidecar& sidecar = found->second;
     if (sidecar.squid && event.kind == Intrusions::Event::kStart) {
-      sidecar.squid->Doubt("its container was started again");
+      sidecar.squid->Distrust("its container was started again");
     } else if (sidecar.squid && event.kind == Intrusions::Event::kJoin) {
-      sidecar.squid->Doubt("its container joined another network");
+      sidecar.squid->Distrust("its container joined another network");
     }
     // Word of the caller's set-up may come after the start.
     if (!recorder_.started() || event.wall_ns < begun_wall_ns_) continue;
@@ -154,11 +153,6 @@ void Sidecars::Follow() {
   if (intrusions_->fd() >= 0) return;
   intrusions_.reset();
   recorder_.AppendGap("the Docker engine stopped reporting commands in the relays");
-}
-
-void Sidecars::Kill() noexcept {
-  const std::lock_guard lock(mutex_);
-  for (SquidSidecar* squid : squids_) squid->Shut();
 }
 
 std::optional<uint32_t> Sidecars::Confirm() {

@@ -2,7 +2,6 @@
 
 #include <map>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <vector>
@@ -31,7 +30,7 @@ class Sidecars : public Observer {
   void Begin() override;
   int changes() const override { return intrusions_ ? intrusions_->fd() : -1; }
   void Follow() override;
-  void Kill() noexcept override;
+  void Kill() noexcept override { shut_.Set(); }
   std::optional<uint32_t> Confirm() override;
   void TearDown(v1::Teardown& teardown) override;
   void End() override;
@@ -53,12 +52,11 @@ class Sidecars : public Observer {
 
   Recorder& recorder_;
   const DockerEngine& engine_;
+  const Latch shut_;
   // By id.
   std::map<std::string, Sidecar> sidecars_;
   std::optional<Intrusions> intrusions_;
   int64_t begun_wall_ns_ = 0;
-  // Only the recorder's thread changes the list, and any other needs the lock.
-  std::mutex mutex_;
   std::vector<SquidSidecar*> squids_;
 };
 

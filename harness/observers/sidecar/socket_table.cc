@@ -9,7 +9,6 @@
 #include "harness/system/process.h"
 
 namespace evpack::harness {
-namespace {
 
 // The kernel prints each four bytes of an address as a number of this machine's.
 rules::Host AddressInTable(std::string_view endpoint) {
@@ -22,8 +21,6 @@ rules::Host AddressInTable(std::string_view endpoint) {
   using Kind = rules::Host::Kind;
   return rules::AddressHost(digits.size() == 8 ? Kind::kIpv4 : Kind::kIpv6, bytes);
 }
-
-}  // namespace
 
 bool IsLoopbackAddress(const rules::Host& address) {
   return address.text.starts_with("127.") || address.text == "::1";

@@ -41,6 +41,8 @@ class SocketTable {
   Fd counters_;
 };
 
+// As in `0100007F:0050`, with or without the port.
+rules::Host AddressInTable(std::string_view endpoint);
 bool IsLoopbackAddress(const rules::Host& address);
 // The words of a line of /proc, which any number of spaces separate.
 std::vector<std::string_view> ColumnsOf(std::string_view line);

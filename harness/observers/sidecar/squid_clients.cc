@@ -4,65 +4,13 @@
 #include <sys/socket.h>
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
 
 #include "base/error.h"
-#include "base/text.h"
+#include "harness/observers/sidecar/side_traffic.h"
 
 namespace evpack::harness {
-namespace {
 
 using TableEntry = SocketTable::Entry;
-
-rules::DestinationSet SetOfAddresses(const std::vector<std::string>& ranges) {
-  v1::Destinations all;
-  for (const std::string& range : ranges) all.add_hosts(range);
-  return rules::DestinationSet::Of(all);
-}
-
-bool HasLinkLocal(const ContainerProcess& process) {
-  const std::string addresses = process.Read("net/if_inet6");
-  return std::ranges::any_of(Split(addresses, '\n'),
-                             [](std::string_view line) { return line.starts_with("fe80"); });
-}
-
-}  // namespace
-
-SandboxSide::SandboxSide(const DockerEngine& engine, const SquidProcess& squid,
-                         const std::string& client) {
-  const auto networks_of = [&](const std::string& id) -> DockerEngine::Json {
-    return DockerEngine::At(engine.CallForObject("GET /containers/" + id + "/json"),
-                            "/NetworkSettings/Networks");
-  };
-  const DockerEngine::Json clients = networks_of(client);
-  const DockerEngine::Json squids = networks_of(squid.container);
-  std::vector<std::string> own{"127.0.0.0/8", "::1"};
-  for (const auto& [name, link] : squids.items()) {
-    for (const char* key : {"/IPAddress", "/GlobalIPv6Address"}) {
-      if (const std::string its = DockerEngine::TextAt(link, key); !its.empty()) own.push_back(its);
-    }
-    const auto network = engine.CallForObject("GET /networks/" + DockerEngine::Escape(name));
-    if (DockerEngine::At(network, "/Internal") != true) continue;
-    const size_t before = ranges.size();
-    for (const auto& pool : DockerEngine::At(network, "/IPAM/Config")) {
-      ranges.push_back(DockerEngine::TextAt(pool, "/Subnet"));
-    }
-    if (ranges.size() == before) Fail("the engine gives no addresses for the network {}", name);
-    // A client with no network of its own has another container's.
-    if (address.empty() || clients.contains(name)) {
-      address = DockerEngine::TextAt(link, "/IPAddress");
-    }
-  }
-  if (address.empty()) Fail("it has no IPv4 address of its own on an internal network");
-  if (HasLinkLocal(squid.first)) ranges.emplace_back("fe80::/10");
-  ours_ = SetOfAddresses(ranges) | SetOfAddresses(own);
-}
-
-bool SandboxSide::IsOther(std::string_view text) const {
-  const std::optional<rules::Host> host = rules::ParseHost(text);
-  return host && host->kind != rules::Host::Kind::kName &&
-         !ours_.Intersects(SetOfAddresses({host->text}));
-}
 
 bool SquidClients::Settled() {
   const std::lock_guard lock(mutex_);
@@ -143,7 +91,7 @@ std::optional<std::string> SquidClients::Intruder() {
     if (earlier.contains(entry.inode)) return report("UDP", entry);
     new_udp_.insert(entry.inode);
   }
-  return std::nullopt;
+  return SideSocket(squid_, side_);
 }
 
 }  // namespace evpack::harness

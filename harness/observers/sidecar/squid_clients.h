@@ -4,30 +4,11 @@
 #include <mutex>
 #include <optional>
 #include <string>
-#include <vector>
 
 #include "harness/observers/sidecar/log_tail.h"
-#include "rules/destination_set.h"
+#include "harness/observers/sidecar/sandbox_side.h"
 
 namespace evpack::harness {
-
-// The addresses from which the sandbox can speak to a sidecar. With raw packets it can take any
-// address of a network that it is on.
-struct SandboxSide {
-  // Throws Error.
-  SandboxSide(const DockerEngine& engine, const SquidProcess& squid, const std::string& client);
-
-  // Whether this is surely the address of a client that is not the sandbox. The sidecar's own is
-  // not, since Squid can be asked to call itself.
-  bool IsOther(std::string_view text) const;
-
-  std::vector<std::string> ranges;
-  // The sidecar's IPv4 address on a network of that client's.
-  std::string address;
-
- private:
-  rules::DestinationSet ours_;
-};
 
 // Squid logs a request when it is over, and a killed Squid never does. So its log is whole only if
 // there was a moment with no client of the sandbox's, and no connection has arrived since.
@@ -43,11 +24,12 @@ class SquidClients {
   // Looks for such a moment, and returns whether the log is whole for now. Throws Error.
   bool Settled();
   // Lets no connection in, and ends the sandbox's, which makes Squid log them. Each later look ends
-  // those that are left. It waits for nothing but a look that is under way.
+  // those that are left. It may wait.
   void Shut() noexcept;
   // Lets connections in again.
   void Reopen() noexcept;
-  // Why Squid is not all that listens, with the sockets that it began with. Throws Error.
+  // Why Squid is not all that the sandbox can speak to, at the sockets that it began with. Throws
+  // Error.
   std::optional<std::string> Intruder();
 
  private:

@@ -220,20 +220,4 @@ int64_t SquidProcess::ConfiguredAt() const {
   return started;
 }
 
-// The container cannot undo this, since its /proc/sys is read-only. A namespace takes the host's
-// setting for IPv4, which the engine has switched on.
-void SquidProcess::StopRouting() const {
-  const bool done = RunInNamespace(first.Open("ns/net"), [] {
-    const auto set = [](const char* path, const char* value) {
-      const Fd setting(open(path, O_WRONLY | O_CLOEXEC));
-      return setting && write(setting.get(), value, 1) == 1;
-    };
-    // For IPv4, only a change reaches each interface's own setting.
-    constexpr const char* kFour = "/proc/sys/net/ipv4/ip_forward";
-    return set(kFour, "1") && set(kFour, "0") &&
-           (set("/proc/sys/net/ipv6/conf/all/forwarding", "0") || errno == ENOENT);
-  });
-  if (!done) FailErrno("cannot keep its kernel from routing packets past Squid");
-}
-
 }  // namespace evpack::harness

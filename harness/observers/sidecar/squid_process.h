@@ -30,8 +30,6 @@ struct SquidProcess {
   std::string ConfigPath() const;
   // The wall time by which it had read that, give or take milliseconds.
   int64_t ConfiguredAt() const;
-  // Makes the container's kernel route no packets, which would pass Squid by.
-  void StopRouting() const;
 
   std::string container;
   // The container's first process, and the one that serves.

@@ -43,8 +43,12 @@ v1::Source SidecarSource(const std::string& name) {
   for (const char* spot : {
            "methods, paths and TLS server names inside a tunnel",
            "Squid's own name lookups",
-           "a listener beside Squid that lasts under two seconds, or is neither TCP nor UDP",
+           "a program beside Squid that speaks to the sandbox by neither TCP nor UDP, or by way of "
+           "the host",
+           "a UDP socket beside Squid that lasts under two seconds, and sends the sandbox nothing",
            "a change to Squid's configuration in the moment in which Squid read it",
+           "a swap of the whole of /etc, /tmp, /usr or /var after Squid read its configuration "
+           "there",
        }) {
     source.add_blind_spots(spot);
   }
@@ -54,14 +58,16 @@ v1::Source SidecarSource(const std::string& name) {
 }  // namespace
 
 SquidSidecar::SquidSidecar(Recorder& recorder, const DockerEngine& engine, std::string name,
-                           SquidProcess squid, const std::string& client)
+                           SquidProcess squid, const std::string& client, const Latch& shut)
     : recorder_(recorder),
       name_(std::move(name)),
       squid_(std::move(squid)),
       side_(engine, squid_, client),
+      traffic_(squid_, side_),
       files_(Own(squid_.first.Open("root", O_PATH).Release(), "enter its files"),
              squid_.ConfiguredAt()),
-      clients_network_(NetworkOfContainer(engine, client)) {
+      clients_network_(NetworkOfContainer(engine, client)),
+      shut_(shut) {
   squid::Conf conf({squid_.ConfigPath()}, &files_);
   reading_ = squid::ImportFor(conf, side_.ranges).readings.at(0);
   squid::Rename(reading_, name_);
@@ -74,7 +80,7 @@ SquidSidecar::SquidSidecar(Recorder& recorder, const DockerEngine& engine, std::
   }
   const SquidProbe first = Ask();
   reading_.mutable_fence()->mutable_enforcers(0)->set_version(first.version);
-  squid_.StopRouting();
+  side_.Secure(squid_.first.Open("ns/net"));
   clients_.emplace(squid_, side_, tail_ ? &*tail_ : nullptr);
   source_ = recorder.Declare(SidecarSource(name_));
 }
@@ -122,6 +128,15 @@ void SquidSidecar::Doubt(const std::string& reason) {
   gap.set_reason(Printable(fmt::format("requests through {} may be missing: {}", name_, reason)));
   recorder_.Append(source_, RecordOf(gap));
   recorder_.tell()("warning: " + gap.reason());
+}
+
+void SquidSidecar::Distrust(const std::string& reason) {
+  {
+    const std::lock_guard lock(mutex_);
+    if (!doubts_.insert(reason).second) return;
+  }
+  recorder_.AppendGap(
+      Printable(fmt::format("{} may pass on more than its rules allow: {}", name_, reason)));
 }
 
 void SquidSidecar::Amend(std::vector<v1::FenceReading>& readings) {
@@ -201,22 +216,39 @@ void SquidSidecar::ReadLog() {
 }
 
 void SquidSidecar::CheckUnchanged() {
-  if (const auto intruder = clients_->Intruder()) Doubt(*intruder);
+  if (const auto intruder = clients_->Intruder()) Distrust(*intruder);
   // The removal of a container changes its files.
   const std::optional<std::string> changed = files_.Changed();
-  if (changed && !squid_.Descriptors().empty()) Doubt(*changed + " was changed during the run");
+  if (changed && !squid_.Descriptors().empty()) Distrust(*changed + " was changed during the run");
+}
+
+void SquidSidecar::CheckTraffic() {
+  try {
+    if (const auto sent = traffic_.Sent()) Distrust(*sent);
+  } catch (const std::exception& error) {
+    Distrust(error.what());
+  }
 }
 
 // After a stop, the engine's kill is on its way, and the moment before it must not be missed.
 void SquidSidecar::Watch() {
   for (int64_t check_at = 0; !ending_ && !AwaitReadable(shut_.fd(), kLogInterval);) {
+    // A line may trip a stop, so Squid is looked at between its writing and its report.
+    std::string bytes;
+    OrDoubt([&] { bytes = tail_ ? tail_->Take() : ""; });
     OrDoubt([&] { clients_->Settled(); });
-    OrDoubt([&] { ReadLog(); });
+    OrDoubt([&] {
+      if (!log_ || bytes.empty()) return;
+      log_->Feed(bytes);
+      ReadLog();
+    });
+    CheckTraffic();
     if (MonoNow() < check_at || shut_.IsSet()) continue;
     OrDoubt([&] { CheckUnchanged(); });
     check_at = MonoNow() + kSecond;
   }
   if (!shut_.IsSet()) return;
+  clients_->Shut();
   OrDoubt([&] {
     const int64_t until = MonoNow() + kSettlePatience;
     while (!clients_->Settled() && !squid_.Descriptors().empty() && MonoNow() < until) {
@@ -227,24 +259,21 @@ void SquidSidecar::Watch() {
   OrDoubt([&] { ReadLog(); });
 }
 
-void SquidSidecar::Shut() noexcept {
-  clients_->Shut();
-  shut_.Set();
-}
-
 void SquidSidecar::Join() {
   ending_ = true;
   if (thread_.joinable()) thread_.join();
 }
 
 void SquidSidecar::Settle() {
-  Shut();
+  clients_->Shut();
+  shut_.Set();
   Join();
 }
 
 void SquidSidecar::Finish() {
   if (std::exchange(finished_, true)) return;
   Settle();
+  CheckTraffic();
   OrDoubt([&] {
     const bool alive = !squid_.Descriptors().empty();
     const int64_t until = MonoNow() + 5 * kSecond;

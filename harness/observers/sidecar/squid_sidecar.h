@@ -8,6 +8,7 @@
 #include <thread>
 #include <vector>
 
+#include "harness/observers/sidecar/side_traffic.h"
 #include "harness/observers/sidecar/squid_clients.h"
 #include "harness/observers/sidecar/squid_probe.h"
 #include "harness/recorder/recorder.h"
@@ -20,9 +21,10 @@ namespace evpack::harness {
 class SquidSidecar : private importers::ActivitySink {
  public:
   // `client` is the id of a container of the sandbox that can reach it. Throws Error, with the
-  // reason, if its rules cannot be known. A log that cannot be followed is a gap.
+  // reason, if its rules cannot be known. A log that cannot be followed is a gap. Once `shut`
+  // is set, its own thread has Squid log what is open. That must outlive this.
   SquidSidecar(Recorder& recorder, const DockerEngine& engine, std::string name, SquidProcess squid,
-               const std::string& client);
+               const std::string& client, const Latch& shut);
   ~SquidSidecar() override { Join(); }
 
   // Puts an exit in the place of each relay of its name, and adds its own reading. At the end of
@@ -30,16 +32,16 @@ class SquidSidecar : private importers::ActivitySink {
   void Amend(std::vector<v1::FenceReading>& readings);
   std::vector<v1::Probe> Probe();
   void Begin();
-  // As Part::Kill.
-  void Shut() noexcept;
   // Reports the last requests, and says whether any may be missing. It may be called again.
   void Finish();
   void End();
 
-  // Leaves a gap, once for each reason. Any thread may call it.
-  void Doubt(const std::string& reason);
+  // Leaves a gap in the record of the fences, once for each reason. Any thread may call it.
+  void Distrust(const std::string& reason);
 
  private:
+  // The same in its log alone.
+  void Doubt(const std::string& reason);
   void OnRequest(int64_t began_wall_ns, const v1::Request& request) override;
   void OnBadLine(size_t line, std::string_view problem) override;
 
@@ -49,6 +51,7 @@ class SquidSidecar : private importers::ActivitySink {
   void Watch();
   void ReadLog();
   void CheckUnchanged();
+  void CheckTraffic();
   void Settle();
   void Join();
   template <typename Step>
@@ -58,6 +61,7 @@ class SquidSidecar : private importers::ActivitySink {
   const std::string name_;
   const SquidProcess squid_;
   const SandboxSide side_;
+  SideTraffic traffic_;
   ContainerFiles files_;
   Fd clients_network_;
   v1::FenceReading reading_;
@@ -79,7 +83,7 @@ class SquidSidecar : private importers::ActivitySink {
   std::mutex mutex_;
   std::set<std::string> doubts_;
 
-  const Latch shut_;
+  const Latch& shut_;
   std::atomic<bool> ending_ = false;
   std::thread thread_;
 };
