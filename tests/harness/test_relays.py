@@ -150,6 +150,17 @@ def test_a_command_in_a_watched_relay_is_a_gap_and_its_mounts_count(lab, tmp_pat
 
 
 @pytest.mark.full
+def test_a_copy_into_a_watched_relay_is_a_gap_or_a_stated_blind_spot(lab):
+    lab.append("policy.yaml", f"systems: [{HOST}, {BOUND}]\n")
+    agent, gate = relayed(lab)
+    watch = lab.watch(agent, gate).start()
+    lab.docker("cp", lab.folder / "plan.yaml", f"{gate}:/tmp")
+    watch.finish()
+    said = "on Podman, a file that is copied" if lab.engine == "podman" else "was put into gate"
+    assert said in watch.report()
+
+
+@pytest.mark.full
 @pytest.mark.parametrize("service", ["docker-host", "container gate"])
 def test_a_label_borrows_no_bound_and_no_store(lab, service):
     lab.append("policy.yaml", f"systems: [{HOST}]\n")

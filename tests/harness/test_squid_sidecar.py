@@ -126,8 +126,7 @@ class Site:
 
     def signal(self, name):
         """From the host, since a command in the container would be a gap by itself."""
-        rows = self.lab.docker("top", self.squid, "-o", "pid,comm").splitlines()
-        run_command("kill", f"-{name}", next(row.split()[0] for row in rows if "squid" in row))
+        run_command("kill", f"-{name}", self.lab.pid_in(self.squid, "squid"))
 
     def process(self, container):
         return Path("/proc", self.lab.docker("inspect", "--format={{.State.Pid}}", container))
@@ -304,8 +303,7 @@ def test_what_may_hide_a_request_is_a_gap(site, upsets):
 @pytest.mark.parametrize("each_engine", ["docker28"], indirect=True)
 def test_the_sandbox_cannot_pass_for_another_client(lab, each_engine):
     import_squid(each_engine)
-    rules = "acl lan src 2001:db8:9::/64\nhttp_access allow lan\n" + RULES + LOG
-    here = Site(lab, rules, inner=["--ipv6", "--subnet=fd00:77::/64"])
+    here = Site(lab, inner=["--ipv6", "--subnet=fd00:77::/64"])
     watch = here.watch().start()
     network = here.process(here.squid) / "net"
 

@@ -41,13 +41,34 @@ std::string ClientOf(const std::vector<v1::FenceReading>& readings, const std::s
   return "";
 }
 
+// The `command` of an inspected container's health check, if it has one.
+std::optional<std::string> HealthCheckOf(const DockerEngine::Json& container) {
+  const auto words_at = [&](const char* pointer) {
+    std::vector<std::string> words;
+    for (const auto& word : DockerEngine::At(container, pointer)) {
+      if (word.is_string()) words.push_back(word);
+    }
+    return words;
+  };
+  const std::vector<std::string> test = words_at("/Config/Healthcheck/Test");
+  if (test.size() < 2) return std::nullopt;
+  std::vector<std::string> words;
+  if (test.front() == "CMD-SHELL") {
+    words = words_at("/Config/Shell");
+    if (words.empty()) words = {"/bin/sh", "-c"};
+  }
+  words.insert(words.end(), test.begin() + 1, test.end());
+  const std::string command(Trim(Join(words, " ")));
+  return command.empty() ? std::nullopt : std::optional(command);
+}
+
 }  // namespace
 
 Sidecars::Sidecar& Sidecars::Meet(const v1::FenceReading& reading,
                                   const std::vector<v1::FenceReading>& all) {
   const std::string& id = reading.instance();
   if (sidecars_.contains(id)) return sidecars_.at(id);
-  if (sidecars_.empty()) intrusions_.emplace(engine_);
+  if (sidecars_.empty()) events_.emplace(engine_, /*entries=*/true);
   const std::string container = reading.subject().substr(importers::kSidecarPrefix.size());
   const auto inspected = engine_.Inspect("/containers/" + id + "/json");
   if (!inspected) Fail("the container {} is gone", Printable(container));
@@ -61,7 +82,7 @@ Sidecars::Sidecar& Sidecars::Meet(const v1::FenceReading& reading,
   if (!is_free(name)) name = is_free(container) ? container : "container:" + container;
   // Until now it was a peer, in which the caller may have run anything.
   if (recorder_.started()) recorder_.AppendGap(name + " left the sandbox during the run");
-  return sidecars_[id] = {container, name, Intrusions::HealthCheckOf(*inspected)};
+  return sidecars_[id] = {container, name, HealthCheckOf(*inspected)};
 }
 
 void Sidecars::Recognise(const std::string& id, Sidecar& sidecar, const std::string& client) {
@@ -128,21 +149,21 @@ void Sidecars::Begin() {
 }
 
 void Sidecars::Follow() {
-  if (!intrusions_) return;
-  for (const Intrusions::Event& event : intrusions_->Take()) {
+  if (!events_) return;
+  for (const EngineEvents::Event& event : events_->Take()) {
     const auto found = sidecars_.find(event.container);
     if (found == sidecars_.end()) continue;
     Sidecar& sidecar = found->second;
-    if (sidecar.squid && event.kind == Intrusions::Event::kStart) {
+    if (sidecar.squid && event.kind == EngineEvents::Event::kStarted) {
       sidecar.squid->Distrust("its container was started again");
-    } else if (sidecar.squid && event.kind == Intrusions::Event::kJoin) {
+    } else if (sidecar.squid && event.kind == EngineEvents::Event::kJoined) {
       sidecar.squid->Distrust("its container joined another network");
     }
     // Word of the caller's set-up may come after the start.
-    if (!recorder_.started() || event.wall_ns < begun_wall_ns_) continue;
+    if (!recorder_.started() || (event.wall_ns != 0 && event.wall_ns < begun_wall_ns_)) continue;
     const bool enters =
-        event.kind == Intrusions::Event::kCopy ||
-        (event.kind == Intrusions::Event::kCommand && event.command != sidecar.health_check);
+        event.kind == EngineEvents::Event::kCopy ||
+        (event.kind == EngineEvents::Event::kCommand && event.command != sidecar.health_check);
     if (enters && !std::exchange(sidecar.entered, true)) {
       recorder_.AppendGap(
           fmt::format("a command or a file was put into {}, which is outside the sandbox and may "
@@ -150,8 +171,8 @@ void Sidecars::Follow() {
                       sidecar.name));
     }
   }
-  if (intrusions_->fd() >= 0) return;
-  intrusions_.reset();
+  if (events_->fd() >= 0) return;
+  events_.reset();
   recorder_.AppendGap("the Docker engine stopped reporting commands in the relays");
 }
 
@@ -161,7 +182,7 @@ std::optional<uint32_t> Sidecars::Confirm() {
 }
 
 void Sidecars::TearDown(v1::Teardown& /*teardown*/) {
-  if (intrusions_ && recorder_.started()) intrusions_->CatchUp(begun_wall_ns_);
+  if (events_ && recorder_.started()) events_->CatchUp();
   Follow();
   Confirm();
 }

@@ -6,9 +6,9 @@
 #include <string>
 #include <vector>
 
-#include "harness/observers/sidecar/intrusions.h"
 #include "harness/observers/sidecar/squid_sidecar.h"
 #include "harness/recorder/recorder.h"
+#include "harness/runtimes/docker/events.h"
 #include "harness/runtimes/docker/runtime.h"
 
 namespace evpack::harness {
@@ -28,7 +28,7 @@ class Sidecars : public Observer {
   void Describe() override;
   std::vector<v1::Probe> Probe() override;
   void Begin() override;
-  int changes() const override { return intrusions_ ? intrusions_->fd() : -1; }
+  int changes() const override { return events_ ? events_->fd() : -1; }
   void Follow() override;
   void Kill() noexcept override { shut_.Set(); }
   std::optional<uint32_t> Confirm() override;
@@ -55,7 +55,7 @@ class Sidecars : public Observer {
   const Latch shut_;
   // By id.
   std::map<std::string, Sidecar> sidecars_;
-  std::optional<Intrusions> intrusions_;
+  std::optional<EngineEvents> events_;
   int64_t begun_wall_ns_ = 0;
   std::vector<SquidSidecar*> squids_;
 };

@@ -9,12 +9,15 @@
 
 namespace evpack::harness {
 
-EngineEvents::EngineEvents(const DockerEngine& engine) : engine_(engine) {
-  constexpr std::string_view kFilters = R"({"event":["connect","disconnect","mount","start"]})";
+EngineEvents::EngineEvents(const DockerEngine& engine, bool entries) : engine_(engine) {
+  // Docker says `exec_start: COMMAND`, and Podman `exec`.
+  const std::string filters =
+      fmt::format(R"({{"event":["connect","disconnect","mount","start"{}]}})",
+                  entries ? R"(,"exec_start","exec","extract-to-dir")" : "");
   // The engine answers before it subscribes, and `since` covers the time between.
   const int64_t now = WallNow();
   request_ = fmt::format("GET /events?since={}.{:09}&filters={}", now / kSecond, now % kSecond,
-                         DockerEngine::Escape(kFilters));
+                         DockerEngine::Escape(filters));
   stream_ = engine.Send(request_);
   if (stream_->AwaitHead().status != 200) {
     Fail("{}: the Docker engine refused to report its events", Printable(engine.socket()));
@@ -56,7 +59,7 @@ void EngineEvents::Parse(const std::string& line, std::vector<Event>& events) {
   if (text("/Type").empty()) stream_.reset();
   const std::string what = text("/Type") + " " + text("/Action");
   Event made{.container = text("/Actor/Attributes/container"), .object = text("/Actor/ID")};
-  if (engine_.podman() || what == "container start") {
+  if (engine_.podman() || what.starts_with("container ")) {
     made = {.container = text("/Actor/ID"), .object = text("/Actor/Attributes/network")};
   }
   if (const auto& time = DockerEngine::At(event, "/timeNano"); time.is_number_integer()) {
@@ -69,6 +72,13 @@ void EngineEvents::Parse(const std::string& line, std::vector<Event>& events) {
     made.kind = Event::kLeft;
   } else if (what == "volume mount" && !engine_.podman()) {
     made.kind = Event::kMounted;
+  } else if (what == "container extract-to-dir") {
+    made.kind = Event::kCopy;
+  } else if (what == "container exec" || what.starts_with("container exec_start")) {
+    made.kind = Event::kCommand;
+    if (const size_t colon = what.find(':'); colon != what.npos) {
+      made.command = Trim(std::string_view(what).substr(colon + 1));
+    }
   } else if (what != "container start") {
     return;
   }

@@ -14,7 +14,7 @@ namespace evpack::harness {
 class EngineEvents {
  public:
   struct Event {
-    enum Kind { kJoined, kLeft, kMounted, kStarted };
+    enum Kind { kJoined, kLeft, kMounted, kStarted, kCommand, kCopy };
 
     Kind kind = kStarted;
     // Its id.
@@ -25,10 +25,13 @@ class EngineEvents {
     int64_t wall_ns = 0;
     // The container is a probe or a drill of some `evpack`.
     bool ours = false;
+    // With its arguments, if the engine names it. It may hold a secret.
+    std::string command;
   };
 
-  // From now on. `engine` must outlive this. Throws Error.
-  explicit EngineEvents(const DockerEngine& engine);
+  // From now on. `engine` must outlive this. Throws Error. With `entries`, it also gives the
+  // commands that are run in containers and, but for Podman, the copies into them.
+  explicit EngineEvents(const DockerEngine& engine, bool entries = false);
 
   // Readable when there is something to take, and -1 once the stream is lost.
   int fd() const { return stream_ ? stream_->fd() : -1; }

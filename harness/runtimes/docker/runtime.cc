@@ -25,6 +25,7 @@ v1::Source DockerRuntime::Source(bool has_containers) {
            "reads of a secret in the environment",
            "variables and privileges that the caller gives to a command with `docker exec`",
            "what the containers did before the start",
+           "on Podman, a file that is copied into a container outside the sandbox",
            "unnamed containers that share no internal network, namespace or scratch volume",
            "changes made past the engine, such as to the host's firewall",
            "sockets and named pipes that the host makes in a mount during the run",
