@@ -90,6 +90,11 @@ class ServiceReader {
   Container Read() && {
     made_.name = service_.key;
     made_.defined = service_.origin();
+    for (const char* key : {"entrypoint", "command"}) {
+      const Value& words = service_[key];
+      made_.command.push_back(words.FirstUnset().empty() ? words.text : "$");
+      for (const Value& word : words.children) made_.command.push_back(word.text);
+    }
     for (const Value& field : service_.children) {
       if (!field || field.key.starts_with("x-") || IsAmong(field.key, kHarmless)) continue;
       const std::string unset = IsAmong(field.key, kDecisive) ? field.FirstUnset() : "";

@@ -70,6 +70,8 @@ struct Container {
   // Mounts, devices, sockets, limits and what is unmodelled. The rest follows from the fields
   // below.
   v1::Fence fence;
+  // Its entry point and arguments, in pieces of any size. A `$` stands for what is not known.
+  std::vector<std::string> command;
   // A runtime that gives it a kernel of its own, if it has one.
   std::string guest_runtime;
   // Keys of `Containers.networks`.

@@ -358,6 +358,8 @@ class ContainerReader {
   }
 
   void ReadOtherSettings() {
+    made_.command = {Text(&object_.node, "Path")};
+    for (const Node& word : Items(&object_.node, "Args")) made_.command.push_back(word.text);
     made_.Runtime(Text(host_, "Runtime"), Of("Runtime"));
     if (const Node* runtime = Member(&object_.node, "OCIRuntime")) {
       made_.Runtime(runtime->text.substr(runtime->text.rfind('/') + 1), Of(*runtime));

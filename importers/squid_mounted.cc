@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/text.h"
 #include "importers/squid_log_setup.h"
 #include "rules/paths.h"
 
@@ -70,6 +71,32 @@ class MountedFiles final : public squid::Files {
   const v1::Filesystem& mounts_;
 };
 
+// The command may be a script, and the image's entry point may pass its words on. So each `-f` is
+// taken for Squid's, but for those of a few programs that often come before it.
+bool MayNameAnotherConf(const std::vector<std::string>& command, std::string_view usual) {
+  std::string text = Join(command, " ");
+  if (text.find_first_of("$`") != text.npos) return true;
+  std::erase_if(text, [](char it) { return it == '"' || it == '\'' || it == '\\'; });
+  std::ranges::replace_if(
+      text, [](char it) { return std::string_view("\t\n;&|()").find(it) != std::string::npos; },
+      ' ');
+  std::vector<std::string_view> words = Split(text, ' ');
+  std::erase(words, "");
+  std::string_view program;
+  for (size_t i = 0; i < words.size(); ++i) {
+    if (!words[i].starts_with('-')) program = words[i];
+    const size_t at = words[i].find('f');
+    if (!words[i].starts_with('-') || words[i].starts_with("--") || at == std::string_view::npos ||
+        IsAmong(program, "rm tail test [")) {
+      continue;
+    }
+    std::string_view file = words[i].substr(at + 1);
+    if (file.empty() && i + 1 < words.size()) file = words[i + 1];
+    if (file != usual) return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 Imported ImportMountedSquid(const Container& container, const std::string& name) {
@@ -80,6 +107,12 @@ Imported ImportMountedSquid(const Container& container, const std::string& name)
   const v1::Origin& origin = files.MountOf(usual)->origin();
   Imported imported;
   try {
+    if (MayNameAnotherConf(container.command, usual)) {
+      Fail(
+          "its command may give Squid another file; let it have no variable, and no `-f` but `-f "
+          "{}`",
+          usual);
+    }
     squid::Conf conf(found, &files);
     // The engine picks the sandbox's address, which is any but loopback's.
     imported = squid::ImportFor(

@@ -106,6 +106,23 @@ def test_a_mounted_squid_conf_is_the_fence(tmp_path):
     assert check(compose(tmp_path, {"volumes": mounts[:1]}), pypi).returncode == 3
 
 
+@pytest.mark.parametrize(
+    ("gate", "answer"),
+    [
+        ({"command": "squid -N -f /etc/squid/open.conf"}, "maybe"),
+        ({"entrypoint": ["squid", "-Nf/etc/squid/open.conf"]}, "maybe"),
+        ({"command": ["-f", "/etc/squid/open.conf"]}, "maybe"),
+        ({"command": "squid ${NOT_SET_ANYWHERE}"}, "maybe"),
+        ({"command": "sh -c 'rm -f /run/squid.pid; squid -Nf /etc/squid/squid.conf'"}, "deny"),
+    ],
+)
+def test_a_mounted_squid_conf_is_no_fence_if_the_command_names_another(tmp_path, gate, answer):
+    (tmp_path / "squid.conf").write_text("http_access deny all\n")
+    mount = {"volumes": ["./squid.conf:/etc/squid/squid.conf:ro"]}
+    file = compose(tmp_path, mount | gate, {"cap_drop": ["NET_RAW"]})
+    assert run_command("evpack", "reach", file, "--to", "example.com:443").stdout.startswith(answer)
+
+
 def relayed(lab, *options, service="gate"):
     inner = lab.network("--internal")
     gate = lab.container(f"--label=com.docker.compose.service={service}", *options, network=inner)
