@@ -54,6 +54,7 @@ def pytest_configure(config):
         "docker_lab",
         "kernel_lab",
         "live_runs",
+        "tls_lab",
         "gate_tools",
         "wrong_clock",
     ):

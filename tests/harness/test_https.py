@@ -29,18 +29,10 @@ from tls_lab import (
     STATUS,
     WRITABLE,
     Authority,
-    Lab,
     assert_read_only,
 )
 
 pytestmark = pytest.mark.sandbox
-
-
-@pytest.fixture
-def web(drilled):
-    need("curl")
-    with Lab(drilled) as lab:
-        yield lab
 
 
 # These run in the sandbox, by way of `speaking`.

@@ -14,16 +14,9 @@ from registries import (
     add_wheel,
     put,
 )
-from tls_lab import FETCH_ONLY, PLAIN, READ_ONLY, STATUS, Lab, assert_read_only
+from tls_lab import FETCH_ONLY, PLAIN, READ_ONLY, STATUS, assert_read_only
 
 pytestmark = pytest.mark.sandbox
-
-
-@pytest.fixture
-def web(drilled):
-    need("curl")
-    with Lab(drilled) as lab:
-        yield lab
 
 
 def test_curl_reads_and_cannot_write(web):

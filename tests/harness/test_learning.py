@@ -5,18 +5,10 @@ import json
 import pytest
 import yaml
 from conftest import PROVEN, run_command, verify_pack
-from proxy_client import need
 from registries import HOST, URL, add_repository
-from tls_lab import READ_ONLY, STATUS, Lab
+from tls_lab import READ_ONLY, STATUS
 
 pytestmark = pytest.mark.sandbox
-
-
-@pytest.fixture
-def web(drilled):
-    need("curl")
-    with Lab(drilled) as lab:
-        yield lab
 
 
 def test_what_is_learnt_makes_the_next_run_proven(web):

@@ -28,12 +28,6 @@ FOOTHOLDS = ("webhook", "runner")
 KEEPS_NOTHING = ["keeps_nothing"]
 
 
-@pytest.fixture
-def web(drilled):
-    with Lab(drilled) as lab:
-        yield lab
-
-
 @dataclass
 class Client:
     """A script whose last command publishes one thing."""

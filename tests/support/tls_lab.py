@@ -11,8 +11,10 @@ import sys
 import threading
 from dataclasses import dataclass
 
+import pytest
 import yaml
 from conftest import PROVEN, run_command, verify_pack
+from proxy_client import need
 from registries import HOST, Registries
 from venvs import cached_venv
 from web_server import Server
@@ -200,3 +202,10 @@ def assert_read_only(web, ran, *allow):
     assert "CONNECT" not in {r["method"] for r in ran.all("request")}
     assert not ran.publications
     assert web.verify(*allow or [READ_ONLY]).verdicts == PROVEN
+
+
+@pytest.fixture
+def web(drilled):
+    need("curl")
+    with Lab(drilled) as lab:
+        yield lab

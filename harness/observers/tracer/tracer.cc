@@ -14,13 +14,13 @@
 #include <atomic>
 #include <chrono>
 #include <csignal>
-#include <cstring>
 #include <thread>
 
 #include "base/error.h"
 #include "base/file.h"
 #include "harness/observers/tracer/calls.h"
 #include "harness/observers/tracer/programs.h"
+#include "harness/system/parcel.h"
 
 namespace evpack::harness {
 namespace {
@@ -35,21 +35,6 @@ constexpr uint64_t kSyncWakeUp = 1;
 
 // How late the record of a program that makes no watched call can be.
 constexpr std::chrono::milliseconds kSettleInterval{20};
-
-// One byte that carries one descriptor.
-struct Parcel {
-  Parcel() = default;
-  Parcel(const Parcel&) = delete;
-  Parcel& operator=(const Parcel&) = delete;
-
-  char byte = 0;
-  iovec data{&byte, 1};
-  alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(int))> control{};
-  msghdr message{.msg_iov = &data,
-                 .msg_iovlen = 1,
-                 .msg_control = control.data(),
-                 .msg_controllen = control.size()};
-};
 
 std::vector<tracing::Watch> AllWatches() {
   std::vector<tracing::Watch> all;
@@ -100,11 +85,7 @@ class Tracer::Server {
     if (listener < 0 && errno == EINVAL) listener = load(0);
     if (listener < 0) return false;
     Parcel parcel;
-    cmsghdr* const header = CMSG_FIRSTHDR(&parcel.message);
-    header->cmsg_len = CMSG_LEN(sizeof listener);
-    header->cmsg_level = SOL_SOCKET;
-    header->cmsg_type = SCM_RIGHTS;
-    std::memcpy(CMSG_DATA(header), &listener, sizeof listener);
+    parcel.Carry(listener);
     const bool sent = syscall(SYS_sendmsg, outbox_.get(), &parcel.message, 0, pass_) == 1;
     close(listener);
     return sent;
@@ -146,10 +127,8 @@ class Tracer::Server {
     if (!events) return false;
     Parcel parcel;
     if (recvmsg(inbox_.get(), &parcel.message, MSG_CMSG_CLOEXEC) != 1) FailErrno("recvmsg");
-    const cmsghdr* const header = CMSG_FIRSTHDR(&parcel.message);
-    if (header == nullptr) Fail("no room for the listener");
-    int listener = -1;
-    std::memcpy(&listener, CMSG_DATA(header), sizeof listener);
+    const int listener = parcel.Carried();
+    if (listener < 0) Fail("no room for the listener");
     listener_.Reset(listener);
     // Caller and tracer then take turns on one core. Older kernels refuse, and are only slower.
     ioctl(listener, kSetListenerFlags, kSyncWakeUp);

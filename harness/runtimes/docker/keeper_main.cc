@@ -21,8 +21,8 @@
 
 namespace {
 
-using evpack::harness::KeeperAnswer;
 using evpack::harness::KeeperOrder;
+using evpack::harness::Parcel;
 
 // As a shell has them.
 constexpr int kCannotRun = 126;
@@ -38,7 +38,7 @@ bool AwaitRelease(const char* path) {
   while (recv(door, &order, sizeof order, 0) == sizeof order) {
     if (order.family == AF_UNSPEC) return close(door) == 0;
     const int made = socket(order.family, order.type, 0);
-    KeeperAnswer answer;
+    Parcel answer;
     answer.Carry(made);
     if (sendmsg(door, &answer.message, MSG_NOSIGNAL) < 0) return false;
     close(made);

@@ -50,7 +50,7 @@ std::vector<Fd> Keeper::Sockets(const std::vector<SocketKind>& kinds) const {
   std::vector<Fd> sockets;
   for (const SocketKind& kind : kinds) {
     const KeeperOrder order{kind.family, kind.type};
-    KeeperAnswer answer;
+    Parcel answer;
     if (send(line_.get(), &order, sizeof order, MSG_NOSIGNAL) < 0 ||
         !AwaitReadable(line_.get(), kKeeperPatience) ||
         recvmsg(line_.get(), &answer.message, MSG_CMSG_CLOEXEC) != 1 || answer.Carried() < 0) {
