@@ -22,14 +22,18 @@ from kernel_lab import build_acts, records_of
 
 ROOT = Path(__file__).resolve().parent.parent
 UNPRIVILEGED = ["setpriv", "--bounding-set", "-sys_admin,-bpf,-perfmon"]
-# The machine's compiler, on those of our own sources that need no generated header.
-COMPILE = "cd /tmp; /usr/bin/g++ -std=c++20 -I/src -c $(ls /src/base/*.cc | grep -v _test)"
+# The machine's compiler, on three of our own sources that need no generated header.
+COMPILE = (
+    "cd /tmp; /usr/bin/g++ -std=c++20 -I/src -c $(ls /src/base/*.cc | grep -v _test | head -3)"
+)
 
 
 class Bench:
     def __init__(self, folder: Path, env: dict[str, str]) -> None:
         self.folder, self.env = folder, env
         subprocess.run(["evpack", "init", folder], check=True, capture_output=True)
+        (folder / "acts").mkdir()
+        build_acts(folder / "acts")
 
     def docker(self, *arguments: str) -> str:
         return str(docker(self.env, *arguments)).strip()
@@ -67,10 +71,10 @@ class Bench:
         with self.watching(container, observed):
             return (time.monotonic() - began) * 1000
 
-    def compile_s(self, container: str, observed: bool) -> float:
+    def seconds(self, container: str, script: str, observed: bool) -> float:
         with self.watching(container, observed):
             began = time.monotonic()
-            self.docker("exec", container, "/bin/sh", "-ec", COMPILE)
+            self.docker("exec", container, "/bin/sh", "-ec", script)
             return time.monotonic() - began
 
     def starts(self, pairs: int) -> None:
@@ -92,17 +96,31 @@ class Bench:
         links = "rm /usr/bin; ln -s /host/usr/bin /host/usr/include /host/usr/lib /usr; "
         links += "ln -s /usr/lib /lib; mkdir /lib64; ln -s /usr/lib/*/ld-linux* /lib64"
         self.docker("exec", container, "/bin/sh", "-ec", links)
-        self.compile_s(container, False)
-        times = [[self.compile_s(container, on) for on in (False, True)] for _ in range(pairs)]
+        self.seconds(container, COMPILE, False)
+        times = [
+            [self.seconds(container, COMPILE, on) for on in (False, True)] for _ in range(pairs)
+        ]
         ratios = sorted(on / off - 1 for off, on in times)
         print(
             f"a compile: {statistics.median(off for off, _ in times):.1f} s without the observer, "
-            f"{statistics.median(ratios):+.1%} with it ({ratios[0]:+.1%} to {ratios[-1]:+.1%})"
+            f"{statistics.median(ratios):+.1%} with it (the middle half of the pairs: "
+            f"{ratios[pairs // 4]:+.1%} to {ratios[pairs * 3 // 4]:+.1%})"
         )
 
+    def calls(self, rounds: int, count: int) -> None:
+        """The fastest of each, which a noisy machine disturbs least."""
+        container = self.container(f"--volume={self.folder}/acts:/a:ro")
+        for name, script, each in (
+            ("a recorded write", f"/a/acts flood {count}", count),
+            ("any other call", f"dd if=/dev/zero of=/dev/null bs=1 count={10 * count}", 20 * count),
+        ):
+            times = [
+                [self.seconds(container, script, on) for on in (False, True)] for _ in range(rounds)
+            ]
+            added = min(on for _, on in times) - min(off for off, _ in times)
+            print(f"{name}: {added / each * 1e6:+.2f} µs")
+
     def crowd(self, count: int, writes: int) -> None:
-        (self.folder / "acts").mkdir()
-        build_acts(self.folder / "acts")
         containers = [self.container(f"--volume={self.folder}/acts:/a:ro") for _ in range(count)]
         with contextlib.ExitStack() as stack, ThreadPoolExecutor(count) as pool:
             packs = [stack.enter_context(self.watching(each)) for each in containers]
@@ -126,7 +144,8 @@ def main() -> None:
     with private_engine() as env, tempfile.TemporaryDirectory() as name:
         bench = Bench(Path(name), env)
         bench.starts(1 if quick else 15)
-        bench.compiles(1 if quick else 5)
+        bench.compiles(1 if quick else 21)
+        bench.calls(*((1, 100) if quick else (5, 300_000)))
         bench.crowd(*((2, 100) if quick else (50, 20_000)))
 
 
