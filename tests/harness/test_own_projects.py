@@ -72,10 +72,11 @@ def test_what_cannot_be_honoured_is_refused(site):
     refused(f"configs.it.content {HELD}", *granted("configs", content="key=$OTHER"))
     refused(f"configs.it.file {HELD}", *granted("configs", file="folder"))
     refused(f"secrets.it.environment {HELD}", *granted("secrets", environment="OTHER"))
-    # Only the engine knows what this one mounts.
-    other = site.engine.docker("create", "--volume", f"{keys}:/keys", TOOLS, "true")
-    refused(SEEN, {"volumes_from": [f"container:{other}"]})
-    site.engine.docker("rm", other)
+    # Only the engine knows what this one mounts. Podman's API for Docker's clients mounts nothing.
+    if site.engine.engine != "podman":
+        other = site.engine.docker("create", "--volume", f"{keys}:/keys", TOOLS, "true")
+        refused(SEEN, {"volumes_from": [f"container:{other}"]})
+        site.engine.docker("rm", other)
 
     compose(site, main=SLEEPER, db=SLEEPER)
     assert "Give --service one of db, main" in site.record("true", expect=2).errors

@@ -97,6 +97,12 @@ void Project::FetchImages(const std::vector<std::string>& services, const Tell& 
                                Printable(service(name).value("image", ""))));
     }
     images_[name] = DockerEngine::At(*found, "/Config");
+    if (engine_.podman()) {
+      // Its answer for Docker's clients leaves out the health check, which it runs all the same.
+      const Json own = engine_.CallForObject(std::string("GET ") + DockerEngine::kPodmanApi +
+                                             ImageTarget(DockerEngine::TextAt(*found, "/Id")));
+      images_[name]["Healthcheck"] = DockerEngine::At(own, "/Healthcheck");
+    }
     // Or `up` might put another image in the place of the one that was read.
     service(name).erase("build");
     service(name)["pull_policy"] = "never";
