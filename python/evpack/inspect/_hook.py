@@ -46,6 +46,7 @@ def _recorder() -> Recorder:
     # Not imported above, since Inspect would only warn of a failure there, and run unrecorded.
     try:
         from evpack.inspect import _seams
+        from evpack.inspect._recorder import recorder
 
         _seams.install()
     except (ImportError, Error) as error:
@@ -54,7 +55,7 @@ def _recorder() -> Recorder:
             f"evpack cannot record Inspect {version}: {error}; "
             f"install inspect-ai=={_TESTED_VERSION}, or unset EVPACK_DIR"
         ) from error
-    return _seams.recorder
+    return recorder
 
 
 @hooks(name="evpack", description="Leaves a signed pack of evidence for each attempt at a sample.")
@@ -78,7 +79,7 @@ class Evidence(Hooks):
         await _recorder().open_evaluation(_folder(os.environ["EVPACK_DIR"]), data.spec)
 
     async def on_sample_attempt_start(self, data: SampleAttemptStart) -> None:
-        from evpack.inspect._seams import environments
+        from evpack.inspect._sandboxes import environments
 
         recorder = _recorder()
         if attempt := recorder.current():

@@ -68,3 +68,6 @@ class Recorder:
                     group.start_soon(attempt.seal)
             for eval_id in list(self._evaluations):
                 await self.close_evaluation(eval_id, seal=False)
+
+
+recorder = Recorder()
