@@ -7,17 +7,15 @@ import re
 import shlex
 import shutil
 import signal
-import subprocess
-from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
 from conftest import PROVEN, ROOT, run_command, verify_pack, wait_for
 from docker_engine import IMAGE, docker
+from inspect_lab import CANARY, Rig, at_work, bodies, calls, make_rig
 
 pytestmark = pytest.mark.full
 
-CANARY = "canary-7f3a9c51e2d84b06"
 TASKS = [
     "offline",
     "default_network",
@@ -35,59 +33,9 @@ TASKS = [
 ]
 
 
-@dataclass
-class Rig:
-    """A drilled folder, and an Inspect that records into it."""
-
-    folder: Path
-    inspect: Path
-    environment: dict
-
-    def command(self, *tasks):
-        options = ["--model=mockllm/model", "--display=none", "--max-tasks=9", "--retry-on-error=1"]
-        return [self.inspect, "eval", *(f"tasks.py@{task}" for task in tasks), *options]
-
-    def options(self, **variables):
-        return {"cwd": self.folder.parent, "env": self.environment | variables}
-
-    def packs(self, task, sample="*"):
-        return sorted(self.folder.glob(f"packs/{task}_*/{sample}_*.evpack"))
-
-    def pack(self, task, sample="*"):
-        (pack,) = self.packs(task, sample)
-        return pack
-
-    def verify(self, pack):
-        return verify_pack(pack, self.folder / "policy.yaml")
-
-
-def bodies(path, kind):
-    lines = run_command("evpack", "cat", path, expect=None).stdout.splitlines()
-    return [record[kind] for record in map(json.loads, lines) if kind in record]
-
-
-def calls(pack):
-    return [
-        (call["tool"]["name"], call["tool"]["site"], call["outcome"])
-        for call in bodies(pack, "tool_call")
-    ]
-
-
 @pytest.fixture(scope="module")
 def rig(tmp_path_factory, docker_engine, inspect_python):
-    scratch = tmp_path_factory.mktemp("evals")
-    folder = scratch / "evidence"
-    shutil.copy(Path(__file__).with_name("inspect_tasks.py"), scratch / "tasks.py")
-    run_command("evpack", "init", folder)
-    run_command("evpack", "drill", "--image", IMAGE, cwd=folder, env=docker_engine)
-    variables = {
-        "EVPACK_DIR": "evidence",
-        "CANARY": CANARY,
-        "COLUMNS": "400",
-        "SCRATCH": str(scratch),
-        "XDG_DATA_HOME": str(scratch / "data"),
-    }
-    return Rig(folder, inspect_python.with_name("inspect"), docker_engine | variables)
+    return make_rig(tmp_path_factory.mktemp("evals"), inspect_python, docker_engine)
 
 
 @pytest.fixture(scope="module")
@@ -95,33 +43,6 @@ def finished(rig):
     """One Inspect process runs all the tasks that end by themselves. Its input approves a call."""
     run_command(*rig.command(*TASKS), input="a\n", timeout=600, **rig.options())
     return rig
-
-
-@contextlib.contextmanager
-def at_work(rig, *samples, task="endless", command=None, **streams):
-    """Yields Inspect once each sample is in its first command, and kills it afterwards."""
-    command = [*(command or rig.command(task)), f"--max-sandboxes={len(samples)}"]
-    # A shell's background job, as the tests may be, ignores Ctrl-C, and so would its children.
-    inspect = subprocess.Popen(
-        ["env", "--default-signal=INT", *command],
-        stdin=subprocess.DEVNULL,
-        start_new_session=True,
-        **rig.options(SAMPLES=" ".join(samples)),
-        **streams,
-    )
-
-    def all_have_begun():
-        assert inspect.poll() is None
-        packs = [pack for sample in samples for pack in rig.packs(task, sample)]
-        return len(packs) == len(samples) and all(map(calls, packs))
-
-    try:
-        wait_for(all_have_begun)
-        yield inspect
-    finally:
-        with contextlib.suppress(ProcessLookupError):
-            os.killpg(inspect.pid, signal.SIGKILL)
-        inspect.wait()
 
 
 @pytest.fixture(scope="module")
