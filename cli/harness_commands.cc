@@ -130,6 +130,8 @@ void AddWatch(Command command) {
                  Command::kRequired);
   command.Option("--container", options->containers,
                  "A container of the run; repeat it, with the agent's first");
+  command.Flag("--seclude", options->seclude,
+               "Take the containers off open networks, if the plan has a proxy");
   RunWithPlan(command, [options](const Folder& folder) {
     return harness::Watch(folder, *options, TellAside) ? 0 : kUnfinished;
   });

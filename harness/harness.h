@@ -86,6 +86,8 @@ struct WatchOptions {
   std::string pack;
   // The run's id in hex.
   std::string id;
+  // If the plan has a proxy, take the containers off the networks that lead past it.
+  bool seclude = false;
   // Names or ids, of which the first is the agent's. With none, no fence is recorded.
   std::vector<std::string> containers;
 };
