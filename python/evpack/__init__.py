@@ -3,6 +3,19 @@
 from evpack._process import Error
 from evpack._read import Record, read
 from evpack._verify import Finding, PackReport, Report, verify
+from evpack._watch import Run, Stopped, watch
 from evpack._writer import Writer
 
-__all__ = ["Error", "Finding", "PackReport", "Record", "Report", "Writer", "read", "verify"]
+__all__ = [
+    "Error",
+    "Finding",
+    "PackReport",
+    "Record",
+    "Report",
+    "Run",
+    "Stopped",
+    "Writer",
+    "read",
+    "verify",
+    "watch",
+]
