@@ -14,6 +14,8 @@ import pytest
 ROOT = Path(__file__).resolve().parents[2]
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "evpack"
 INSPECT_VERSION = "0.3.298"
+# The rest is for AgentDojo, and for scBench's bridged agent.
+EVALS = ("inspect-evals[agentdojo]==0.26.0", "inspect-swe==0.2.72", "anthropic==2.25.0")
 
 
 def cached(name: str, recipe: str, make: Callable[[Path], None]) -> Path:
@@ -34,15 +36,24 @@ def cached(name: str, recipe: str, make: Callable[[Path], None]) -> Path:
     return folder
 
 
-def cached_venv(name: str, *requirements: str) -> Path:
-    """The interpreter of a cached environment with those requirements."""
+def cached_venv(name: str, *requirements: str, base: Path | None = None) -> Path:
+    """The interpreter of a cached environment with those requirements.
+
+    It also sees the packages of the interpreter `base`, which are then not installed again.
+    """
 
     def make(folder: Path) -> None:
+        python = folder / "bin" / "python"
         subprocess.run([sys.executable, "-m", "venv", folder], check=True)
-        pip = [str(folder / "bin" / "python"), "-m", "pip", "install", "--quiet"]
+        pip = [str(python), "-m", "pip", "install", "--quiet"]
+        if base:
+            (site_packages(python) / "base.pth").write_text(f"{site_packages(base)}\n")
+            pip.append("--no-compile")
         subprocess.run([*pip, *requirements], stdin=subprocess.DEVNULL, check=True, timeout=900)
 
     recipe = f"python{sys.version_info.major}.{sys.version_info.minor} {' '.join(requirements)}"
+    if base:
+        recipe += f" on {(base.parent.parent / '.made').read_text()}"
     return cached(name, recipe, make) / "bin" / "python"
 
 
@@ -96,19 +107,21 @@ def site_packages(python: Path) -> Path:
     return next(python.parent.parent.glob("lib/python*/site-packages"))
 
 
-def make_inspect_python(folder: Path) -> Path:
+def make_inspect_python(folder: Path, evals: bool = False) -> Path:
     """An interpreter with Inspect and this checkout's evpack, as if both were installed.
 
     All checkouts share the cached environment, so what is particular to this one goes in `folder`.
+    With `evals`, it has inspect-evals too.
     """
-    shared = cached_venv(f"inspect-{INSPECT_VERSION}", f"inspect-ai=={INSPECT_VERSION}")
+    shared = [cached_venv(f"inspect-{INSPECT_VERSION}", f"inspect-ai=={INSPECT_VERSION}")]
+    if evals:
+        shared.insert(0, cached_venv("inspect-evals", *EVALS, base=shared[0]))
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder], check=True)
     python = folder / "bin" / "python"
     site = site_packages(python)
     (site / "adapt_inspect.py").write_text(ADAPT_INSPECT)
-    (site / "evpack.pth").write_text(
-        f"{ROOT / 'python'}\n{site_packages(shared)}\nimport adapt_inspect\n"
-    )
+    lines = [ROOT / "python", *map(site_packages, shared), "import adapt_inspect"]
+    (site / "evpack.pth").write_text("".join(f"{line}\n" for line in lines))
     info = site / "evpack-0.dist-info"
     info.mkdir()
     (info / "METADATA").write_text("Metadata-Version: 2.1\nName: evpack\nVersion: 0\n")
