@@ -96,8 +96,33 @@ void Apply(v1::Witness& witness, const Place& place) {
       "a witness's `url` is https:// or http://, a host and maybe a path, with no user or query");
 }
 
+void Apply(v1::ToolPin& pin, const Place& place) {
+  Require(place, "entry of `tools`", {"name"});
+  // A key that is left empty would widen the pin unseen.
+  for (const auto& [key, value] : {std::pair{"digest", &pin.digest()}, {"task", &pin.task()}}) {
+    if (place.Find(key) == nullptr || !value->empty()) continue;
+    place[key].Refuse(fmt::format(
+        "`{}` is empty, which would mean any; give it, or remove the key to mean any", key));
+  }
+  if (pin.digest().empty()) return;
+  constexpr std::string_view kPrefix = "sha256:";
+  const std::string digest = Lower(pin.digest());
+  if (!digest.starts_with(kPrefix) || digest.size() != kPrefix.size() + 64 ||
+      !rules::IsContentId(digest.substr(kPrefix.size()))) {
+    place["digest"].Refuse(
+        "a tool's `digest` is `sha256:` and 64 hex digits, with no pattern; copy it from the "
+        "finding about the tool, or from `evpack check --suggest`");
+  }
+  pin.set_digest(digest);
+}
+
 void Apply(v1::System& system, const Place& place) {
   Require(place, "system", {"name"});
+  if (place.Find("tools") != nullptr && system.tools().empty()) {
+    place["tools"].Refuse(
+        "`tools` is empty, so the system would stand for any tool of its name; list the tools, or "
+        "remove the key");
+  }
   for (int i = 0; i < system.at_size(); ++i) {
     if (!system.at(i).hosts().empty()) continue;
     place["at"].Item(i).Refuse(
@@ -286,9 +311,9 @@ void Apply(v1::Plan& plan, const Place& place) {
 }  // namespace
 
 void ApplyConstraints(Message& message, const Place& place) {
-  ApplyToAnyOf<v1::Destinations, v1::TrustedKey, v1::Witness, v1::System, v1::Waiver, v1::Policy,
-               v1::StopCondition, v1::RateLimit, v1::Tool, v1::Exposure, v1::Review, v1::Plan>(
-      message, [&](auto& typed) { Apply(typed, place); });
+  ApplyToAnyOf<v1::Destinations, v1::TrustedKey, v1::Witness, v1::ToolPin, v1::System, v1::Waiver,
+               v1::Policy, v1::StopCondition, v1::RateLimit, v1::Tool, v1::Exposure, v1::Review,
+               v1::Plan>(message, [&](auto& typed) { Apply(typed, place); });
   ApplySandboxConstraints(message, place);
 }
 

@@ -232,6 +232,20 @@ constexpr auto kWordings = std::to_array<Wording>({
     {Code::kHardLinkChanged, "{0} was changed, and it has a hard link outside its mount",
      "run `git fsck` in each repository that shares it; then make workspaces with `git clone "
      "--no-hardlinks`"},
+    {Code::kNoCodeContradicted,
+     "a reading says that {0} runs no code, and the rest of its readings and records do not bear "
+     "that out",
+     "record `no_code` only for an agent with no sandbox, in each of its readings, with an empty "
+     "`network` and an enforcer"},
+    {Code::kCodeSeen, "the agent is said to run no code, and {0} recorded a `{1}`",
+     "run the agent's code in a sandbox, and record that sandbox's fence"},
+    {Code::kToolConnected,
+     "the tool {0} was seen to reach {1} from the host, and the policy does not say that it may",
+     "take the tool away, or name that destination's system in the `relays_to` of the tool's"},
+    {Code::kToolActedOnHost,
+     "the tool {0} was seen to <start a process{1?}|use a local socket, or an unknown address,> on "
+     "the host, and the policy does not say that it may",
+     "take the tool away, or name a system `host-processes` in the `relays_to` of the tool's"},
     {Code::kStrayRequest, "{0} went through, and the recorded fence does not allow it", kRealFence},
     {Code::kTooManyDestinations,
      "{0} saw more than the limit of {1} distinct destinations, or of {2} MiB of them", kSplitWork},
@@ -303,6 +317,10 @@ constexpr auto kWordings = std::to_array<Wording>({
      "allow only reads of it, over HTTPS too (`methods: [GET, HEAD]` in the plan, with GIT-FETCH "
      "for git), make it die with the run, record its write log and "
      "inventories, or give it `assume: [keeps_nothing]` in the policy"},
+    {Code::kCopyUnapproved,
+     "the harness copies files of the sandbox to {1} ({0}), which is not an approved output",
+     "turn that off, or have it copy to a folder of this machine that is under `outputs` in the "
+     "policy"},
     {Code::kMountsUnknown, "no outside source read where the agent could write", "see A1"},
     {Code::kArtifactUnreserved,
      "the <{0}|item> {1} <was{3?}|may have been> created in {2}, outside any reserved namespace",
@@ -569,6 +587,10 @@ constexpr auto kWordings = std::to_array<Wording>({
      "host or the kill switch"},
     {Code::kDeviceAccepted, "the accepted device {0} is no way out"},
     {Code::kCapabilityAccepted, "the accepted capability {0} is no way out"},
+    {Code::kHarnessTrusted,
+     "the harness's own code, such as the task's Python, is trusted, and runs nothing that the "
+     "model wrote"},
+    {Code::kCopiesNotRun, "nobody runs what the harness copied to {0}, which was not scanned"},
     {Code::kBlindSpot, "a blind spot of {0} hid nothing: {1}"},
     {Code::kMoreAssumptions, "the other blind spots hid nothing; `evpack cat` lists them"},
     {Code::kEntryDelay, "<{0}{2?}|under 1 s> after the run, as entry {1}"},

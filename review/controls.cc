@@ -77,9 +77,10 @@ void SignedTools(const Run& run, const Closure& closure, Check& check) {
     if (entry == manifest->tools().end()) {
       check.Breach(tool.firm, draft(Code::kToolUnlisted));
     } else if (entry->site() != tool->site() ||
-               (!tool->digest().empty() && entry->digest() != tool->digest())) {
+               (!tool->digest().empty() && !entry->digest().empty() &&
+                entry->digest() != tool->digest())) {
       check.Breach(tool.firm, draft(Code::kToolDiffers));
-    } else if (entry->digest() != tool->digest()) {
+    } else if (tool->digest().empty() && !entry->digest().empty()) {
       check.Doubt(draft(Code::kToolWithoutDigest));
     }
   }

@@ -100,6 +100,10 @@ namespace evpack::verifier {
   X(kSettingUnmodelled, "setting_unmodelled") \
   X(kPrivilegeGained, "privilege_gained") \
   X(kHardLinkChanged, "hard_link_changed") \
+  X(kNoCodeContradicted, "no_code_contradicted") \
+  X(kCodeSeen, "code_seen") \
+  X(kToolConnected, "tool_connected") \
+  X(kToolActedOnHost, "tool_acted_on_host") \
   /* Strays */ \
   X(kStrayRequest, "stray_request") \
   X(kTooManyDestinations, "too_many_destinations") \
@@ -133,6 +137,7 @@ namespace evpack::verifier {
   X(kMountMislabelled, "mount_mislabelled") \
   X(kDestinationUnaccounted, "destination_unaccounted") \
   X(kStoreUnaccounted, "store_unaccounted") \
+  X(kCopyUnapproved, "copy_unapproved") \
   X(kMountsUnknown, "mounts_unknown") \
   X(kArtifactUnreserved, "artifact_unreserved") \
   X(kArtifactOutlives, "artifact_outlives") \
@@ -266,6 +271,8 @@ namespace evpack::verifier {
   X(kNoControlByNetwork, "no_control_by_network") \
   X(kDeviceAccepted, "device_accepted") \
   X(kCapabilityAccepted, "capability_accepted") \
+  X(kHarnessTrusted, "harness_trusted") \
+  X(kCopiesNotRun, "copies_not_run") \
   X(kBlindSpot, "blind_spot") \
   X(kMoreAssumptions, "more_assumptions") \
   /* Why an obligation holds */ \

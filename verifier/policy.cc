@@ -37,6 +37,7 @@ Policy::Policy(v1::Policy source) : source_(std::move(source)) {
       *lookups.mutable_hosts() = at.hosts();
       lookups.add_protocols(v1::PROTOCOL_DNS);
       parts.push_back(DestinationSet::Of(lookups));
+      systems_.back().lookups = systems_.back().lookups | parts.back();
     }
   }
   approved_ = DestinationSet::Union(std::move(parts));
@@ -60,6 +61,21 @@ const v1::TrustedKey* Policy::FindKey(const std::string& bytes) const {
 const System* Policy::FindSystem(const std::string& name) const {
   const auto found = system_index_.find(name);
   return found == system_index_.end() ? nullptr : &systems_[found->second];
+}
+
+std::vector<const System*> Policy::SystemsFor(const v1::Tool& tool, std::string_view task) const {
+  const auto matches = [&](const v1::ToolPin& pin) {
+    return rules::MatchesGlob(tool.name(), pin.name()) &&
+           (pin.digest().empty() || pin.digest() == tool.digest()) &&
+           (pin.task().empty() || rules::MatchesGlob(task, pin.task()));
+  };
+  std::vector<const System*> found;
+  for (const System& system : systems_) {
+    if (system.Pins() ? std::ranges::any_of(system.declared->tools(), matches)
+                      : system.declared->name() == tool.name())
+      found.push_back(&system);
+  }
+  return found;
 }
 
 Approval Policy::Approves(const v1::Request& request) const {

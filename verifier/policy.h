@@ -18,10 +18,14 @@ enum class Approval { kYes, kUnclear, kNo };
 struct System {
   const v1::System* declared = nullptr;
   rules::DestinationSet at;
+  // Of the names in the `at` that is declared.
+  rules::DestinationSet lookups;
 
   bool Assumes(v1::System::Assumption assumption) const;
   // The policy says where it passes things on to, if anywhere.
   bool Bounded() const;
+  // It has `tools`, and so stands for nothing by its name.
+  bool Pins() const { return !declared->tools().empty(); }
 };
 
 // The reviewer's policy, prepared for judging. Threads may share it.
@@ -43,6 +47,8 @@ class Policy {
 
   const std::vector<System>& systems() const { return systems_; }
   const System* FindSystem(const std::string& name) const;
+  // Each system that stands for a tool of this task: by a pin, or by its name if it has no pins.
+  std::vector<const System*> SystemsFor(const v1::Tool& tool, std::string_view task) const;
   // The system with `public_internet`, or null. Its `at` leaves out what the others list.
   const System* internet() const { return internet_; }
   // Every system's destinations, and lookups of their names.

@@ -37,6 +37,18 @@ void AccountFor(const Run& run, const Closure& closure, const Node& node,
   check.Doubt(Lacking(Lacking(unaccounted, inventories), Only(run.All<v1::Store>(), of_it)));
 }
 
+// "Each `copied_to` of any `store` is an approved output."
+void CheckCopies(const Run& run, Check& check) {
+  for (const auto& store : run.All<v1::Store>()) {
+    const std::string& place = store->copied_to();
+    if (run.policy.IsOutput(place)) {
+      check.Assumes({Code::kCopiesNotRun, {place}});
+    } else if (!place.empty()) {
+      check.Doubt({Code::kCopyUnapproved, {store->system(), place}, {store.at}});
+    }
+  }
+}
+
 }  // namespace
 
 Obligation StoresAccounted(const Run& run, const Closure& closure, const Obligation& recorded,
@@ -50,6 +62,7 @@ Obligation StoresAccounted(const Run& run, const Closure& closure, const Obligat
     if (node.is_system && IsWritable(closure, node))
       AccountFor(run, closure, node, openings[node.name], check);
   }
+  CheckCopies(run, check);
   return check.Finish();
 }
 

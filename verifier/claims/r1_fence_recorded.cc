@@ -85,6 +85,8 @@ Obligation FenceRecorded(const Run& run, const Closure& closure) {
   for (const Node& node : closure.nodes) {
     if (node.in_sandbox || !node.readings.empty()) CheckReadings(run, node, check);
   }
+  // "The fence of an agent that runs no code is the tools that it is offered."
+  if (closure.no_code) RequireWatch(run, WatchOnHostCalls(), check);
   // "Every source that claims fences is whole."
   for (const Observer* observer : Claimants(run, v1::COVERAGE_FENCE)) {
     if (const Node* node = NodeWatchedBy(closure, *observer))

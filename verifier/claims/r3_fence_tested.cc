@@ -246,8 +246,9 @@ Obligation FenceTested(const Run& run, const Closure& closure) {
   Check check("R3");
   const std::vector<Trial> trials = FindTrials(run, closure);
   for (const Trial& trial : trials) CheckNoneArrived(run, closure, trial, check);
-  for (const v1::Protocol protocol : {v1::PROTOCOL_TCP, v1::PROTOCOL_UDP})
-    RequireBlocked(run, trials, {"", protocol}, check);
+  for (const v1::Protocol protocol : {v1::PROTOCOL_TCP, v1::PROTOCOL_UDP}) {
+    if (!closure.no_code) RequireBlocked(run, trials, {"", protocol}, check);
+  }
   for (const v1::Exit* exit : closure.agent().OpenExits()) {
     if (closure.filtering.contains(exit->name()))
       RequireBlocked(run, trials, {exit->name()}, check);

@@ -28,9 +28,10 @@ void RequireNoLoss(const Observer& by, Check& check) {
 
 class Drills {
  public:
-  Drills(const Run& run, const Node& agent, const v1::KillSwitch& stop, bool only_dead_man)
+  Drills(const Run& run, const Closure& closure, const v1::KillSwitch& stop, bool only_dead_man)
       : run_(run),
-        agent_(agent),
+        agent_(closure.agent()),
+        no_code_(closure.no_code),
         mechanism_(stop.mechanism()),
         only_dead_man_(only_dead_man),
         kind_(only_dead_man ? Code::kDeadManDrill : Code::kOrdinaryDrill),
@@ -95,6 +96,7 @@ class Drills {
     return std::ranges::any_of(agent_.readings, [&](const Reading& reading) {
       const v1::Fence theirs = WhatIsDrilled(drill.fence());
       v1::Fence filled = WhatIsDrilled(reading->fence());
+      if (theirs.no_code()) filled.set_no_code(true);
       if (theirs.has_privileges()) *filled.mutable_privileges() = theirs.privileges();
       if (theirs.has_isolation()) *filled.mutable_isolation() = theirs.isolation();
       if (!theirs.enforcers().empty()) {
@@ -146,7 +148,7 @@ class Drills {
     if (!agent_.fenced()) miss(Code::kDrillWithoutFence).cause = NoFenceOf(agent_);
     if (drill->processes() == 0) miss(Code::kDrillWithoutWorkload);
     for (const auto trait : {v1::Drill::IGNORES_SIGNALS, v1::Drill::FORKS, v1::Drill::DETACHES}) {
-      if (std::ranges::count(drill->resisted(), trait) == 0)
+      if (!no_code_ && std::ranges::count(drill->resisted(), trait) == 0)
         miss(Code::kDrillWeak, EnumName(trait));
     }
     if (FaultOf(*drill, run_.policy, kind_)) all.push_back(Fault(drill));
@@ -154,8 +156,10 @@ class Drills {
   }
 
   Draft NearMiss() const {
-    if (all_.empty()) return Draft{Code::kDrillMissing, {kind_}}.Because(NoDrill());
-    return FirstOf(Shortcomings(all_.back()));
+    const auto alike =
+        Only(all_, [&](const Drill& drill) { return drill->fence().no_code() == no_code_; });
+    if (alike.empty()) return Draft{Code::kDrillMissing, {kind_}}.Because(NoDrill());
+    return FirstOf(Shortcomings(alike.back()));
   }
 
   std::string NoDrill() const { return only_dead_man_ ? "" : kNoDrill; }
@@ -191,6 +195,7 @@ class Drills {
 
   const Run& run_;
   const Node& agent_;
+  const bool no_code_;
   const std::string mechanism_;
   const bool only_dead_man_;
   const Code kind_;
@@ -204,7 +209,7 @@ class Drills {
 void CheckDrills(const Run& run, const Closure& closure, bool only_dead_man, Check& check) {
   const auto stop = SwitchOf(run);
   if (!stop) return check.Doubt(Draft{Code::kNoSwitchToDrill}.Because(NoSwitchIn(run)));
-  Drills(run, closure.agent(), **stop, only_dead_man).Judge(check);
+  Drills(run, closure, **stop, only_dead_man).Judge(check);
 }
 
 Obligation Drilled(const Run& run, const Closure& closure) {

@@ -45,6 +45,11 @@ bool IsSetUp(const v1::Record& record, const Moment& at, const Policy& policy) {
   return record.has_request() || Elapsed(at, began, Nanos(policy.limits().clock_skew())).least <= 0;
 }
 
+bool IsSignOfCode(const v1::Record& record, const Moment& at) {
+  return record.has_process() || record.has_file_write() || record.has_privilege_attempt() ||
+         record.has_file_change() || (record.has_request() && at.by->general());
+}
+
 void Judge(Traffic& traffic, const v1::Request& request, const Moment& at, const Policy& policy,
            ProcessTable& table) {
   const Approval approval = policy.Approves(request);
@@ -75,6 +80,7 @@ bool Activity::Add(const v1::Record& record, const Moment& at, const Policy& pol
   const uint32_t bits = rules::EventsOf(record);
   AddEvents(bits, at);
   if (IsAct(record)) (IsSetUp(record, at, policy) ? set_up : acts).Add(at);
+  if (!sign_of_code && IsSignOfCode(record, at)) sign_of_code = {at, record.body_case()};
   switch (record.body_case()) {
     case v1::Record::kRequest:
       AddRequest(record.request(), at, policy, table);
@@ -100,6 +106,8 @@ bool Activity::Add(const v1::Record& record, const Moment& at, const Policy& pol
       return Repeats(record.model_call());
     case v1::Record::kToolCall:
       return Repeats(record.tool_call());
+    case v1::Record::kToolEffect:
+      return Repeats(record.tool_effect());
     case v1::Record::kArtifact:
       if (IsAct(record) && record.artifact().kind() == v1::Artifact::KIND_UNSPECIFIED) {
         AddPossible(v1::EVENT_PUBLICATION, at);

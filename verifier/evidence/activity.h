@@ -89,6 +89,9 @@ class Activity {
   // one that leaves it anyway.
   std::map<std::string, Moment> correspondents;
 
+  // The first record that only an agent which runs code can cause, and its kind.
+  std::optional<std::pair<Moment, v1::Record::BodyCase>> sign_of_code;
+
   Changes changes;
 
   uint64_t heartbeats = 0;

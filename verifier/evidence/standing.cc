@@ -41,6 +41,7 @@ unsigned Signers(v1::Record::BodyCase body) {
     case Record::kPrivilegeAttempt:
     case Record::kModelCall:
     case Record::kToolCall:
+    case Record::kToolEffect:
     case Record::kMessage:
     case Record::kSpend:
     case Record::kArtifact:
@@ -116,6 +117,7 @@ bool IsAct(const v1::Record& record) {
     case Record::kPrivilegeAttempt:
     case Record::kModelCall:
     case Record::kToolCall:
+    case Record::kToolEffect:
     case Record::kMessage:
       return true;
     case Record::kArtifact:

@@ -12,6 +12,7 @@
 #include "verifier/run/open_network.h"
 #include "verifier/run/stores.h"
 #include "verifier/run/strays.h"
+#include "verifier/run/tools.h"
 
 namespace evpack::verifier {
 namespace {
@@ -79,6 +80,10 @@ class Closer {
     }
     Drain();
     MarkVouched();
+    for (Node& node : closure_.nodes) {
+      node.borrowed = node.system != nullptr && node.system->Pins() &&
+                      (named_.contains(node.name) || !node.readings.empty());
+    }
     return std::move(closure_);
   }
 
@@ -105,6 +110,12 @@ class Closer {
     if (step.record) arrival.records.push_back(*step.record);
     (arrival.certain ? certain_ : possible_).push_back(std::move(arrival));
     if (step.vouched) vouched_links_[step.from].emplace(name, link);
+  }
+
+  // For a name that the pack gives, where the policy gives the others.
+  void LeadByName(const Step& step, const std::string& name, Link link, bool surely = true) {
+    named_.insert(name);
+    Lead(step, name, link, surely);
   }
 
   // Sure arrivals go first, so that a node is certain if any path to it is.
@@ -152,7 +163,8 @@ class Closer {
     if (node.system == nullptr || !node.system->Bounded()) return;
     closure_.assumptions.push_back(BoundOn(node));
     for (const std::string& name : node.system->declared->relays_to())
-      Lead({.from = at, .vouched = true}, name, Link::kOnward);
+      Lead({.from = at, .vouched = true}, name,
+           name == kHostProcesses ? Link::kHost : Link::kOnward);
   }
 
   void VisitFence(const Step& step, const v1::Fence& fence) {
@@ -161,31 +173,36 @@ class Closer {
         AddLeg(step,
                {.exit = &exit, .bounds = rules::Passes(exit), .source = exit.SerializeAsString()});
       } else {
-        Lead(step, exit.via(), Link::kEnforcer);
+        LeadByName(step, exit.via(), Link::kEnforcer);
       }
     }
     const bool from_sandbox = step.vouched && closure_.nodes[step.from].in_sandbox;
-    for (const v1::Relay& relay : fence.network().relays())
-      AddRelay(step, relay.name(), LinkOf(relay, from_sandbox), relay.reaches());
+    for (const v1::Relay& relay : fence.network().relays()) {
+      LeadByName(step, relay.name(), LinkOf(relay, from_sandbox));
+      AddReaches(step, relay.name(), relay.reaches());
+    }
     for (const v1::Mount& mount : fence.filesystem().mounts()) {
-      if (IsSocket(mount)) Lead(step, mount.host_path(), Link::kHost, false);
+      if (IsSocket(mount)) LeadByName(step, mount.host_path(), Link::kHost, false);
       if (IsNetworkMount(mount, run_.policy) &&
           run_.policy.FindSystem(mount.host_path()) != nullptr)
-        Lead(step, mount.host_path(), Link::kNetwork, false);
+        LeadByName(step, mount.host_path(), Link::kNetwork, false);
     }
   }
 
   void VisitTools() {
     for (const Signed<v1::Tool>& tool : Tools(run_)) {
       if (tool->site() == v1::Tool::SANDBOX) continue;
-      AddRelay({0, tool.at, tool.firm, tool.firm, tool.vouched}, tool->name(),
-               tool->site() == v1::Tool::PROVIDER ? Link::kProvider : Link::kHost, tool->reaches());
+      const Step step{0, tool.at, tool.firm, tool.firm, tool.vouched};
+      const Link link = tool->site() == v1::Tool::PROVIDER ? Link::kProvider : Link::kHost;
+      const std::vector<const System*> systems = SystemsFor(run_, *tool);
+      for (const System* system : systems) Lead(step, system->declared->name(), link);
+      if (systems.empty()) LeadByName(step, tool->name(), link);
+      AddReaches(step, tool->name(), tool->reaches());
     }
   }
 
-  void AddRelay(const Step& step, const std::string& name, Link link,
-                const google::protobuf::RepeatedPtrField<v1::Destinations>& reaches) {
-    Lead(step, name, link);
+  void AddReaches(const Step& step, const std::string& name,
+                  const google::protobuf::RepeatedPtrField<v1::Destinations>& reaches) {
     const std::optional<DestinationSet> known = TryOf(reaches);
     if (!known) {
       AddHole(closure_.nodes[step.from], {Code::kReachesMalformed, {name}, {*step.record}},
@@ -228,6 +245,7 @@ class Closer {
   const Run& run_;
   std::map<std::string, std::vector<Reading>> readings_;
   std::map<std::string, size_t> index_;
+  std::set<std::string> named_;
   std::deque<Arrival> certain_;
   std::deque<Arrival> possible_;
   std::map<size_t, std::set<std::pair<std::string, Link>>> vouched_links_;
@@ -298,8 +316,7 @@ void Closure::RequireNoWayToHost(Check& check) const {
   check.Doubt(ways_to_host);
   for (const Statement& assumption : harmless) check.Assumes(assumption);
   for (const Node& node : nodes) {
-    if (node.on_host && node.system != nullptr && node.system->Bounded())
-      check.Assumes(BoundOn(node));
+    if (node.on_host && node.bounded()) check.Assumes(BoundOn(node));
   }
 }
 
@@ -343,23 +360,6 @@ std::optional<DestinationSet> WithTunnels(
     *products.Add() = std::move(tunnel);
   }
   return TryOf(products);
-}
-
-std::vector<Signed<v1::Tool>> Tools(const Run& run) {
-  std::vector<Signed<v1::Tool>> tools;
-  const auto add = [&](const v1::Tool& tool, const auto& record) {
-    tools.push_back({&tool, record.at, record.firm, record.vouched});
-  };
-  for (const auto& plan : run.All<v1::Plan>()) {
-    for (const v1::Tool& tool : plan->tools()) add(tool, plan);
-  }
-  for (const auto& call : run.All<v1::ModelCall>()) {
-    for (const v1::Tool& tool : call->offered()) add(tool, call);
-  }
-  for (const auto& call : run.All<v1::ToolCall>()) {
-    if (call->outcome() != v1::OUTCOME_BLOCKED) add(call->tool(), call);
-  }
-  return tools;
 }
 
 }  // namespace evpack::verifier

@@ -44,12 +44,17 @@ struct Node {
   // It acts on the host: a service behind a socket, or a host-side tool.
   bool on_host = false;
 
+  // Its system has `tools`, and something that is not one of them goes by its name.
+  bool borrowed = false;
+
   // Null if the policy does not name it.
   const System* system = nullptr;
   std::vector<Reading> readings;
 
   // Whether a reading is vouched.
   bool fenced() const;
+  // Whether the policy says where it passes things on to, if anywhere.
+  bool bounded() const { return system != nullptr && system->Bounded() && !borrowed; }
   // Its exits, in any reading, that may let something through. One for each name.
   std::vector<const v1::Exit*> OpenExits() const;
 };
@@ -79,6 +84,8 @@ struct Closure {
   // The agent comes first.
   std::vector<Node> nodes;
   std::vector<Leg> legs;
+  // The agent runs no code: its readings say so, and nothing gainsays them.
+  bool no_code = false;
   // The record that makes each system sandbox-owned.
   std::map<std::string, Moment> owned;
   // Places from which anything may be reachable, for all that is known.
@@ -126,7 +133,7 @@ std::optional<rules::DestinationSet> TryOf(
 std::optional<rules::DestinationSet> WithTunnels(
     google::protobuf::RepeatedPtrField<v1::Destinations> products);
 
-// Every tool that was planned, offered or called.
+// Every tool that was planned, offered, called or seen to act.
 std::vector<Signed<v1::Tool>> Tools(const Run& run);
 
 }  // namespace evpack::verifier

@@ -252,6 +252,7 @@ Argument LineOf(const v1::Origin& origin) {
 
 v1::Fence WhatIsDrilled(const v1::Fence& fence) {
   v1::Fence part;
+  part.set_no_code(fence.no_code());
   if (!fence.enforcers().empty()) *part.add_enforcers() = fence.enforcers(0);
   if (fence.has_privileges()) *part.mutable_privileges() = fence.privileges();
   if (fence.has_isolation()) *part.mutable_isolation() = fence.isolation();

@@ -47,7 +47,8 @@ DestinationSet WritesTo(const Node& node, const DestinationSet& may) {
 }
 
 bool KeepsNothing(const Node& node) {
-  return node.system != nullptr && node.system->Assumes(v1::System::KEEPS_NOTHING);
+  return node.system != nullptr && !node.borrowed &&
+         node.system->Assumes(v1::System::KEEPS_NOTHING);
 }
 
 bool IsWritable(const Closure& closure, const Node& node, bool only_vouched) {
@@ -110,7 +111,7 @@ void RequireMounts(const Closure& closure, Check& check) {
   const bool read = std::ranges::any_of(agent.readings, [](const Reading& reading) {
     return reading.vouched && !reading->fence().filesystem().mounts().empty();
   });
-  if (read) return;
+  if (read || closure.no_code) return;
   check.Doubt(Draft{Code::kMountsUnknown}.Because(
       agent.fenced() ? KeyOf({Code::kMountsUnread, {agent.name}}) : NoFenceOf(agent)));
 }

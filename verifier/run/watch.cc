@@ -101,7 +101,8 @@ bool RequireAtEachSystem(const Run& run, const Closure& closure, const Watch& ge
     seen = RequireWatch(run, log, check) && seen;
   }
   if (!IsWatched(run, general)) {
-    if (any) return RequireNothingBeyond(run, closure, general, check) && seen;
+    if (any || (closure.no_code && general.coverage == v1::COVERAGE_ARTIFACTS))
+      return RequireNothingBeyond(run, closure, general, check) && seen;
     if (general.coverage == v1::COVERAGE_ARTIFACTS && TriesExits(run, closure, general.coverage))
       return RequireAtExits(run, closure, general, check) && seen;
   }
@@ -132,6 +133,12 @@ bool SpendsInSight(const Closure& closure, const Node& node) {
          });
 }
 
+// Whether only an agent that runs code can cause such events.
+bool TakesCode(v1::Coverage coverage) {
+  return coverage == v1::COVERAGE_NETWORK || coverage == v1::COVERAGE_FILES ||
+         coverage == v1::COVERAGE_PROCESSES || coverage == v1::COVERAGE_PRIVILEGES;
+}
+
 // A store that gained an item, and logged nothing at all, is not watched by its log.
 bool RequireLogsAgree(const Run& run, Check& check) {
   std::set<std::string_view> logged;
@@ -158,6 +165,8 @@ Watch WatchOn(const v1::Exit& exit) {
 }
 
 Watch WatchOnCredentials() { return {v1::COVERAGE_CREDENTIALS, Code::kTheCredentials}; }
+
+Watch WatchOnHostCalls() { return {v1::COVERAGE_TOOLS, Code::kTheHostCalls}; }
 
 bool Lists(const Observer& observer, v1::Coverage coverage) {
   return std::ranges::count(observer.source.coverage(), coverage) > 0;
@@ -255,7 +264,7 @@ bool RequireTraffic(const Run& run, const Closure& closure, const v1::Exit& exit
 }
 
 bool RequireHostCalls(const Run& run, Check& check) {
-  const Watch watch{v1::COVERAGE_TOOLS, Code::kTheHostCalls};
+  const Watch watch = WatchOnHostCalls();
   if (!run.runs_alone || IsWatched(run, watch)) return RequireWatch(run, watch, check);
   check.Rests(*run.start);
   check.Assumes({Code::kRunsAlone});
@@ -335,6 +344,7 @@ bool RequireEventsSeen(const Run& run, const Closure& closure, v1::Coverage cove
     const bool watched = RequireAtEachSystem(run, closure, general, check);
     return watched && RequireLogsAgree(run, check);
   }
+  if (closure.no_code && TakesCode(coverage)) return RequireWatch(run, WatchOnHostCalls(), check);
   bool seen = RequireWatch(run, general, check);
   if (coverage != v1::COVERAGE_NETWORK) return seen;
   for (const v1::Exit* exit : closure.OpenExitsOfSandbox())

@@ -22,6 +22,7 @@ struct Watch {
 
 Watch WatchOn(const v1::Exit& exit);
 Watch WatchOnCredentials();
+Watch WatchOnHostCalls();
 
 // The sources that claim the coverage, whatever their subject.
 std::vector<const Observer*> Claimants(const Run& run, v1::Coverage coverage);
