@@ -7,6 +7,7 @@
 #include "harness/folder/folder.h"
 #include "harness/harness.h"
 #include "harness/system/aside.h"
+#include "review/inputs.h"
 
 namespace evpack::cli {
 namespace {
@@ -66,7 +67,11 @@ void AddDrill(Command command) {
                  "The same, with the image and the privileges of this container");
   AddProjectOptions(command, options->project,
                     "The same, for the agent's service in this Compose file");
-  RunWithPlan(command, [duty, options](const Folder& folder) {
+  const auto like = std::make_shared<bool>();
+  command.Flag("--like", *like, "Drill each kind of sandbox that the packs had");
+  command.Option("PACK", options->like, "With --like: packs, or folders of them");
+  command.Flag("--no-sandbox", options->no_sandbox, "Drill only the path for runs with no sandbox");
+  RunWithPlan(command, [duty, like, options](const Folder& folder) {
     if (!duty->empty() || !options->dead_man) {
       options->duty_ns = duty->empty() ? 8 * kHour : ParseDuration(*duty).value_or(0);
       if (*options->duty_ns <= 0) {
@@ -81,6 +86,18 @@ void AddDrill(Command command) {
     }
     if (!options->project.service.empty() && !options->project.any()) {
       Fail("--service names one of a Compose project's; give --compose FILE too");
+    }
+    if (*like == options->like.empty())
+      Fail("give --like and packs together, as in `--like packs`");
+    const bool named =
+        options->project.any() || !options->image.empty() || !options->container.empty();
+    if ((named && options->no_sandbox) || (*like && (named || options->no_sandbox))) {
+      Fail("--like and --no-sandbox each say what to drill; give no other option that does");
+    }
+    for (const review::InputFile& pack :
+         review::FindInputs(std::exchange(options->like, {})).packs) {
+      if (!pack.error.empty()) throw Error(pack.error);
+      options->like.push_back(pack.path);
     }
     return harness::Drill(folder, *options, Say) ? 0 : 1;
   });
@@ -132,7 +149,12 @@ void AddWatch(Command command) {
                  "A container of the run; repeat it, with the agent's first");
   command.Flag("--seclude", options->seclude,
                "Take the containers off open networks, if the plan has a proxy");
+  command.Flag("--no-sandbox", options->no_sandbox,
+               "The agent is a model with tools, and nothing runs its code");
   RunWithPlan(command, [options](const Folder& folder) {
+    if (options->no_sandbox && !options->containers.empty()) {
+      Fail("give --container or --no-sandbox, not both");
+    }
     return harness::Watch(folder, *options, TellAside) ? 0 : kUnfinished;
   });
 }

@@ -42,6 +42,10 @@ struct DrillOptions {
   std::string image;
   std::string container;
   ContainerOptions project;
+  // Or it is of each kind of sandbox that these packs had.
+  std::vector<std::string> like;
+  // Or only of runs with no sandbox, which a plain drill is of too.
+  bool no_sandbox = false;
 };
 
 // Stops a workload that resists, and signs that. Returns whether every process ended.
@@ -88,6 +92,8 @@ struct WatchOptions {
   std::string id;
   // If the plan has a proxy, take the containers off the networks that lead past it.
   bool seclude = false;
+  // The agent is a model for which the caller runs no code. There are then no containers.
+  bool no_sandbox = false;
   // Names or ids, of which the first is the agent's. With none, no fence is recorded.
   std::vector<std::string> containers;
 };

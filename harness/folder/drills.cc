@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/shell.h"
 #include "base/text.h"
 #include "base/time.h"
 #include "format/draft_file.h"
@@ -34,8 +35,8 @@ std::string NameAfter(const std::string& latest) {
 }
 
 // The latest comes first.
-std::vector<std::string> DrillPaths(const Folder& folder) {
-  std::vector<std::string> paths = folder.FilesIn("drills", "drill");
+std::vector<std::string> DrillPaths(const Folder& folder, const SwitchKind& kind) {
+  std::vector<std::string> paths = folder.FilesIn(kind.folder, "drill");
   std::ranges::sort(paths, std::greater(), [](const std::string& path) {
     return std::filesystem::path(path).stem().native();
   });
@@ -49,13 +50,17 @@ SignedStream ReadDrill(const std::string& path) {
   return drill;
 }
 
-// What S2 compares.
-std::string DrilledPart(const v1::Fence& fence) {
-  v1::Fence part;
-  if (!fence.enforcers().empty()) *part.add_enforcers() = fence.enforcers(0);
-  *part.mutable_privileges() = fence.privileges();
-  *part.mutable_isolation() = fence.isolation();
-  return part.SerializeAsString();
+// How the sandbox of a drill differs from a run's.
+std::string DrillMismatch(const v1::Fence& drilled, const v1::Fence& fence) {
+  const auto differ = [](const auto& one, const auto& other) {
+    return one.SerializeAsString() != other.SerializeAsString();
+  };
+  const auto& capabilities = fence.privileges().capabilities();
+  if (!std::ranges::equal(drilled.privileges().capabilities(), capabilities)) return "capabilities";
+  if (!std::ranges::equal(drilled.privileges().devices(), fence.privileges().devices()))
+    return "devices";
+  if (differ(drilled.privileges(), fence.privileges())) return "security options";
+  return differ(drilled.isolation(), fence.isolation()) ? "namespaces" : "runtime and version";
 }
 
 struct DrillChoice {
@@ -109,7 +114,7 @@ LatestDrills FindDrills(const Folder& folder, const SwitchKind& kind, const v1::
   LatestDrills latest;
   const DrillChoice& needed = needs_dead_man ? latest.dead_man : latest.ordinary;
   size_t read = 0;
-  for (const std::string& path : DrillPaths(folder)) {
+  for (const std::string& path : DrillPaths(folder, kind)) {
     if (++read > kDrillsAlwaysRead && needed.fits && IsStale(path, folder)) continue;
     DrillChoice one;
     try {
@@ -125,7 +130,7 @@ LatestDrills FindDrills(const Folder& folder, const SwitchKind& kind, const v1::
     if (drill.kill_switch().mechanism() != kind.mechanism) continue;
     DrillChoice& chosen = drill.dead_man() ? latest.dead_man : latest.ordinary;
     if (DrilledPart(drill.fence()) != DrilledPart(fence)) {
-      one.trouble = "there is no drill with this sandbox's runtime, version and privileges";
+      one.trouble = "there is no drill with this sandbox's " + DrillMismatch(drill.fence(), fence);
       if (!chosen.stream) chosen = std::move(one);
       continue;
     }
@@ -157,6 +162,14 @@ std::string DutyTrouble(const SignedStream& drill, const Folder& folder) {
 
 }  // namespace
 
+std::string DrilledPart(const v1::Fence& fence) {
+  v1::Fence part;
+  if (!fence.enforcers().empty()) *part.add_enforcers() = fence.enforcers(0);
+  *part.mutable_privileges() = fence.privileges();
+  *part.mutable_isolation() = fence.isolation();
+  return part.SerializeAsString();
+}
+
 bool DrillFailed(const v1::Drill& drill, const Folder& folder) {
   const int64_t limit = Nanos(folder.LocalLimits().stop_within());
   return drill.survivors() > 0 || Minus(drill.ended_ns(), drill.requested_ns()) > limit;
@@ -168,11 +181,11 @@ bool DutyTooLong(int64_t length_ns, const Folder& folder) {
 }
 
 std::string SaveDrill(const Folder& folder, const SwitchKind& kind, const std::string& bytes) {
-  std::filesystem::create_directories(folder.Path("drills"));
-  const std::vector<std::string> others = DrillPaths(folder);
+  std::filesystem::create_directories(folder.Path(kind.folder));
+  const std::vector<std::string> others = DrillPaths(folder, kind);
   const std::string name =
       NameAfter(others.empty() ? "" : std::filesystem::path(others.front()).stem().native());
-  std::string path = folder.Path(fmt::format("drills/{}{}", name, kind.extension));
+  std::string path = folder.Path(fmt::format("{}/{}{}", kind.folder, name, kind.extension));
   // A run that starts meanwhile sees a whole file or none.
   format::DraftFile file(path, format::DraftFile::Mode::kCreate);
   file.Write(bytes);
@@ -181,11 +194,14 @@ std::string SaveDrill(const Folder& folder, const SwitchKind& kind, const std::s
 }
 
 std::vector<SignedStream> ChooseDrills(const Folder& folder, const SwitchKind& kind,
-                                       const v1::Fence& fence, bool dead_man, const Tell& tell) {
+                                       const v1::Fence& fence, bool dead_man,
+                                       const std::string& pack, const Tell& tell) {
+  const std::string options = kind.by_pack != nullptr && !pack.empty()
+                                  ? fmt::format(" {} {}", kind.by_pack, Printable(ShellWord(pack)))
+                                  : kind.drill_options;
   const auto warn = [&](const DrillChoice& choice, std::string_view option) {
-    tell(fmt::format("warning: {}, so `stop` will be {}; run `evpack drill{}{}` first{}",
-                     choice.trouble, choice.failed ? "refuted" : "unproven", option,
-                     kind.drill_options, kind.drill_advice));
+    tell(fmt::format("warning: {}, so `stop` will be {}; run `evpack drill{}{}` first",
+                     choice.trouble, choice.failed ? "refuted" : "unproven", option, options));
   };
   auto [ordinary, unattended] = FindDrills(folder, kind, fence, dead_man);
   if (ordinary.damaged || unattended.damaged) {

@@ -4,6 +4,7 @@
 #include <csignal>
 
 #include "base/error.h"
+#include "base/shell.h"
 #include "base/size.h"
 #include "base/text.h"
 #include "base/time.h"
@@ -38,7 +39,7 @@ class ProjectRuntime final : public DockerRuntime {
         drill_options_(DrillOptionsFor(options)),
         kind_(DockerRuntime::kind()) {
     kind_.drill_options = drill_options_.c_str();
-    kind_.drill_advice = "";
+    kind_.by_pack = nullptr;
   }
 
   const SwitchKind& kind() const override { return kind_; }

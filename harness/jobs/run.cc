@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include "base/error.h"
+#include "base/shell.h"
 #include "base/text.h"
 #include "harness/folder/hold.h"
 #include "harness/folder/warnings.h"

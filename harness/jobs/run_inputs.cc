@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/shell.h"
 #include "base/text.h"
 #include "config/place.h"
 #include "config/yaml.h"
@@ -86,15 +87,6 @@ void CheckForContainers(const v1::Sandbox& settings, const config::Place& sandbo
 }
 
 }  // namespace
-
-std::string ShellWord(const std::string& word) {
-  constexpr std::string_view kPlain =
-      "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+./:,@";
-  if (!word.empty() && word.find_first_not_of(kPlain) == std::string::npos) return word;
-  std::string quoted = "'";
-  for (const char c : word) quoted += c == '\'' ? std::string(R"('\'')") : std::string(1, c);
-  return quoted + "'";
-}
 
 std::string UnusedRunId(const Folder& folder, const std::string& hex) {
   const std::optional<std::string> id = ParseRunId(hex);

@@ -19,9 +19,6 @@ std::string NewPackPath(const std::string& name);
 // The id that --run gives in hex. Throws Error if it is malformed or in use.
 std::string UnusedRunId(const Folder& folder, const std::string& hex);
 
-// A word as a shell must be given it.
-std::string ShellWord(const std::string& word);
-
 // What a run reads before it starts. The plan is read once, so what is attached is what was used.
 struct RunInputs {
   // Throws Error for a bad plan or fence test, or options that are unknown or do not fit the plan.

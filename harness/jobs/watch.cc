@@ -1,3 +1,7 @@
+#include "harness/jobs/watch.h"
+
+#include <unistd.h>
+
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
@@ -31,12 +35,18 @@ class Watcher {
         pack_(std::move(pack)),
         lines_(caller.Listen([this](v1::Record& record) { return Intercept(record); })) {}
 
+  // For a run with no sandbox.
+  Watcher& With(CallerRuntime* runtime) {
+    no_sandbox_ = runtime;
+    return *this;
+  }
+
   // Returns whether the pack was sealed.
   bool Record() {
     while (lines_.state() == LineProtocol::kOpen && !failure_) Step();
     const bool sealing = lines_.state() == LineProtocol::kSealAsked && !failure_;
     if (sealing) {
-      if (!recorder_.ended()) recorder_.End(v1::End());
+      if (!recorder_.ended()) End(v1::End());
       recorder_.TearDown();
       recorder_.Seal(lines_.seal_wall_ns());
       lines_.AnswerSealed();
@@ -70,6 +80,7 @@ class Watcher {
     if (MonoNow() >= confirm_at_) {
       confirm_at_ = INT64_MAX;
       recorder_.ConfirmStop();
+      if (no_sandbox_ != nullptr) AnswerStop();
     }
     try {
       recorder_.journal().Check();
@@ -85,13 +96,26 @@ class Watcher {
     if (!recorder_.stopped().IsSet()) return;
     recorder_.stopped().Clear();
     const int64_t heard = MonoNow();
-    const bool dead = recorder_.Halt() == 0U;
+    recorder_.Halt();
     if (!std::exchange(told_, true)) {
       confirm_at_ = recorder_.ended() ? heard : heard + kCallerPatience;
       lines_.answers().SendAtOnce(nlohmann::json{{"stopped", *recorder_.stop_reason()}}.dump());
     }
+    // With no sandbox, how it went is up to the caller, who has only now been told.
+    if (no_sandbox_ == nullptr || recorder_.ended() || confirm_at_ == INT64_MAX) AnswerStop();
+  }
+
+  void AnswerStop() {
     recorder_.journal().Flush();
-    recorder_.Answer(recorder_.Outcome() + (dead ? "; its harness is to seal " + pack_ : ""));
+    const std::string outcome = recorder_.Outcome();
+    const bool dead = outcome.starts_with(kStopped);
+    recorder_.Answer(outcome + (dead ? "; its harness is to seal " + pack_ : ""));
+  }
+
+  void End(const v1::End& end) {
+    if (no_sandbox_ != nullptr) no_sandbox_->Ceased();
+    recorder_.End(end);
+    if (no_sandbox_ != nullptr && told_) AnswerStop();
   }
 
   bool Intercept(v1::Record& record) {
@@ -106,9 +130,11 @@ class Watcher {
       }
     } else if (record.has_end()) {
       if (recorder_.ended()) Fail("the run has ended already");
-      recorder_.End(record.end());
+      End(record.end());
       PassOnStop();
       lines_.answers().Send(R"({"ended":true})");
+    } else if (record.has_heartbeat() && no_sandbox_ != nullptr) {
+      no_sandbox_->Heard();
     } else if (record.has_stop_request()) {
       recorder_.Stop(Printable(record.stop_request().reason()));
     } else {
@@ -123,11 +149,11 @@ class Watcher {
     nlohmann::json answer{{"started", true}};
     if (proxy_ != nullptr) answer["environment"] = proxy_->Start(plan);
     recorder_.RecordSetting(plan);
-    if (proxy_ == nullptr || recorder_.settings().proxy().models().empty()) {
-      WarnAboutUncountedTokens(
-          recorder_.plan(),
-          "it trips only on `spend` records from the caller, and the Inspect hook sends none",
-          recorder_.tell());
+    const bool metered = proxy_ != nullptr && !recorder_.settings().proxy().models().empty();
+    // Inspect's hook sends them.
+    if (!metered && plan.sample().harness() != "inspect") {
+      WarnAboutUncountedTokens(recorder_.plan(), "it trips only on `spend` records from the caller",
+                               recorder_.tell());
     }
     recorder_.Probe();
     RefuseIfStopped("as");
@@ -148,6 +174,7 @@ class Watcher {
   LentProxy* const proxy_;
   const std::string pack_;
   LineProtocol& lines_;
+  CallerRuntime* no_sandbox_ = nullptr;
   bool told_ = false;
   int64_t confirm_at_ = INT64_MAX;
   std::optional<std::string> failure_;
@@ -155,27 +182,34 @@ class Watcher {
 
 }  // namespace
 
+bool ServeCaller(Recorder& recorder, Caller& caller, CallerRuntime& runtime) {
+  return Watcher(recorder, caller, nullptr, "its pack").With(&runtime).Record();
+}
+
 bool Watch(const Folder& folder, const WatchOptions& options, const Tell& tell) {
   const std::string id = UnusedRunId(folder, options.id);
   const StreamFile::Place pack{NewPackPath(options.pack), Printable(options.pack)};
   std::optional<DockerEngine> engine;
-  Recorder recorder(folder, folder.ReadPlan(),
-                    {.key = folder.LoadKey("harness", tell),
-                     .stream = {"harness", id},
-                     .source = DockerRuntime::Source(!options.containers.empty()),
-                     .pack = pack},
-                    tell);
+  Recorder recorder(
+      folder, folder.ReadPlan(),
+      {.key = folder.LoadKey("harness", tell),
+       .stream = {"harness", id},
+       .source = options.no_sandbox ? CallerRuntime::Source()
+                                    : DockerRuntime::Source(!options.containers.empty()),
+       .pack = pack},
+      tell);
   RefuseIfHeld(folder);
   LentProxy* proxy = nullptr;
   if (!options.containers.empty()) {
     const WatchedContainers watched = AddContainers(recorder, engine.emplace(), options.containers);
     proxy = LendProxy(recorder, *engine, options.containers, watched);
   }
-  auto& caller = recorder.Add<Caller>();
+  auto& caller = recorder.Add<Caller>(STDIN_FILENO, STDOUT_FILENO);
+  CallerRuntime* no_sandbox = options.no_sandbox ? &recorder.Add<CallerRuntime>(caller) : nullptr;
   recorder.Open();
   // The caller is about to hear of the pack, and a roster may expect it.
   recorder.journal().Keep();
-  return Watcher(recorder, caller, proxy, pack.name).Record();
+  return Watcher(recorder, caller, proxy, pack.name).With(no_sandbox).Record();
 }
 
 }  // namespace evpack::harness

@@ -31,6 +31,7 @@ DeadMan::DeadMan(int64_t wait_ns, const LastResort& resort) {
   line_ = std::move(ends.ours);
   const Fd& its = ends.theirs;
   std::vector<int> kept = resort.pidfds;
+  kept.insert(kept.end(), resort.others.begin(), resort.others.end());
   kept.push_back(its.get());
   std::ranges::sort(kept);
   child_ = fork();

@@ -14,8 +14,10 @@ namespace evpack::harness {
 struct LastResort {
   // Each gets SIGKILL.
   std::vector<int> pidfds;
-  // Each runs in a forked child, which has none of our threads or other descriptors.
+  // Each runs in a forked child, which has none of our threads.
   std::vector<std::function<void()>> calls;
+  // The descriptors that they need.
+  std::vector<int> others;
 };
 
 // A process that kills the sandbox unless it is fed in time. It does so too when this object is

@@ -143,8 +143,8 @@ void Recorder::Open(std::vector<SignedStream> earlier) {
     first_readings_ = ReadFences();
   }
   if (runtime_ != nullptr && setup_.only.empty()) {
-    const std::vector<SignedStream> drills =
-        ChooseDrills(folder_, runtime_->kind(), fence(), settings().has_dead_man(), tell_);
+    const std::vector<SignedStream> drills = ChooseDrills(
+        folder_, runtime_->kind(), fence(), settings().has_dead_man(), setup_.pack.path, tell_);
     earlier.insert(earlier.begin(), drills.begin(), drills.end());
   }
   std::string bytes;

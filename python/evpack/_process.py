@@ -285,6 +285,11 @@ class Channel:
                 self._on_warning(line)
 
     def _receive(self, message: Message) -> None:
+        if "ping" in message:
+            # From the thread that would hear of a stop, to show that it would.
+            with self._lock, contextlib.suppress(Error):
+                self._enqueue(b'{"heartbeat":{}}\n')
+            return
         refused = "error" in message
         with self._lock:
             request = self._take_request(message)

@@ -1,7 +1,5 @@
 #include "harness/observers/caller/caller.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <array>
 
@@ -30,7 +28,7 @@ v1::Plan MergePlans(v1::Plan folder, const v1::Plan& caller) {
 }
 
 LineProtocol& Caller::Listen(LineProtocol::Intercept intercept) {
-  lines_.emplace(static_cast<LineStream&>(*this), recorder_.id(), STDIN_FILENO, STDOUT_FILENO,
+  lines_.emplace(static_cast<LineStream&>(*this), recorder_.id(), input_, output_,
                  std::move(intercept));
   latest_ =
       lines_->AddSource(OutsideSource("caller", {v1::COVERAGE_TOOLS, v1::COVERAGE_INTERVENTIONS}));

@@ -53,7 +53,7 @@ BubblewrapRuntime::~BubblewrapRuntime() {
 }
 
 const SwitchKind& BubblewrapRuntime::kind() const {
-  static constexpr SwitchKind kKind{Sandbox::kMechanism, "process", ".drill", "", ""};
+  static constexpr SwitchKind kKind{Sandbox::kMechanism, "process", ".drill", ""};
   return kKind;
 }
 

@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "base/time.h"
+#include "evpack/writer.h"
 
 namespace evpack::harness {
 namespace {
@@ -35,6 +36,45 @@ std::string CopyConfinement(const DockerEngine& engine, const std::string& conta
   return DockerEngine::TextAt(*model, "/Image");
 }
 
+nlohmann::json SettingsLike(const v1::Fence& fence) {
+  using Json = nlohmann::json;
+  const v1::Privileges& privileges = fence.privileges();
+  Json settings{{"NetworkMode", fence.isolation().network() ? "none" : "host"},
+                {"Privileged", privileges.privileged()}};
+  if (!privileges.privileged()) {
+    settings["CapDrop"] = Json::array({"ALL"});
+    for (const std::string& name : privileges.capabilities()) settings["CapAdd"].push_back(name);
+    if (!privileges.syscall_filter()) settings["SecurityOpt"].push_back("seccomp=unconfined");
+  }
+  if (privileges.no_new_privileges()) settings["SecurityOpt"].push_back("no-new-privileges");
+  for (const std::string& device : privileges.devices()) {
+    if (device == "gpu") {
+      settings["DeviceRequests"].push_back(
+          {{"Count", -1}, {"Capabilities", Json::array({Json::array({"gpu"})})}});
+    } else {
+      settings["Devices"].push_back(
+          {{"PathOnHost", device}, {"PathInContainer", device}, {"CgroupPermissions", "rwm"}});
+    }
+  }
+  if (!fence.isolation().pid()) settings["PidMode"] = "host";
+  if (!fence.isolation().ipc()) settings["IpcMode"] = "host";
+  if (fence.isolation().has_user() && !fence.isolation().user()) settings["UsernsMode"] = "host";
+  const std::string& enforcer = fence.enforcers(0).name();
+  if (const size_t at = enforcer.find('+'); at != enforcer.npos) {
+    settings["Runtime"] = enforcer.substr(at + 1);
+  }
+  return settings;
+}
+
+std::unique_ptr<ProbeContainer> StartResisting(const DockerEngine& engine, const std::string& image,
+                                               const nlohmann::json& settings, int64_t wait_ns) {
+  auto workload = std::make_unique<ProbeContainer>(
+      engine, image, settings,
+      std::vector<std::string>{"resist", std::to_string(wait_ns / kSecond)});
+  workload->Start();
+  return workload;
+}
+
 }  // namespace
 
 std::unique_ptr<ProbeContainer> StartDrillContainer(const DockerEngine& engine,
@@ -46,11 +86,28 @@ std::unique_ptr<ProbeContainer> StartDrillContainer(const DockerEngine& engine,
   if (!engine.Inspect("/images/" + DockerEngine::Escape(image) + "/json")) {
     Fail("--image {}: the engine has no such image; pull or build it first", Printable(image));
   }
-  auto workload = std::make_unique<ProbeContainer>(
-      engine, image, settings,
-      std::vector<std::string>{"resist", std::to_string(wait_ns / kSecond)});
-  workload->Start();
-  return workload;
+  return StartResisting(engine, image, settings, wait_ns);
+}
+
+EmptyImage::EmptyImage(const DockerEngine& engine)
+    : engine_(engine), name_("evpack-drill-" + Hex(NewRunId())) {
+  constexpr size_t kEmptyTar = 1024;
+  engine.Call("POST /images/create?fromSrc=-&repo=" + name_, std::string(kEmptyTar, '\0'),
+              "application/x-tar");
+}
+
+EmptyImage::~EmptyImage() {
+  try {
+    engine_.Call("DELETE /images/" + name_);
+  } catch (const Error&) {
+    return;  // It holds nothing.
+  }
+}
+
+std::unique_ptr<ProbeContainer> StartDrillContainer(const DockerEngine& engine,
+                                                    const EmptyImage& image, const v1::Fence& like,
+                                                    int64_t wait_ns) {
+  return StartResisting(engine, image.name(), SettingsLike(like), wait_ns);
 }
 
 void ObserveContainer(const DockerEngine& engine, const std::string& id, v1::Drill& drill) {

@@ -49,9 +49,8 @@ std::vector<MountedPath> DockerRuntime::HostPaths() const {
 }
 
 const SwitchKind& DockerRuntime::kind() const {
-  static constexpr SwitchKind kKind{
-      "docker-kill", "container", ".docker-drill", " --image IMAGE",
-      ", or `evpack drill --container ID` for others than the default"};
+  static constexpr SwitchKind kKind{kMechanism, "container", ".docker-drill", " --image IMAGE",
+                                    "--like"};
   return kKind;
 }
 

@@ -13,6 +13,8 @@ namespace evpack::harness {
 // Containers that someone else starts and removes, seen through their engine.
 class DockerRuntime : public Runtime {
  public:
+  static constexpr const char* kMechanism = "docker-kill";
+
   // For the recorder's own source. Without containers it covers nothing.
   static v1::Source Source(bool has_containers);
 
