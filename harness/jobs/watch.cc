@@ -120,7 +120,7 @@ class Watcher {
 
   bool Intercept(v1::Record& record) {
     if (failure_) Fail("the run could not start");
-    if (!recorder_.started()) {
+    if (!recorder_.started() && !record.has_source()) {
       if (!record.has_plan()) Fail("the first record must be the `plan`");
       try {
         Start(record.plan());

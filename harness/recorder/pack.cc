@@ -29,6 +29,7 @@ int64_t ReserveFor(const v1::Record& record, int64_t room) {
     case v1::Record::kPrivilegeAttempt:
     case v1::Record::kModelCall:
     case v1::Record::kToolCall:
+    case v1::Record::kToolEffect:
     case v1::Record::kMessage:
     case v1::Record::kSpend:
       return room / 2;

@@ -30,8 +30,9 @@ v1::Plan MergePlans(v1::Plan folder, const v1::Plan& caller) {
 LineProtocol& Caller::Listen(LineProtocol::Intercept intercept) {
   lines_.emplace(static_cast<LineStream&>(*this), recorder_.id(), input_, output_,
                  std::move(intercept));
-  latest_ =
-      lines_->AddSource(OutsideSource("caller", {v1::COVERAGE_TOOLS, v1::COVERAGE_INTERVENTIONS}));
+  v1::Source source = OutsideSource("caller", {v1::COVERAGE_TOOLS, v1::COVERAGE_INTERVENTIONS});
+  source.add_blind_spots("model calls and tool calls that the harness did not report");
+  latest_ = lines_->AddSource(source);
   endings_[latest_] = Dropped(0);
   return *lines_;
 }
@@ -52,8 +53,7 @@ void Caller::Take(v1::Record& record) {
     return;
   }
   lines_->Append(record);
-  recorder_.Count(record);
-  if (!record.has_source()) return;
+  if (!record.has_source()) return recorder_.Count(record);
   latest_ = record.source().id();
   endings_[latest_] = Dropped(0);
 }
