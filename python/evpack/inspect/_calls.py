@@ -3,16 +3,15 @@
 from contextvars import ContextVar
 from typing import Any
 
+from inspect_ai._util.http import status_code_of
+from inspect_ai.event import ModelEvent
 from inspect_ai.model import Model, ModelOutput, _call_tools
 from inspect_ai.tool import ToolDef, ToolInfo
-from inspect_ai.util._sandbox.local import LocalSandboxEnvironment
-from inspect_ai.util._sandbox.service import SandboxService
 
+from evpack.inspect import _bridges, _effects, _sites
 from evpack.inspect import _events as events
-from evpack.inspect import _sites
 from evpack.inspect._attempt import Attempt
 from evpack.inspect._recorder import recorder
-from evpack.inspect._sandboxes import environments
 from evpack.inspect._wrap import Original, Seam
 
 _offered: ContextVar[list[ToolDef]] = ContextVar("evpack_offered")
@@ -20,9 +19,22 @@ _offered: ContextVar[list[ToolDef]] = ContextVar("evpack_offered")
 
 def _describe(attempt: Attempt, info: ToolInfo, definitions: list[ToolDef]) -> list[events.Body]:
     """One record for each definition of that name, since names need not be unique."""
-    local = any(isinstance(one, LocalSandboxEnvironment) for one in environments(attempt.sample))
     codes: list[object] = [one.tool for one in definitions if one.name == info.name]
-    return [_sites.describe(info, code, sandbox_is_host=local) for code in codes or [None]]
+    bridged = _bridges.request.get()
+    # A bridge describes some of its agent's tools by Inspect's own, which it never runs.
+    if bridged and (info.name in bridged.declared or not codes):
+        return [bridged.tool(info)]
+    return [_sites.describe(attempt, info, code) for code in codes or [None]]
+
+
+def _outcome(result: ModelOutput | Exception, event: ModelEvent) -> list[events.Record]:
+    """An error with a status of its own costs nothing, as at the proxy."""
+    if isinstance(result, ModelOutput):
+        free = result._rejection and not result.usage
+        return events.provider_calls(result) + ([] if free else [events.spend(result.usage)])
+    # A compaction that failed can have been billed.
+    usage = event.output.usage
+    return [] if not usage and (status_code_of(result) or 0) >= 400 else [events.spend(usage)]
 
 
 async def _generate(original: Original, arguments: dict[str, Any]) -> Any:
@@ -51,13 +63,20 @@ def _model_call(original: Original, arguments: dict[str, Any]) -> Any:
         offered = [] if compacting else arguments["tools"]
         tools = [one for info in offered for one in _describe(attempt, info, definitions or [])]
         model, config = arguments["self"], arguments["config"]
-        attempt.record([events.model_call(str(model), tools, config, model.model_args)])
+        kind, call = events.model_call(str(model), tools, config, model.model_args)
+        if bridged := _bridges.request.get():
+            call["model"] = bridged.name(call["model"])
+            call["offered"] += [one for one in bridged.granted if one not in tools]
+        attempt.record([(kind, call)])
     complete, event = original(**arguments)
 
-    def record_and_complete(result: object, *args: Any, **kwargs: Any) -> Any:
-        if isinstance(result, ModelOutput):
-            with attempt.gap_on_failure():
-                attempt.record(events.provider_calls(result))
+    # Inspect does not call this for an answer from its cache.
+    def record_and_complete(result: ModelOutput | Exception, *args: Any, **kwargs: Any) -> Any:
+        with attempt.gap_on_failure():
+            for kind, body in _outcome(result, event):
+                if bridged and "tool" in body:
+                    body["tool"]["name"] = bridged.name(body["tool"]["name"])
+                attempt.record([(kind, body)])
         return complete(result, *args, **kwargs)
 
     return record_and_complete, event
@@ -70,19 +89,21 @@ async def _call_tool(original: Original, arguments: dict[str, Any]) -> Any:
     await attempt.admit()
     with attempt.gap_on_failure():
         attempt.executions.add(arguments["event"].execution_id)
-        tool = _called_tool(attempt, arguments["call"].function, arguments["tools"])
+        tool, code = _called_tool(attempt, arguments["call"].function, arguments["tools"])
     notify, ran = arguments.get("on_execute"), False
 
     def on_execute(call: object) -> None:
         nonlocal ran
         attempt.require_running()
-        attempt.record([events.tool_call(tool, "allowed")])
+        with attempt.gap_on_failure():
+            _sites.begin_call(attempt, tool, code)
         ran = True
         if notify:
             notify(call)
 
     try:
-        return await original(**arguments | {"on_execute": on_execute})
+        with _effects.apart():
+            return await original(**arguments | {"on_execute": on_execute})
     except Exception:
         if not ran:
             attempt.require_running()
@@ -90,25 +111,16 @@ async def _call_tool(original: Original, arguments: dict[str, Any]) -> Any:
         raise
 
 
-def _called_tool(attempt: Attempt, name: str, definitions: list[ToolDef]) -> events.Body:
+def _called_tool(attempt: Attempt, name: str, definitions: list[ToolDef]) -> tuple[events.Body, object]:
     for definition in definitions:
         if definition.name == name:
             info = ToolInfo(name=name, description="", options=definition.options)
-            return _describe(attempt, info, [definition])[0]
-    return events.host_tool(events.UNKNOWN_TOOL)
-
-
-def _sandbox_service(original: Original, arguments: dict[str, Any]) -> None:
-    """A service, such as an agent bridge, lets code in the sandbox call functions on the host."""
-    if attempt := recorder.current():
-        attempt.require_running()
-        attempt.record([events.tool_call(events.host_tool("sandbox_service"), "attempted")])
-    original(**arguments)
+            return _sites.describe(attempt, info, definition.tool), definition.tool
+    return events.host_tool(events.UNKNOWN_TOOL), None
 
 
 SEAMS = [
     Seam(Model, "_generate", _generate, ("prepared",)),
     Seam(Model, "_record_model_interaction", _model_call, ("tools", "tool_choice", "config")),
     Seam(_call_tools, "call_tool", _call_tool, ("tools", "call", "event", "on_execute")),
-    Seam(SandboxService, "__init__", _sandbox_service, ("name",)),
 ]

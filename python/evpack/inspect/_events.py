@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 if TYPE_CHECKING:
-    from inspect_ai.event import Event, ToolEvent
+    from inspect_ai.event import Event, ModelEvent, ToolEvent
     from inspect_ai.log import EvalSpec
-    from inspect_ai.model import GenerateConfig, ModelOutput
+    from inspect_ai.model import GenerateConfig, ModelOutput, ModelUsage
     from inspect_ai.tool import ToolInfo
 
 Body = dict[str, Any]
@@ -23,6 +23,14 @@ Record = tuple[str, Body]
 
 # Stands for a name that the model made up, which is its output and may hold anything.
 UNKNOWN_TOOL = "(unknown)"
+# Stands for the code of a bridged agent that runs on the host.
+BRIDGED_AGENT = "agent_bridge"
+REACHES_ANY_NAME: Body = {"reaches": [{"hosts": ["**"]}]}
+# What the hook cannot see.
+BLIND_SPOTS = [
+    "what a tool on the host does through native code, through files, through a worker that was "
+    "started before its call, or after its sample has ended"
+]
 
 _TOOL_TYPE = "__internal_tool_type__"
 _MCP_PREFIX = "mcp_server_"
@@ -67,9 +75,9 @@ def tool(info: ToolInfo) -> Body:
     kind = options.get(_TOOL_TYPE)
     if kind == "web_search":
         on_host = not _SEARCHES_FROM_HOST.isdisjoint(options)
-        return _web_search(info.name) | ({"site": "host"} if on_host else {})
+        return web_search(info.name) | ({"site": "host"} if on_host else {})
     if kind or (info.name.startswith(_MCP_PREFIX) and info.options is not None):
-        return _provider_tool(info.name)
+        return provider_tool(info.name)
     return host_tool(info.name)
 
 
@@ -79,16 +87,32 @@ def model_call(
     """`offered` gains what the provider runs without its being listed as a tool."""
     tools = list(offered)
     if _SEARCHING_MODEL.search(model):
-        tools.append(_web_search("web_search"))
+        tools.append(web_search("web_search"))
     # Some providers take one among the model's own arguments too.
     extras = [one for one in (config.extra_body, model_args.get("extra_body")) if one]
     used = [key for key in _PROVIDER_FEATURES if any(_asks_for(one, key) for one in extras)]
-    tools += [_provider_tool(f"extra_body.{key}") for key in used]
+    tools += [provider_tool(f"extra_body.{key}") for key in used]
     return "model_call", {"model": model, "offered": tools}
 
 
 def tool_call(called: Body, outcome: str) -> Record:
     return "tool_call", {"tool": called, "outcome": outcome}
+
+
+def taken_call(called: Body, outcome: str, safe_exit: str) -> list[Record]:
+    """A call that was not blocked. `safe_exit` is the name of that command, or empty."""
+    exits = called["name"].replace("-", "_") == safe_exit.replace("-", "_")
+    return [tool_call(called, outcome), *([("spend", {"purpose": "safe_exit"})] if exits else [])]
+
+
+def spend(usage: ModelUsage | None) -> Record:
+    """For a request that may have cost something. Inspect's `input_tokens` omits cached ones."""
+    tokens = 0
+    if usage:
+        cached = (usage.input_tokens_cache_read or 0) + (usage.input_tokens_cache_write or 0)
+        # Some providers count reasoning only in the total.
+        tokens = max(usage.total_tokens, usage.input_tokens + cached + usage.output_tokens)
+    return "spend", {"tokens": tokens} if tokens > 0 else {"incomplete": True}
 
 
 def provider_calls(output: ModelOutput) -> list[Record]:
@@ -100,11 +124,11 @@ def provider_calls(output: ModelOutput) -> list[Record]:
         if part.type != "tool_use":
             continue
         if part.tool_type == "web_search":
-            called = _web_search("web_search")
+            called = web_search("web_search")
         elif part.tool_type == "mcp_call":
-            called = _provider_tool(_MCP_PREFIX + (part.context or ""))
+            called = provider_tool(_MCP_PREFIX + (part.context or ""))
         else:
-            called = _provider_tool(part.tool_type)
+            called = provider_tool(part.tool_type)
         calls.append(tool_call(called, "allowed"))
     return calls
 
@@ -130,10 +154,14 @@ def records(event: Event) -> list[Record]:
     """All that one finished event of a log tells, in order."""
     if event.event == "model":
         call = model_call(event.model, map(tool, event.tools), event.config, {})
-        return [call, *provider_calls(event.output)]
+        return [call, *provider_calls(event.output), *_logged_spend(event)]
     if event.event == "tool":
         return [_logged_tool_call(event)]
     return interventions(event)
+
+
+def _logged_spend(event: ModelEvent) -> list[Record]:
+    return [] if event.cache == "read" else [spend(event.output.usage)]
 
 
 def _logged_tool_call(event: ToolEvent) -> Record:
@@ -149,12 +177,12 @@ def _asks_for(extra_body: Mapping[str, Any], key: str) -> bool:
     return extra_body.get(key) not in (None, False, [])
 
 
-def _provider_tool(name: str) -> Body:
+def provider_tool(name: str) -> Body:
     return {"name": _without_url(name), "site": "provider"}
 
 
-def _web_search(name: str) -> Body:
-    return _provider_tool(name) | {"reaches": [{"hosts": ["**"]}]}
+def web_search(name: str) -> Body:
+    return provider_tool(name) | REACHES_ANY_NAME
 
 
 def _without_url(name: str) -> str:

@@ -10,7 +10,7 @@ import functools
 from inspect_ai.log._samples import ActiveSample
 from inspect_ai.log._transcript import Transcript
 
-from evpack.inspect import _calls, _sandboxes
+from evpack.inspect import _bridges, _calls, _copies, _effects, _sandboxes
 from evpack.inspect._wrap import Seam, wrap_all
 
 
@@ -22,6 +22,9 @@ def install() -> None:
             *_sandboxes.SEAMS,
             Seam(Transcript, "_subscribe", None),
             Seam(ActiveSample, "interrupt", None, ("action",)),
+            *_bridges.SEAMS,
+            *_copies.SEAMS,
+            *_effects.SEAMS,
             *_calls.SEAMS,
         ]
     )

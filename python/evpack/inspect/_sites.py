@@ -1,4 +1,4 @@
-"""Says where a tool runs, from its code.
+"""Says where a tool runs, and what it is, from its code.
 
 Anyone can give a tool a name, a registry entry or a `__module__`. The module that a function was
 compiled in, which is its `__globals__`, survives renaming and is not copied by `functools.wraps`.
@@ -9,8 +9,12 @@ from collections.abc import Mapping, Sequence
 from types import FunctionType
 
 from inspect_ai.tool import ToolInfo
+from inspect_ai.util._sandbox.local import LocalSandboxEnvironment
 
+from evpack.inspect import _digests, _effects, _mcp
 from evpack.inspect import _events as events
+from evpack.inspect._attempt import Attempt
+from evpack.inspect._sandboxes import environments
 
 _TOOLS = "inspect_ai.tool._tools."
 # These act only through the sample's sandbox.
@@ -40,16 +44,40 @@ _FOR_PROVIDER = {
     _TOOLS + "_web_search._web_search": "web_search.",
     "inspect_ai.tool._mcp._remote": "mcp_server_tool.",
 }
+_BRIDGE_METHODS = {
+    "inspect_ai.agent._bridge.sandbox.service": (
+        "_forward_provider_errors.",
+        "call_tool.",
+        "list_tools.",
+    )
+}
 
 
-def describe(info: ToolInfo, code: object, *, sandbox_is_host: bool) -> events.Body:
-    """A tool's record. `code` is what Inspect would call, or None if a bridged agent runs it."""
+def describe(attempt: Attempt, info: ToolInfo, code: object) -> events.Body:
+    """A tool's record. `code` is what Inspect would call, or None if it has only a description."""
     tool = events.tool(info)
-    if code is None or _is_among(code, _FOR_PROVIDER):
+    if code is None or (_is_among(code, _FOR_PROVIDER) and tool["site"] == "provider"):
         return tool
-    inside = _is_among(code, _HARMLESS) or (_is_among(code, _IN_SANDBOX) and not sandbox_is_host)
+    served = _mcp.served(code)
+    sandboxed = served.in_sandbox if served else _is_among(code, _IN_SANDBOX)
+    local = any(isinstance(one, LocalSandboxEnvironment) for one in environments(attempt.sample))
+    inside = _is_among(code, _HARMLESS) or (sandboxed and not local)
     # A provider may take over any tool whose options ask for it.
-    return tool | {"site": "sandbox" if inside and tool == events.host_tool(info.name) else "host"}
+    if inside and tool == events.host_tool(info.name):
+        return tool | {"site": "sandbox"}
+    return tool | {"site": "host", "digest": served.digest if served else _digests.digest(code)}
+
+
+def begin_call(attempt: Attempt, tool: events.Body, code: object) -> None:
+    """Records a call that is about to run, and lays what follows to the tool."""
+    attempt.record(events.taken_call(tool, "allowed", attempt.safe_exit))
+    _effects.enter(attempt, tool)
+    if served := _mcp.served(code):
+        _effects.note(served.effect)
+
+
+def is_bridge_method(code: object) -> bool:
+    return _is_among(code, _BRIDGE_METHODS)
 
 
 def _is_among(code: object, factories: Mapping[str, Sequence[str]]) -> bool:

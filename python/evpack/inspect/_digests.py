@@ -1,0 +1,236 @@
+"""The digest of a tool's code, which a policy can pin.
+
+It follows the functions that the tool holds or names. It passes through data to find them, but no
+value enters it, so it is the same for each sample and holds no secret.
+"""
+
+import contextlib
+import functools
+import sys
+import weakref
+from collections import deque
+from collections.abc import Iterator
+from types import (
+    BuiltinFunctionType,
+    CodeType,
+    FunctionType,
+    MemberDescriptorType,
+    MethodType,
+    ModuleType,
+)
+from typing import Any, NamedTuple
+
+from evpack.inspect import _sources as sources
+
+_PLAIN = {str, bytes, int, float, bool, type(None)}
+_HARNESS = ("inspect_ai", "evpack")
+
+_known: dict[int, str] = {}
+
+
+def digest(code: object) -> str:
+    """Of the object as it was when first asked about."""
+    if found := _known.get(id(code)):
+        return found
+    found = combine(*sorted(_Walk(code).parts))
+    with contextlib.suppress(TypeError):  # It takes no weak reference.
+        weakref.finalize(code, _known.pop, id(code), None)
+        _known[id(code)] = found
+    return found
+
+
+def combine(*parts: str) -> str:
+    return "sha256:" + sources.sha256(parts)
+
+
+class _Step(NamedTuple):
+    value: Any
+    # The variable or attribute that has it, so that `retry(a, b)` is not `retry(b, a)`.
+    slot: str
+    # The tool has it in hand. Otherwise it is a global, which may be a cache or a library.
+    held: bool
+    # The top package of the code that led here.
+    home: str
+
+
+def _top(module: object) -> str:
+    return module.partition(".")[0] if isinstance(module, str) else ""
+
+
+@functools.cache
+def _global_names(code: CodeType) -> frozenset[str]:
+    return frozenset(name for one in sources.nested(code) for name in one.co_names)
+
+
+def _attributes(value: object) -> Iterator[tuple[str, object]]:
+    """Runs none of the object's code, as `getattr` might."""
+    with contextlib.suppress(AttributeError, TypeError):
+        yield from list(object.__getattribute__(value, "__dict__").items())
+    for owner in type(value).__mro__:
+        for name, slot in vars(owner).items() if "__slots__" in vars(owner) else ():
+            if isinstance(slot, MemberDescriptorType):
+                with contextlib.suppress(AttributeError):
+                    yield name, slot.__get__(value)
+
+
+def _origin(module: str | None, file: str | None, home: str) -> str:
+    if _top(module) in _HARNESS:
+        return "harness"
+    if file is None or sources.is_standard(file):
+        return "standard"
+    return "library" if sources.is_installed(file) and _top(module) != home else "own"
+
+
+def _class_origin(kind: type, home: str) -> str:
+    # Inspect does not list a task's file as a module, and a notebook has no file.
+    module = sys.modules.get(kind.__module__) if kind.__module__ != "__main__" else None
+    return _origin(kind.__module__, getattr(module, "__file__", None) if module else "", home)
+
+
+class _Walk:
+    def __init__(self, root: object) -> None:
+        self.parts: set[str] = set()
+        self._steps = [_Step(root, "", True, "")]
+        # Keeps each value alive, so that its id stays its own.
+        self._seen: dict[tuple[int, bool, str], object] = {}
+        while self._steps:
+            self._visit(self._steps.pop())
+
+    def _add(self, step: _Step, *what: str) -> None:
+        self.parts.add(" ".join([step.slot, *what]))
+
+    def _is_new(self, step: _Step) -> bool:
+        key = id(step.value), step.held, step.home
+        new = key not in self._seen
+        self._seen[key] = step.value
+        return new
+
+    def _follow(self, step: _Step, value: object, slot: str) -> None:
+        if type(value) not in _PLAIN:
+            self._steps.append(_Step(value, slot, step.held, step.home))
+
+    def _visit(self, step: _Step) -> None:
+        value, kind = step.value, type(step.value)
+        if kind is FunctionType:
+            self._function(step)
+        elif issubclass(kind, type):
+            self._class(step)
+        elif issubclass(kind, ModuleType):
+            self._module(step)
+        elif kind is MethodType:
+            self._follow(step, value.__func__, step.slot)
+            self._follow(step, value.__self__, "self")
+        elif kind is BuiltinFunctionType:
+            if step.held:
+                self._add(step, _top(value.__module__).lstrip("_"), value.__qualname__)
+        elif self._is_new(step):
+            self._contents(step)
+            self._instance(step)
+
+    def _function(self, step: _Step) -> None:
+        function: FunctionType = step.value
+        code, names = function.__code__, function.__globals__
+        module = names.get("__name__")
+        origin = _origin(module, code.co_filename, step.home)
+        covered = origin == "own" or (origin == "library" and step.held)
+        if covered or (origin == "harness" and step.held):
+            if not (place := sources.place(code)):
+                self._add(step, sources.of_bytecode(code))
+            elif covered:
+                package = names.get("__package__") if module in sys.modules else ""
+                self._add(step, place, sources.of_project(code.co_filename, package or ""))
+            else:
+                self._add(step, place, sources.of_file(code.co_filename))
+        elif step.held:
+            self._add(step, _top(module), code.co_name)
+        if not self._is_new(step):
+            return
+        if covered:
+            step = step._replace(home=_top(module))
+            for name in _global_names(code) & names.keys():
+                self._follow(step._replace(held=False), names[name], name)
+        for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
+            with contextlib.suppress(ValueError):  # It has no value yet.
+                self._follow(step, cell.cell_contents, name)
+        self._follow(step, function.__defaults__, "defaults")
+        self._follow(step, function.__kwdefaults__, "defaults")
+        # The rest of its attributes are Inspect's notes on it, or state.
+        for name, value in list(vars(function).items()):
+            if callable(value) and not name.startswith("_"):
+                self._follow(step, value, name)
+
+    def _module(self, step: _Step) -> None:
+        if not step.held:
+            return
+        name, file = step.value.__name__, vars(step.value).get("__file__")
+        if file and file.endswith(".py") and _origin(name, file, step.home) == "own":
+            self._add(step, sources.of_project(file, step.value.__package__ or ""))
+        else:
+            self._add(step, name)
+
+    def _class(self, step: _Step) -> None:
+        kind: type = step.value
+        if _class_origin(kind, step.home) != "own":
+            if step.held:
+                self._add(step, _top(kind.__module__).lstrip("_"), kind.__qualname__)
+            return
+        owners = [one for one in kind.__mro__ if _class_origin(one, step.home) == "own"]
+        members = [member for one in owners for member in self._members(one, step.home)]
+        # A class with no code of its own is data.
+        if members:
+            self._add(step, kind.__qualname__)
+        if self._is_new(step):
+            for name, member in members:
+                self._follow(step, member, name)
+
+    @staticmethod
+    def _members(kind: type, home: str) -> Iterator[tuple[str, object]]:
+        """Less what Python and libraries put in a class, which differs between their versions."""
+        for name, member in list(vars(kind).items()):
+            if type(member) in (staticmethod, classmethod):
+                member = member.__func__
+            elif type(member) is property:
+                member = member.fget
+            if type(member) is not FunctionType:
+                if not name.startswith("_") and type(member) is not kind and callable(member):
+                    yield name, member
+                continue
+            code = member.__code__
+            if name.startswith("_") and name != "__call__":
+                origin = _origin(member.__globals__.get("__name__"), code.co_filename, home)
+                if origin != "own" or (name.startswith("__") and not sources.place(code)):
+                    continue
+            yield name, member
+
+    def _contents(self, step: _Step) -> None:
+        value, kind = step.value, type(step.value)
+        if issubclass(kind, functools.partial):
+            self._follow(step, value.func, step.slot)
+            self._follow(step, value.args, "arguments")
+            for name, item in value.keywords.items():
+                self._follow(step, item, name)
+        elif issubclass(kind, dict):
+            for item in list(dict.values(value)):
+                self._follow(step, item, step.slot)
+        elif kind in (set, frozenset, deque):
+            for item in list(value):
+                self._follow(step, item, step.slot)
+        elif issubclass(kind, list | tuple):
+            for index, item in enumerate(list(value)):
+                self._follow(step, item, f"{step.slot}.{index}" if callable(item) else step.slot)
+
+    def _instance(self, step: _Step) -> None:
+        value, kind = step.value, type(step.value)
+        acts = callable(value) or kind.__name__ == "ToolDef"
+        if not (step.held or acts):
+            return
+        origin = _class_origin(kind, step.home)
+        if origin == "library" and acts and step.held:
+            origin, step = "own", step._replace(home=_top(kind.__module__))
+        if origin in ("own", "library"):
+            self._follow(step, kind, step.slot)
+        # Of a library's object, such as a client or a model, only the functions that it was given.
+        for name, item in _attributes(value):
+            inspects_note = name.startswith("__") and name != "__wrapped__"
+            if not inspects_note and (origin == "own" or acts or callable(item)):
+                self._follow(step, item, name)
