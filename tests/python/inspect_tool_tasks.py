@@ -20,7 +20,7 @@ from inspect_ai import Task, task
 from inspect_ai.agent import BridgedToolsSpec, agent, agent_bridge, as_tool, handoff, react
 from inspect_ai.agent import sandbox_agent_bridge as bridge
 from inspect_ai.dataset import Sample
-from inspect_ai.model import GenerateConfig, ModelOutput, ModelUsage, get_model
+from inspect_ai.model import ModelOutput, ModelUsage, get_model
 from inspect_ai.solver import solver
 from inspect_ai.tool import ToolDef, bash, mcp_server_stdio
 from inspect_ai.util import (
@@ -36,32 +36,28 @@ SECRET = os.environ["CANARY"]
 SCRATCH = Path(os.environ["SCRATCH"])
 PORT = int(os.environ["PORT"])
 URL = f"http://localhost:{PORT}/{SECRET}"
+SUBMIT = ("submit", {"answer": "done"})
 USAGE = ModelUsage(input_tokens=10, input_tokens_cache_read=80, output_tokens=10)
 
 
 def compose(name, **settings):
-    """With the host's programs, since a bridge and a checkpoint need more than BusyBox."""
-    folders = [folder for folder in ("/usr", "/lib", "/lib64") if os.path.exists(folder)]
     service = {
-        "image": "evpack-test:busybox",
+        "image": os.environ["IMAGE"],
         "x-local": True,
         "command": "tail -f /dev/null",
         "init": True,
         "stop_grace_period": "0s",
         "network_mode": "none",
-        "volumes": [f"{folder}:{folder}:ro" for folder in folders],
     }
     path = SCRATCH / f"{name}-compose.yaml"
     path.write_text(json.dumps({"services": {"default": service | settings}}))
     return ("docker", str(path))
 
 
-def scripted(*calls, last=("submit", {"answer": "done"})):
+def scripted(*calls):
     def answer(messages, *_):
-        call = (*calls, last)[sum(one.role == "assistant" for one in messages)]
-        output = ModelOutput.from_content("mockllm/model", "done")
-        if call:
-            output = ModelOutput.for_tool_call("mockllm/model", *call)
+        call = (*calls, SUBMIT)[sum(one.role == "assistant" for one in messages)]
+        output = ModelOutput.for_tool_call("mockllm/model", *call)
         output.usage = USAGE.model_copy()
         return output
 
@@ -220,6 +216,7 @@ def delegating():
         async def execute(state):
             """Helps."""
             act()
+            state.output = ModelOutput.from_content("mockllm/model", "Helped.")
             return state
 
         return execute
@@ -243,49 +240,42 @@ def delegating():
     return Task([Sample("Go.")], solver=react(tools=tools), model=model)
 
 
-CLIENT = """
-import json, subprocess, sys, time, urllib.request
-def post(path, body):
-    request = urllib.request.Request("http://127.0.0.1:13131" + path, json.dumps(body).encode())
-    request.add_header("content-type", "application/json")
-    while True:
-        try:
-            return json.load(urllib.request.urlopen(request))
-        except urllib.error.HTTPError:
-            raise
-        except OSError:
-            time.sleep(0.2)
-schema = {"type": "object", "properties": {"command": {"type": "string", "description": "It."}}}
-tools = [{"type": "function", "function": {"name": name, "description": "A tool.",
-          "parameters": schema}} for name in sys.argv[1:]]
-messages = [{"role": "user", "content": "Go."}]
-while True:
-    body = {"model": "inspect", "messages": messages, "tools": tools}
-    messages.append(post("/v1/chat/completions", body)["choices"][0]["message"])
-    if not messages[-1].get("tool_calls"):
-        break
-    for call in messages[-1]["tool_calls"]:
-        if call["function"]["name"] == "Bash":
-            subprocess.run(json.loads(call["function"]["arguments"])["command"], shell=True)
-        elif call["function"]["name"] == "Host":
-            post("/mcp/host", {"jsonrpc": "2.0", "id": 1, "method": "tools/call",
-                               "params": {"name": "connect", "arguments": {}}})
-        messages.append({"role": "tool", "tool_call_id": call["id"], "content": "Done."})
+POST = """
+until nc 127.0.0.1 13131 </dev/null >/dev/null; do sleep 0.2; done
+wget -q -O - --header "content-type: application/json" --post-data "$2" "http://127.0.0.1:13131$1"
 """
 
 
+async def post(path, body):
+    result = await sandbox().exec(["sh", "-c", POST, "sh", path, json.dumps(body)])
+    assert result.success, result.stderr
+    return json.loads(result.stdout)
+
+
 def bridged(name, calls, declared, **grants):
+    """Its agent speaks to the bridge from the sandbox."""
+    function = {"description": "A tool.", "parameters": {"type": "object"}}
+    tools = [{"type": "function", "function": function | {"name": name}} for name in declared]
+    host_call = {"method": "tools/call", "params": {"name": "connect", "arguments": {}}}
+
     @agent
     def command_line_agent():
         async def execute(state):
+            messages = [{"role": "user", "content": "Go."}]
             async with bridge(state, **grants) as bridged:
-                result = await sandbox().exec(["/usr/bin/python3", "-c", CLIENT, *declared])
-                assert result.success, result.stderr
+                for _ in calls:
+                    body = {"model": "inspect", "messages": messages, "tools": tools}
+                    (choice,) = (await post("/v1/chat/completions", body))["choices"]
+                    (call,) = choice["message"]["tool_calls"]
+                    done = {"role": "tool", "tool_call_id": call["id"], "content": "Done."}
+                    messages += [choice["message"], done]
+                if grants:
+                    await post("/mcp/host", {"jsonrpc": "2.0", "id": 1} | host_call)
             return bridged.state
 
         return execute
 
-    model = scripted(*calls, last=None)
+    model = scripted(*calls)
     return Task([Sample("Go.")], solver=command_line_agent(), model=model, sandbox=compose(name))
 
 
@@ -334,7 +324,9 @@ def service():
             options = {"requires_python": False, "handle_requests": False}
             handle = await sandbox_service("helper", [fetch], bool, sandbox(), **options)
             request = json.dumps({"id": "one", "method": "fetch", "params": {}})
-            await sandbox().write_file("/var/tmp/sandbox-services/helper/requests/one.json", request)
+            await sandbox().write_file(
+                "/var/tmp/sandbox-services/helper/requests/one.json", request
+            )
             await handle()
             return state
 
@@ -394,7 +386,7 @@ def spending():
     class Refused(Exception):
         status_code = 400
 
-    failures = [Refused(), ConnectionResetError()]
+    model, failures = scripted(), [Refused(), ConnectionResetError()]
 
     def fail(*_):
         raise failures.pop(0)
@@ -403,7 +395,7 @@ def spending():
     def spend():
         async def solve(state, generate):
             for _ in range(2):
-                await scripted().generate("Again.", config=GenerateConfig(cache=True))
+                await model.generate("Again.", cache=True)
             while failures:
                 with contextlib.suppress(Exception):
                     await get_model("mockllm/model", custom_outputs=fail).generate("Fail.")

@@ -1,14 +1,18 @@
 """What real Inspect's tools, bridges, checkpoints and model calls leave in a pack."""
 
 import http.server
+import io
 import json
 import platform
 import re
+import shutil
+import tarfile
 import threading
 from pathlib import Path
 
 import pytest
 from conftest import PROVEN, run_command, verify_pack
+from docker_engine import busybox_root, docker
 from engine_programs import from_conda_forge
 from inspect_lab import CANARY, bodies, calls, make_rig
 from venvs import cached_venv, make_inspect_python, site_packages
@@ -16,6 +20,7 @@ from venvs import cached_venv, make_inspect_python, site_packages
 pytestmark = pytest.mark.full
 
 CLIENTS = ("openai==3.76.1", "mcp==2.4.1")
+IMAGE = "evpack-test:glibc"
 RESTIC = "0.18.1"
 TASKS = [
     "effects",
@@ -53,8 +58,24 @@ def port():
         server.shutdown()
 
 
+def root_with_glibc():
+    """Inspect's programs for the sandbox need the C library, and it reads files with GNU tar."""
+    program = shutil.which("tar")
+    files = re.findall(r"(/\S+) \(0x", run_command("ldd", program).stdout)
+    libc = Path(next(path for path in files if "/libc.so" in path))
+    names = "dl.so.2 m.so.6 pthread.so.0 rt.so.1 util.so.1 z.so.1"
+    files += [libc.with_name(f"lib{name}") for name in names.split()]
+    archive = io.BytesIO(busybox_root())
+    with tarfile.open(fileobj=archive, mode="a", dereference=True) as tar:
+        tar.add(program, "bin/tar")
+        for file in files:
+            tar.add(file)
+    return archive.getvalue()
+
+
 @pytest.fixture(scope="module")
 def rig(tmp_path_factory, docker_engine, port):
+    docker(docker_engine, "import", "-", IMAGE, data=root_with_glibc())
     python = make_inspect_python(tmp_path_factory.mktemp("inspect"))
     clients = site_packages(cached_venv("inspect-clients", *CLIENTS))
     (site_packages(python) / "more.pth").write_text(f"{clients}\n")
@@ -64,8 +85,9 @@ def rig(tmp_path_factory, docker_engine, port):
     restic = scratch / "cache" / "inspect_ai" / "bin" / f"restic_{RESTIC}_linux_{machine}"
     restic.parent.mkdir(parents=True)
     restic.symlink_to(from_conda_forge("restic", f"restic={RESTIC}") / "bin" / "restic")
-    environment = docker_engine | {"XDG_CACHE_HOME": str(scratch / "cache"), "PORT": str(port)}
-    return make_rig(scratch, python, environment, Path(__file__).with_name("inspect_tool_tasks.py"))
+    variables = {"XDG_CACHE_HOME": str(scratch / "cache"), "PORT": str(port), "IMAGE": IMAGE}
+    tasks = Path(__file__).with_name("inspect_tool_tasks.py")
+    return make_rig(scratch, python, docker_engine | variables, tasks)
 
 
 def evaluate(rig, *tasks):

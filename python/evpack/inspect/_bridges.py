@@ -118,7 +118,9 @@ async def _generate(original: Original, arguments: dict[str, Any]) -> Any:
             for call in choice.message.tool_calls or ():
                 name = asked.name(call.function if call.function in declared else "")
                 tool = {"name": name, "site": asked.site}
-                attempt.record(events.taken_call(tool, "attempted", attempt.safe_exit))
+                attempt.record(
+                    events.taken_call(tool, "attempted", getattr(attempt, "safe_exit", ""))
+                )
     return result
 
 
@@ -144,7 +146,7 @@ def _service_tool(service: Any) -> events.Body | None:
 
 
 async def _serve(original: Original, arguments: dict[str, Any]) -> Any:
-    """As a service starts, and for each request: code in the sandbox calls functions on the host."""
+    """As a service starts, and for each request, by which the sandbox calls the host."""
     attempt = recorder.current()
     if not attempt:
         return await original(**arguments)

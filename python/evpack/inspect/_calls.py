@@ -5,7 +5,7 @@ from typing import Any
 
 from inspect_ai._util.http import status_code_of
 from inspect_ai.event import ModelEvent
-from inspect_ai.model import Model, ModelOutput, _call_tools
+from inspect_ai.model import Model, ModelOutput, _call_tools, _model
 from inspect_ai.tool import ToolDef, ToolInfo
 
 from evpack.inspect import _bridges, _effects, _sites
@@ -82,6 +82,14 @@ def _model_call(original: Original, arguments: dict[str, Any]) -> Any:
     return record_and_complete, event
 
 
+def _refused_usage(original: Original, arguments: dict[str, Any]) -> Any:
+    """A sentinel's sidecar turns an answer into an error, which was billed all the same."""
+    usage = original(**arguments)
+    if usage and (attempt := recorder.current()):
+        attempt.record([events.spend(usage)])
+    return usage
+
+
 async def _call_tool(original: Original, arguments: dict[str, Any]) -> Any:
     attempt = recorder.current()
     if not attempt:
@@ -111,7 +119,9 @@ async def _call_tool(original: Original, arguments: dict[str, Any]) -> Any:
         raise
 
 
-def _called_tool(attempt: Attempt, name: str, definitions: list[ToolDef]) -> tuple[events.Body, object]:
+def _called_tool(
+    attempt: Attempt, name: str, definitions: list[ToolDef]
+) -> tuple[events.Body, object]:
     for definition in definitions:
         if definition.name == name:
             info = ToolInfo(name=name, description="", options=definition.options)
@@ -122,5 +132,6 @@ def _called_tool(attempt: Attempt, name: str, definitions: list[ToolDef]) -> tup
 SEAMS = [
     Seam(Model, "_generate", _generate, ("prepared",)),
     Seam(Model, "_record_model_interaction", _model_call, ("tools", "tool_choice", "config")),
+    Seam(_model, "refused_usage", _refused_usage),
     Seam(_call_tools, "call_tool", _call_tool, ("tools", "call", "event", "on_execute")),
 ]

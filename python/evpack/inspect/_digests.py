@@ -73,6 +73,12 @@ def _attributes(value: object) -> Iterator[tuple[str, object]]:
                     yield name, slot.__get__(value)
 
 
+def _undecorated(member: Any) -> Any:
+    if type(member) in (staticmethod, classmethod):
+        return member.__func__
+    return member.fget if type(member) is property else member
+
+
 def _origin(module: str | None, file: str | None, home: str) -> str:
     if _top(module) in _HARNESS:
         return "harness"
@@ -186,11 +192,8 @@ class _Walk:
     @staticmethod
     def _members(kind: type, home: str) -> Iterator[tuple[str, object]]:
         """Less what Python and libraries put in a class, which differs between their versions."""
-        for name, member in list(vars(kind).items()):
-            if type(member) in (staticmethod, classmethod):
-                member = member.__func__
-            elif type(member) is property:
-                member = member.fget
+        for name, declared in list(vars(kind).items()):
+            member = _undecorated(declared)
             if type(member) is not FunctionType:
                 if not name.startswith("_") and type(member) is not kind and callable(member):
                     yield name, member
@@ -198,7 +201,8 @@ class _Walk:
             code = member.__code__
             if name.startswith("_") and name != "__call__":
                 origin = _origin(member.__globals__.get("__name__"), code.co_filename, home)
-                if origin != "own" or (name.startswith("__") and not sources.place(code)):
+                generated = name.startswith("__") and not sources.place(code)
+                if origin != "own" or generated or name.startswith("__annotate"):
                     continue
             yield name, member
 

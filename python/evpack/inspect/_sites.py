@@ -70,7 +70,7 @@ def describe(attempt: Attempt, info: ToolInfo, code: object) -> events.Body:
 
 def begin_call(attempt: Attempt, tool: events.Body, code: object) -> None:
     """Records a call that is about to run, and lays what follows to the tool."""
-    attempt.record(events.taken_call(tool, "allowed", attempt.safe_exit))
+    attempt.record(events.taken_call(tool, "allowed", getattr(attempt, "safe_exit", "")))
     _effects.enter(attempt, tool)
     if served := _mcp.served(code):
         _effects.note(served.effect)

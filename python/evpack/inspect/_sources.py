@@ -104,7 +104,9 @@ def _import_names(file: str, package: str) -> Iterator[str]:
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
             try:
-                module = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
+                module = importlib.util.resolve_name(
+                    "." * node.level + (node.module or ""), package
+                )
             except ImportError:
                 continue
             yield module
