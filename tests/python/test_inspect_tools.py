@@ -65,9 +65,16 @@ def root_with_glibc():
     libc = Path(next(path for path in files if "/libc.so" in path))
     names = "dl.so.2 m.so.6 pthread.so.0 rt.so.1 util.so.1 z.so.1"
     files += [libc.with_name(f"lib{name}") for name in names.split()]
-    archive = io.BytesIO(busybox_root())
-    with tarfile.open(fileobj=archive, mode="a", dereference=True) as tar:
+    archive = io.BytesIO()
+    with (
+        tarfile.open(fileobj=io.BytesIO(busybox_root())) as base,
+        tarfile.open(fileobj=archive, mode="w", dereference=True) as tar,
+    ):
+        for entry in base:
+            if entry.name != "bin/tar":
+                tar.addfile(entry, base.extractfile(entry) if entry.isreg() else None)
         tar.add(program, "bin/tar")
+        tar.add("/etc/os-release")
         for file in files:
             tar.add(file)
     return archive.getvalue()
