@@ -13,6 +13,7 @@
 #include "cli/signing_key.h"
 #include "harness/folder/folder.h"
 #include "harness/observers/caller/line_protocol.h"
+#include "harness/recorder/pinned_streams.h"
 
 namespace evpack::cli {
 namespace {
@@ -28,7 +29,7 @@ struct RecordArguments {
 
 class WriterLines : public harness::LineStream {
  public:
-  explicit WriterLines(Writer& writer) : writer_(writer) {}
+  WriterLines(Writer& writer, harness::PinnedStreams& pinned) : writer_(writer), pinned_(pinned) {}
 
   std::string origin() const override { return writer_.Pin().origin(); }
   uint32_t AddSource(const v1::Source& source) override { return writer_.AddSource(source); }
@@ -40,9 +41,16 @@ class WriterLines : public harness::LineStream {
     writer_.Flush();
     done();
   }
+  Signed Checkpoint() override {
+    writer_.Flush();
+    return {writer_.Pin(), writer_.Checkpoint()};
+  }
+  std::vector<v1::Pin> PinFile(const std::string& path) override { return pinned_.PinFile(path); }
+  v1::Pin PinNote(const std::string& note) override { return pinned_.PinNote(note); }
 
  private:
   Writer& writer_;
+  harness::PinnedStreams& pinned_;
 };
 
 std::string RecordedRunId(const std::string& given) {
@@ -87,15 +95,18 @@ int RecordLines(RecordArguments& arguments) {
   const Key key = SigningKey(arguments.key, "harness");
   const Fd termination = CatchTermination();
   Writer writer(arguments.output, key, arguments.stream);
-  WriterLines stream(writer);
+  harness::PinnedStreams pinned(writer, arguments.output, arguments.stream);
+  WriterLines stream(writer, pinned);
   LineProtocol lines(stream, arguments.stream.run_id, STDIN_FILENO, STDOUT_FILENO);
   ServeLines(lines, termination);
   const bool sealed = lines.state() == LineProtocol::kSealAsked;
   if (sealed) {
+    pinned.EndSource();
     writer.Seal(lines.seal_wall_ns().value_or(WallNow()));
-    lines.AnswerSealed();
   }
   writer.Flush();
+  pinned.AppendCopies();
+  if (sealed) lines.AnswerSealed();
   lines.answers().Drain();
   if (lines.input_after_seal()) TellIfRead("warning: lines after the seal were not read");
   if (sealed) return 0;

@@ -12,7 +12,7 @@ namespace evpack {
 
 inline constexpr size_t kLongestJsonLine = size_t{16} << 20;
 
-// A line that a harness sends: a flush, an attachment, or else a record.
+// A line that a harness sends: a control line, an attachment, or else a record.
 struct InputLine {
   struct Attachment {
     std::string name;
@@ -20,6 +20,10 @@ struct InputLine {
   };
 
   bool flush = false;
+  bool checkpoint = false;
+  // A `pin` that names a file, or holds a signed note, in place of a record's fields.
+  std::optional<std::string> pin_file;
+  std::optional<std::string> pin_note;
   std::optional<Attachment> attach;
   v1::Record record;
 };

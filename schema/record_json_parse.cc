@@ -296,6 +296,18 @@ InputLine ToInputLine(Json object) {
     if (object.size() != 1 || *flush != true) Fail(R"(write a flush as {{"flush": true}})");
     return {.flush = true};
   }
+  if (const auto checkpoint = object.find("checkpoint"); checkpoint != object.end()) {
+    if (object.size() != 1 || *checkpoint != true) Fail(R"(write it as {{"checkpoint": true}})");
+    return {.checkpoint = true};
+  }
+  const auto pin = object.find("pin");
+  if (pin != object.end() && (pin->contains("file") || pin->contains("note"))) {
+    if (object.size() != 1 || pin->size() != 1) {
+      Fail(R"(write a pin as {{"pin": {{"file": "PATH"}}}} or {{"pin": {{"note": "NOTE"}}}})");
+    }
+    if (pin->contains("file")) return {.pin_file = ToAnyBytes(pin->at("file"), "pin.file")};
+    return {.pin_note = ToAnyBytes(pin->at("note"), "pin.note")};
+  }
   const auto attach = object.find("attach");
   if (attach == object.end()) return {.record = ToRecord(std::move(object))};
   if (object.size() != 1 || attach->size() != 2 || !attach->contains("name") ||

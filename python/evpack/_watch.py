@@ -205,6 +205,16 @@ class Run:
         self.environment = started.get("environment", {})
         self.safe_exit = started.get("safe_exit")
         self._state = "live"
+        self._channel._exit_code.add_done_callback(self._on_watcher_exit)
+
+    def _on_watcher_exit(self, _: object) -> None:
+        """Nobody could stop or record an agent that is in the middle of a long command."""
+        if self._state == "live":
+            self._kill()
+
+    def _kill(self) -> None:
+        for container in self._containers:
+            _ask_engine("POST", container, "/kill")
 
     def _hear(self, message: Message) -> None:
         if "stopped" in message:
@@ -262,8 +272,8 @@ class Run:
 
     def _end_containers(self, failed: bool) -> None:
         # Podman waits for a container to stop even when it removes it by force.
-        for container in self._containers if self._remove or failed else []:
-            _ask_engine("POST", container, "/kill")
+        if self._remove or failed:
+            self._kill()
         # One may use the namespaces of an earlier one.
         for container in reversed(self._containers) if self._remove else []:
             _ask_engine("DELETE", container, "?force=1&v=1")

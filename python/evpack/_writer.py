@@ -4,11 +4,28 @@ import asyncio
 import itertools
 import os
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
-from evpack._process import Channel, StrPath, program
+from evpack._process import Channel, Message, StrPath, program
 
-_HAS_A_METHOD = frozenset({"attach", "flush", "seal", "source"})
+_HAS_A_METHOD = frozenset({"attach", "checkpoint", "flush", "seal", "source"})
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """A stream's signed state. `root` is in hex. `note` holds all of it, to keep elsewhere."""
+
+    origin: str
+    size: int
+    root: str
+    note: str
+
+
+def _pin_line(stream: StrPath | Checkpoint) -> Message:
+    if isinstance(stream, Checkpoint):
+        return {"pin": {"note": stream.note}}
+    return {"pin": {"file": os.path.abspath(stream)}}
 
 
 class Writer:
@@ -86,6 +103,26 @@ class Writer:
         """As `flush`, while the event loop runs on."""
         await self._channel.arequest({"flush": True}, "flushed")
         self._channel.raise_refusals()
+
+    def checkpoint(self) -> Checkpoint:
+        """Flushes, and returns the checkpoint that covers all that came before."""
+        return Checkpoint(**self._channel.request({"checkpoint": True}, "checkpoint")["checkpoint"])
+
+    async def acheckpoint(self) -> Checkpoint:
+        """As `checkpoint`, while the event loop runs on."""
+        answer = await self._channel.arequest({"checkpoint": True}, "checkpoint")
+        return Checkpoint(**answer["checkpoint"])
+
+    def pin(self, stream: StrPath | Checkpoint) -> None:
+        """Cites another stream as having come first. A sealed file is also copied into the pack.
+
+        Raises Error, and leaves no gap, if that cannot be done.
+        """
+        self._channel.request(_pin_line(stream), "pinned")
+
+    async def apin(self, stream: StrPath | Checkpoint) -> None:
+        """As `pin`, while the event loop runs on."""
+        await self._channel.arequest(_pin_line(stream), "pinned")
 
     def seal(self) -> None:
         """Ends the stream and waits for the disk. Then raises Error if any record was refused."""

@@ -30,7 +30,19 @@ void DateIfUndated(v1::Record& record, bool on_our_clock) {
   if (on_our_clock && !record.has_mono_ns()) record.set_mono_ns(MonoNow());
 }
 
+nlohmann::ordered_json PinAsJson(const v1::Pin& pin) {
+  return {{"origin", pin.origin()}, {"size", pin.size()}, {"root", Hex(pin.root())}};
+}
+
+[[noreturn]] void RefusePinning() {
+  Fail("this command pins the folder's drills itself; only `evpack record` takes such a line");
+}
+
 }  // namespace
+
+LineStream::Signed LineStream::Checkpoint() { Fail("only `evpack record` gives checkpoints"); }
+std::vector<v1::Pin> LineStream::PinFile(const std::string& /*path*/) { RefusePinning(); }
+v1::Pin LineStream::PinNote(const std::string& /*note*/) { RefusePinning(); }
 
 void OutliveTheCaller() {
   for (const int number : {SIGINT, SIGHUP, SIGPIPE}) std::signal(number, SIG_IGN);
@@ -192,11 +204,40 @@ void LineProtocol::Obey(std::string_view line) {
   InputLine input = ParseInputLine(line);
   if (input.flush) {
     Flush(fmt::format(R"({{"flushed":{}}})", lines_));
+  } else if (input.checkpoint || input.pin_file || input.pin_note) {
+    AnswerAboutCheckpoints(input);
   } else if (input.attach) {
     stream_.Attach(input.attach->name, input.attach->content);
   } else if (!intercept_ || !intercept_(input.record)) {
     Append(input.record);
   }
+}
+
+// The caller waits for the answer, and an error means that nothing was lost.
+void LineProtocol::AnswerAboutCheckpoints(const InputLine& input) {
+  nlohmann::ordered_json answer;
+  try {
+    if (input.checkpoint) {
+      const LineStream::Signed latest = stream_.Checkpoint();
+      (answer["checkpoint"] = PinAsJson(latest.pin))["note"] = latest.note;
+    } else if (input.pin_note) {
+      answer["pinned"].push_back(PinAsJson(stream_.PinNote(*input.pin_note)));
+    } else {
+      for (const v1::Pin& pin : stream_.PinFile(*input.pin_file)) {
+        answer["pinned"].push_back(PinAsJson(pin));
+      }
+    }
+  } catch (const Error& error) {
+    return AnswerError(error.what(), kMostUnreadFlushes);
+  }
+  answers_->Send(answer.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace),
+                 kMostUnreadFlushes);
+}
+
+void LineProtocol::AnswerError(const std::string& why, size_t most_unread) {
+  answers_->Send(
+      fmt::format(R"({{"error":{},"line":{}}})", nlohmann::json(Printable(why)).dump(), lines_),
+      most_unread);
 }
 
 void LineProtocol::Append(v1::Record& record) {
@@ -265,9 +306,7 @@ void LineProtocol::Refuse(const std::string& why) {
   }
   if (!any_open) leave_gap(0, Clock::kOther);
   if (!flush_at_) flush_at_ = MonoNow() + kSecond;
-  answers_->Send(
-      fmt::format(R"({{"error":{},"line":{}}})", nlohmann::json(Printable(why)).dump(), lines_),
-      kMostUnreadErrors);
+  AnswerError(why, kMostUnreadErrors);
 }
 
 void LineProtocol::Flush(std::string_view answer) {

@@ -12,10 +12,15 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "evpack/v1/records.pb.h"
 
 // The JSON lines of docs/record.md: records and control lines in, answers out.
+namespace evpack {
+struct InputLine;
+}
+
 namespace evpack::harness {
 
 // Prepares a program that serves the protocol on its standard streams, before it opens any file. It
@@ -65,6 +70,16 @@ class LineStream {
   virtual void Attach(const std::string& name, const std::string& content) = 0;
   // Calls `done` once all so far is on disk, which may be later and on another thread.
   virtual void Flush(std::function<void()> done) = 0;
+
+  // A stream that is part of a recorder's pack refuses these. No refusal of theirs leaves a gap.
+  struct Signed {
+    v1::Pin pin;
+    std::string note;
+  };
+  // Flushes, and returns the checkpoint over all so far.
+  virtual Signed Checkpoint();
+  virtual std::vector<v1::Pin> PinFile(const std::string& path);
+  virtual v1::Pin PinNote(const std::string& note);
 };
 
 // Use it as:
@@ -119,6 +134,8 @@ class LineProtocol {
   void TakePiece(std::string_view piece, bool ends_line);
   void TakeLine(std::string_view line);
   void Obey(std::string_view line);
+  void AnswerAboutCheckpoints(const InputLine& input);
+  void AnswerError(const std::string& why, size_t most_unread);
   void AppendSource(v1::Record& record);
   void Refuse(const std::string& why);
   void Flush(std::string_view answer = "");
