@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <array>
+#include <filesystem>
 #include <iostream>
 #include <memory>
 #include <nlohmann/json.hpp>
@@ -181,15 +182,51 @@ Json ToJson(const Checked& checked) {
   return json;
 }
 
-int Check(const ConfigArguments& arguments) {
-  if (arguments.policy.empty() && !arguments.suggest)
-    Fail("--policy is required, unless --suggest is given");
-  const verifier::Policy policy(arguments.policy.empty() ? config::ParsePolicy("version: 1", "")
-                                                         : config::ReadPolicy(arguments.policy));
-  if (arguments.suggest) {
-    std::cout << review::SuggestSystems(arguments.files, policy);
-    return 0;
+// As comments, so that they can be appended with the block.
+std::string OutcomeComments(const review::Suggestion& suggestion) {
+  constexpr size_t kMostShown = 20;
+  const review::Summary& outcome = suggestion.outcome;
+  std::string text = fmt::format("# With this, {} of {} would pass.\n", outcome.passed,
+                                 Count(outcome.packs, "pack"));
+  size_t shown = 0;
+  for (const review::Group& group : outcome.groups) {
+    if (!group.finding.waiver.empty()) continue;
+    if (shown++ == kMostShown) {
+      text += "# - and more, which packverify lists\n";
+      break;
+    }
+    text +=
+        fmt::format("# - {} stays {} in {}{} {}: {}\n# fix: {}\n", group.obligation,
+                    Name(group.finding.verdict), Count(group.packs, "pack"),
+                    group.packs == 1 ? "," : ", such as", group.examples.front(),
+                    Printable(reports::MessageOf(group)), Printable(reports::FixOf(group.finding)));
   }
+  if (outcome.errors > 0) text += "# " + Count(outcome.errors, "file") + " could not be read.\n";
+  for (const std::string& error : suggestion.unread) text += "# - " + error + "\n";
+  return text;
+}
+
+int PrintSuggestion(const ConfigArguments& arguments) {
+  const std::string& policy = arguments.policy;
+  const review::Suggestion suggestion =
+      review::Suggest(arguments.files, policy.empty() ? std::nullopt : std::optional(policy));
+  if (!suggestion.appendable) {
+    const std::string why = fmt::format(
+        "{}: the block cannot be appended to this file; save it as UTF-8, under 2 MiB, with each "
+        "top-level `key:` at the start of a line, and no `---` or `...` at the end",
+        Printable(policy));
+    std::error_code ignored;
+    if (std::filesystem::equivalent(policy, "/dev/stdout", ignored)) Fail("{}", why);
+    std::cerr << "evpack: warning: " << why << '\n';
+  }
+  std::cout << suggestion.block << OutcomeComments(suggestion);
+  return 0;
+}
+
+int Check(const ConfigArguments& arguments) {
+  if (arguments.suggest) return PrintSuggestion(arguments);
+  if (arguments.policy.empty()) Fail("--policy is required, unless --suggest is given");
+  const verifier::Policy policy(config::ReadPolicy(arguments.policy));
   Verdict worst = Verdict::kProven;
   Json configs = Json::array();
   for (const Group& group : Groups(arguments, arguments.merge)) {
@@ -231,13 +268,13 @@ void AddConfigCommands(Command program) {
   reach.Run([arguments] { return Reach(*arguments); });
 
   Command check = program.Add("check", "Judge configs against a policy, before any run");
-  AddShared(check, *arguments, "Configs, or with --suggest, packs");
+  AddShared(check, *arguments, "Configs; or with --suggest, packs and folders of them");
   check.Option("--policy", arguments->policy, "The reviewer's policy.yaml");
   check.Choice("--format", arguments->format, {"text", "json"}, "The form of the report");
   check.Flag("--merge", arguments->merge,
              "Read the Compose files as one project and its overrides");
   check.Flag("--suggest", arguments->suggest,
-             "Draft the policy's `systems` from the traffic in packs");
+             "Print the lines that the policy needs for these packs");
   check.Run([arguments] { return Check(*arguments); });
 }
 

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/file.h"
+#include "config/additions.h"
 #include "config/constraints.h"
 #include "config/message_reader.h"
 #include "config/source_text.h"
@@ -97,12 +98,13 @@ v1::Policy ReadPolicy(const std::string& path) {
 }
 
 v1::Policy ParsePolicy(std::string_view text, const std::string& name) {
-  const Node root = OnlyDocument(text, name, "policy");
+  Node root = OnlyDocument(text, name, "policy");
   const Place top(root, name);
   if (HasPlanKey(top) && !HasPolicyKey(top)) {
     top.Refuse("this is a plan, not a policy; give the reviewer's policy.yaml");
   }
   CheckVersion(top, "policy");
+  MergeAdditions(root, name);
   v1::Policy policy;
   ReadMessage(top, policy, ApplyConstraints);
   return policy;

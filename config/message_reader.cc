@@ -42,12 +42,6 @@ std::vector<std::string> KeysOf(const google::protobuf::Descriptor& type) {
   return keys;
 }
 
-void RefuseTag(const Place& place) {
-  const std::string& tag = place.node().tag;
-  if (tag.empty() || tag == "tag:yaml.org,2002:str") return;
-  place.Refuse(fmt::format("{} is a YAML tag; remove it, or put the value in quotes", Quote(tag)));
-}
-
 // One value of one field: the field itself, or an item of it.
 class Value {
  public:
@@ -177,6 +171,12 @@ void ReadField(const Place& place, Message& message, const FieldDescriptor& fiel
 }
 
 }  // namespace
+
+void RefuseTag(const Place& place) {
+  const std::string& tag = place.node().tag;
+  if (tag.empty() || tag == "tag:yaml.org,2002:str") return;
+  place.Refuse(fmt::format("{} is a YAML tag; remove it, or put the value in quotes", Quote(tag)));
+}
 
 void ReadMessage(const Place& place, Message& message, Finish finish,
                  const std::vector<std::string>& other_keys) {

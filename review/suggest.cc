@@ -1,134 +1,167 @@
 #include "review/suggest.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
+#include <filesystem>
 #include <map>
-#include <set>
+#include <mutex>
 
-#include "base/text.h"
-#include "config/sandbox_constraints.h"
-#include "review/describe.h"
-#include "rules/host.h"
-#include "schema/values.h"
-#include "verifier/evidence/collector.h"
-#include "verifier/run/strays.h"
+#include "base/error.h"
+#include "base/file.h"
+#include "base/time.h"
+#include "config/config.h"
+#include "config/place.h"
+#include "review/batch.h"
+#include "review/suggest/block.h"
+#include "review/suggest/needs.h"
+#include "verifier/judge.h"
 
 namespace evpack::review {
 namespace {
 
-constexpr size_t kShownLeftOut = 20;
+// One approval can uncover the next, as a service's fence does. Two passes are usual.
+constexpr int kMostPasses = 12;
+constexpr size_t kMostPipedBytes = size_t{1} << 30U;
+constexpr size_t kMostStrangers = 1000;
+constexpr size_t kMostUnread = 5;
 
-class Draughtsman {
+// The keys are those of the policy that `evpack init` writes.
+constexpr const char* kFirstPolicy = "version: 1\nkeys:\noutputs:\nlimits:\n";
+
+class Adviser {
  public:
-  void Add(const Traffic& traffic, bool firm) {
-    const v1::Request& request = traffic.first.body;
-    const bool learnt = request.label().starts_with(config::kLearntLabel);
-    if (request.outcome() != v1::OUTCOME_BLOCKED && !traffic.unapproved && !learnt) return;
-    // The agent chose these, so only a host in its one plain spelling may enter the YAML.
-    const auto host = rules::ParseHost(request.host());
-    const bool plain = host && rules::DestinationSet::Touched(request) && IsWord(request.method());
-    if (request.outcome() != v1::OUTCOME_ALLOWED || !plain) {
-      left_out_.insert(Printable(Describe(request).substr(0, 200)) +
-                       (plain || request.outcome() == v1::OUTCOME_BLOCKED
-                            ? ", " + EnumName(request.outcome())
-                            : ", ambiguous"));
-      return;
+  Adviser(const std::vector<std::string>& paths, const std::optional<std::string>& policy_path)
+      : paths_(paths),
+        policy_path_(policy_path.value_or("")),
+        text_(policy_path ? ReadFile(*policy_path, config::kMaxYamlBytes) : kFirstPolicy),
+        given_(config::ParsePolicy(text_, policy_path_)),
+        proposal_(given_),
+        packs_(FindInputs(paths).packs) {
+    if (packs_.empty()) Fail("no pack was given; give packs, or a folder of them");
+    for (const InputFile& file : packs_) {
+      std::error_code ignored;
+      if (!file.error.empty() || std::filesystem::is_regular_file(file.path, ignored)) continue;
+      // A pipe can be read only once.
+      piped_[file.path] = ReadFile(file.path == "-" ? "/dev/stdin" : file.path, kMostPipedBytes);
     }
-    if (learnt) learnt_[host->text][{request.protocol(), request.port()}].insert(request.method());
-    if (!traffic.unapproved) return;
-    Seen& seen = hosts_[host->text];
-    seen.requests += traffic.count;
-    seen.firm = seen.firm || firm;
-    seen.methods[{request.protocol(), request.port()}].insert(request.method());
   }
 
-  std::string Yaml() const {
-    std::string yaml =
-        hosts_.empty()
-            ? "# Nothing went through that needs approval.\n"
-            : "# What a run used is not yet what it should use: check each host. Give each system\n"
-              "# `assume: [no_relay]` or `relays_to`, and `keeps_nothing` too, only where that is "
-              "true.\n# One that is only read needs no `keeps_nothing`, even over HTTPS, if the "
-              "plan allows it\n# only `methods: [GET, HEAD]`.\nsystems:\n";
-    for (const auto& [host, seen] : hosts_) {
-      yaml += fmt::format("  - name: \"{}\"  # {}{}\n    at:\n", host,
-                          Count(seen.requests, "request"), seen.firm ? "" : ", unconfirmed");
-      for (const auto& [service, methods] : seen.methods)
-        yaml += "      " + Entry(host, service, methods);
+  Suggestion Advise() {
+    v1::Policy policy = Extended();
+    for (int pass = 1;; ++pass) {
+      Pass(Policy(policy), /*gathers=*/pass < kMostPasses);
+      const std::string before = policy.SerializeAsString();
+      policy = Extended();
+      if (policy.SerializeAsString() == before) break;
     }
-    yaml += PlanLines();
-    if (!left_out_.empty()) yaml += "# Left out:\n";
-    size_t shown = 0;
-    for (const std::string& line : left_out_) {
-      if (shown++ == kShownLeftOut)
-        return yaml + fmt::format("#   and {} more\n", left_out_.size() - kShownLeftOut);
-      yaml += "#   " + line + "\n";
+    const std::vector<config::Node> documents = config::ParseYaml(text_, policy_path_);
+    const auto top = std::ranges::find(documents, config::Node::Kind::kMap, &config::Node::kind);
+    result_.block = Block(proposal_, config::Place(*top, policy_path_));
+    try {
+      config::ParsePolicy(text_ + result_.block, policy_path_);
+    } catch (const Error&) {
+      result_.appendable = false;
     }
-    return yaml;
+    return std::move(result_);
   }
 
  private:
-  using Service = std::pair<v1::Protocol, uint32_t>;
-  struct Seen {
-    uint64_t requests = 0;
-    bool firm = false;
-    std::map<Service, std::set<std::string>> methods;
-  };
+  v1::Policy Extended() const {
+    v1::Policy policy = given_.source();
+    for (const auto& [bytes, key] : strangers_) *policy.add_keys() = key;
+    policy.mutable_outputs()->Add(workspaces_.begin(), workspaces_.end());
+    proposal_.AddTo(policy);
+    return policy;
+  }
 
-  // As comments, so that all of the draft can be appended to a policy.
-  std::string PlanLines() const {
-    if (learnt_.empty()) return "";
-    std::string yaml =
-        "# The proxy learnt these. In plan.yaml, write `tier: proxied`, take out `learn`, and put "
-        "them\n"
-        "# under `sandbox` without the `#`, or add the entries to the `allow` that is there.\n"
-        "#  proxy:\n#    allow:\n";
-    for (const auto& [host, services] : learnt_) {
-      for (const auto& [service, methods] : services)
-        yaml += "#      " + Entry(host, service, methods);
+  void Pass(const Policy& policy, bool gathers) {
+    Options options{.at = WallNow()};
+    if (gathers) {
+      proposal_.ForgetNotes();
+      options.onlooker = [this](const Case& judged) { Gather(judged); };
     }
-    return yaml;
+    SummaryBuilder summary(policy, options.at, /*audit=*/false);
+    result_.unread.clear();
+    const auto verify = [&](size_t index) { return Judge(packs_[index], policy, options); };
+    size_t taken = 0;
+    VerifyInOrder(packs_.size(), /*jobs=*/0, verify, [&](const PackResult& pack) {
+      const bool named = std::ranges::count(paths_, packs_[taken++].path) > 0;
+      if (!pack.error.empty() && named) Fail("{}", pack.error);
+      if (!pack.error.empty() && result_.unread.size() < kMostUnread)
+        result_.unread.push_back(pack.error);
+      summary.Add(pack);
+    });
+    result_.outcome = summary.Finish();
+    if (result_.outcome.packs == 0) Fail("{}", result_.unread.front());
   }
 
-  static bool IsWord(const std::string& method) {
-    return method.size() <= 20 &&
-           std::ranges::all_of(method, [](char c) { return (c >= 'A' && c <= 'Z') || c == '-'; });
+  PackResult Judge(const InputFile& file, const Policy& policy, const Options& options) const {
+    if (!file.error.empty()) return Unjudged(file.path, file.error);
+    if (piped_.contains(file.path)) return VerifyBytes(piped_.at(file.path), policy, options);
+    try {
+      // A receipt's signer is not taken at its word.
+      return VerifyFile(file.path, policy, options,
+                        {.inclusion = trusts_all() ? std::nullopt : ReadReceipt(file, policy)});
+    } catch (const Error& error) {
+      return Unjudged(file.path, error.what());
+    }
   }
 
-  static std::string Entry(const std::string& host, const Service& service,
-                           const std::set<std::string>& methods) {
-    const auto [protocol, port] = service;
-    std::string entry =
-        fmt::format("- {{hosts: [\"{}\"], protocols: [{}]", host, EnumName(protocol));
-    if (protocol == v1::PROTOCOL_TCP || protocol == v1::PROTOCOL_UDP)
-      entry += fmt::format(", ports: [{}]", port);
-    if (protocol == v1::PROTOCOL_TCP && !methods.contains(""))
-      entry += ", methods: [\"" + Join({methods.begin(), methods.end()}, "\", \"") + "\"]";
-    return entry + "}\n";
+  void Gather(const Case& judged) {
+    const std::lock_guard lock(mutex_);
+    if (trusts_all()) MeetSigners(judged.evidence);
+    if (judged.judgement.integrity >= Integrity::kUntrusted) return;
+    if (policy_path_.empty()) MeetWorkspace(judged);
+    GatherNeeds(judged, proposal_);
+    GatherOutputs(judged, policy_path_, workspaces_, proposal_);
   }
 
-  std::map<std::string, Seen> hosts_;
-  std::map<std::string, std::map<Service, std::set<std::string>>> learnt_;
-  std::set<std::string> left_out_;
+  bool trusts_all() const { return given_.source().keys().empty(); }
+
+  void MeetSigners(const Evidence& evidence) {
+    for (const Stream& stream : evidence.streams) {
+      const format::PublicKey& signer = stream.header.key;
+      if (stream.key != nullptr || strangers_.size() == kMostStrangers) continue;
+      v1::TrustedKey& key = strangers_[signer.bytes];
+      key.set_key(signer.ToString());
+      key.set_vantage(v1::VANTAGE_OUTSIDE);
+      key.set_role(signer.name.starts_with("supervisor") ? v1::TrustedKey::SUPERVISOR
+                                                         : v1::TrustedKey::HARNESS);
+    }
+  }
+
+  // The first policy has the workspace beside it as an output.
+  void MeetWorkspace(const Case& judged) {
+    for (const auto& reading : judged.run.Firm<v1::FenceReading>()) {
+      for (const v1::Mount& mount : reading->fence().filesystem().mounts()) {
+        const std::filesystem::path path = mount.host_path();
+        std::error_code ignored;
+        if (path.filename() == "workspace" && IsLiteral(path.native()) &&
+            std::filesystem::exists(path.parent_path() / "policy.yaml", ignored)) {
+          workspaces_.insert(path);
+        }
+      }
+    }
+  }
+
+  const std::vector<std::string>& paths_;
+  const std::string policy_path_;
+  const std::string text_;
+  const Policy given_;
+  Proposal proposal_;
+  const std::vector<InputFile> packs_;
+  std::map<std::string, std::string> piped_;
+  // What the packs are judged with, and the block does not say.
+  std::map<std::string, v1::TrustedKey> strangers_;
+  std::set<std::string> workspaces_;
+  std::mutex mutex_;
+  Suggestion result_;
 };
 
 }  // namespace
 
-std::string SuggestSystems(const std::vector<std::string>& packs, const Policy& policy) {
-  Draughtsman draft;
-  for (const std::string& path : packs) {
-    Evidence evidence;
-    Collector collector(policy, evidence, &Anyone());
-    format::ReadPackFile(path, collector);
-    for (const Stream& stream : evidence.streams) {
-      for (const Observer& observer : stream.observers) {
-        for (const Traffic& traffic : observer.firm.traffic) draft.Add(traffic, true);
-        for (const Traffic& traffic : observer.reported.traffic) draft.Add(traffic, false);
-      }
-    }
-  }
-  return draft.Yaml();
+Suggestion Suggest(const std::vector<std::string>& paths,
+                   const std::optional<std::string>& policy_path) {
+  return Adviser(paths, policy_path).Advise();
 }
 
 }  // namespace evpack::review

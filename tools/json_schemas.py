@@ -32,6 +32,7 @@ REQUIRED = {
     "Sandbox.Token": ["variable", "services"],
     "System": ["name"],
     "Tool": ["name"],
+    "ToolPin": ["name"],
     "TrustedKey": ["key", "role"],
     "Waiver": ["obligation", "scope", "owner", "reason", "expires"],
     "Witness": ["key"],
@@ -43,6 +44,14 @@ FURTHER: dict[str, Schema] = {
     },
     "StopCondition": {"oneOf": [{"required": [key]} for key in ("event", "deadline", "tokens")]},
 }
+# The lists that a policy's `also` adds to.
+ADDABLE = (
+    "systems",
+    "outputs",
+    "accepted_credentials",
+    "accepted_devices",
+    "accepted_capabilities",
+)
 VERSION = {"description": "The version of this file's format.", "enum": [1, "1"]}
 
 # The reader takes any scalar as text, and does not mind quotes around a number or a boolean.
@@ -181,6 +190,13 @@ def main(folder: Path) -> None:
     # The harness fills these in.
     del plan["pins"]
     policy = types.schemas["Policy"]["properties"]
+    also = {
+        "description": "Adds to the policy's own lists, so that a file can grow at its end.",
+        "type": ["object", "null"],
+        "properties": {key: policy[key] for key in ADDABLE},
+        "additionalProperties": False,
+    }
+    types.schemas["Policy"]["patternProperties"] = {"^also(_[0-9]+)?$": also}
     for name, properties in (("plan", plan), ("policy", policy)):
         schema = types.document(name.title(), f"evpack's {name}.yaml", properties)
         (folder / f"{name}.schema.json").write_text(json.dumps(schema, indent=2) + "\n")

@@ -114,6 +114,11 @@ def read_policy(text: str) -> Json:
         return value.lower().replace("-", "_") if field in ENUMS else quote(value, SAFE)
 
     policy: Json = normal(yaml.load(text, getattr(yaml, "CBaseLoader", yaml.BaseLoader)), "")
+    for also in [key for key in policy if key.startswith("also")]:
+        for key, items in (policy.pop(also) or {}).items():
+            policy[key] = destinations.listed(policy.get(key) or []) + destinations.listed(
+                items or []
+            )
     return policy
 
 
