@@ -328,6 +328,27 @@ TEST(Yaml, RefusesWhatTheLibraryWouldMisread) {
                   {"a: [1\n", 1, "not valid YAML"}});
 }
 
+TEST(Policy, AlsoAddsToItsLists) {
+  const v1::Policy policy = ParsePolicy(
+      "version: 1\nalso_2: {outputs: /c/, Systems: {name: b, relays_to: a}}\noutputs: /a\n"
+      "systems:\nalso_3:\nalso: {outputs: [/b], systems: [{name: a}], accepted_capabilities: "
+      "sys_nice}\n",
+      "f");
+  EXPECT_EQ(std::vector(policy.outputs().begin(), policy.outputs().end()),
+            (std::vector<std::string>{"/a", "/c", "/b"}));
+  EXPECT_EQ(policy.systems_size(), 2);
+  EXPECT_EQ(policy.accepted_capabilities(0), "CAP_SYS_NICE");
+  ExpectRefusals(ParsePolicy, "version: 1\nsystems: {name: a}\noutputs: [/a]\n",
+                 {{"also:\n  systems:\n    - name: a\n", 6, "already listed on line 2"},
+                  {"also:\n  outputs:\n    - /b\n    - c\n", 7, "not absolute"},
+                  {"also:\n  keys: []\n", 5, "cannot add to `keys`"},
+                  {"also:\n  also: {}\n", 5, "cannot add to"},
+                  {"also:\n  outputs: /b\n  Outputs: /c\n", 6, "already listed"},
+                  {"also:\n  outputs: !reset []\n", 5, "YAML tag"},
+                  {"also: [/b]\n", 4, "`key: value` lines"},
+                  {"also_x: {}\n", 4, "unknown key"}});
+}
+
 TEST(Yaml, RefusesInputPastALimit) {
   std::string doubling = "- &a0 x\n- [";
   for (int i = 0; i < 30; ++i) doubling += fmt::format("&a{} [*a{}, *a{}], ", i + 1, i, i);

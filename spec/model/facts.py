@@ -116,9 +116,8 @@ def read_policy(text: str) -> Json:
     policy: Json = normal(yaml.load(text, getattr(yaml, "CBaseLoader", yaml.BaseLoader)), "")
     for also in [key for key in policy if key.startswith("also")]:
         for key, items in (policy.pop(also) or {}).items():
-            policy[key] = destinations.listed(policy.get(key) or []) + destinations.listed(
-                items or []
-            )
+            own, more = (destinations.listed(each or []) for each in (policy.get(key), items))
+            policy[key] = own + more
     return policy
 
 
