@@ -11,7 +11,7 @@ from evpack._writer import Writer
 _LONGEST_NAME = 80
 
 
-def _file_name(text: object) -> str:
+def file_name(text: object) -> str:
     return re.sub(r"[^A-Za-z0-9_-]+", "-", str(text))[:_LONGEST_NAME].strip("-") or "unnamed"
 
 
@@ -24,7 +24,7 @@ class Roster:
     @classmethod
     async def open(cls, folder: Path, harness: str, name: str, evaluation: str) -> "Roster":
         """Makes packs/NAME_EVALUATION/roster in an evidence folder."""
-        packs = folder / "packs" / f"{_file_name(name)}_{_file_name(evaluation)}"
+        packs = folder / "packs" / f"{file_name(name)}_{file_name(evaluation)}"
         key = None if os.environ.get("EVPACK_HARNESS_KEY") else folder / "keys" / "harness.key"
 
         def start() -> Writer:
@@ -35,16 +35,17 @@ class Roster:
         writer.source(harness, vantage="outside")
         return cls(writer, packs)
 
-    async def enrol(
-        self, run_id: str, task: str, sample: str | int, epoch: int
-    ) -> tuple[Path, int]:
-        """The path for an attempt's pack, and its number, once the roster on disk lists it."""
+    def next_pack(self, run_id: str, task: str, sample: str | int, epoch: int) -> tuple[Path, int]:
+        """The path for the pack of a sample's next attempt, and that attempt's number."""
+        number = self._attempts[task, sample, epoch] + 1
+        return self._packs / f"{file_name(sample)}_{epoch}_{number}_{run_id[:8]}.evpack", number
+
+    async def enrol(self, run_id: str, task: str, sample: str | int, epoch: int) -> None:
+        """Call it once the pack exists. The agent may run when it returns."""
         self._attempts[task, sample, epoch] += 1
-        number = self._attempts[task, sample, epoch]
         entry = {"run_id": run_id, "task": task, "sample": str(sample), "epoch": epoch}
-        self._writer.append("attempt", entry | {"number": number})
+        self._writer.append("attempt", entry | {"number": self._attempts[task, sample, epoch]})
         await self._writer.aflush()
-        return self._packs / f"{_file_name(sample)}_{epoch}_{number}_{run_id[:8]}.evpack", number
 
     async def close(self, *, seal: bool) -> None:
         await self._writer.__aexit__(None if seal else BaseException)

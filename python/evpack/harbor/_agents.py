@@ -1,0 +1,59 @@
+"""What Harbor's agents do on the host. A class is known only as it is, not by its subclasses."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from harbor.agents.installed.base import BaseInstalledAgent
+from harbor.agents.nop import NopAgent
+from harbor.agents.oracle import OracleAgent
+
+from evpack._watch import Run
+
+_SEARCHING_MODEL = re.compile(
+    r"(^|/)(perplexity/|sonar($|-))|groq/compound|:online($|:)|-search-(preview|api)|deep-research"
+)
+# Keys of a request that switch on something of the provider's own.
+_PROVIDER_FEATURES = (
+    "enable_search",
+    "mcp_servers",
+    "plugins",
+    "search_parameters",
+    "tools",
+    "web_search_options",
+)
+
+
+def _name(value: object) -> str:
+    return f"{type(value).__module__}.{type(value).__qualname__}"
+
+
+def calls_from_host(agent: Any) -> bool:
+    """Whether it calls its model through LiteLLM on the host, and acts only by commands."""
+    return (_name(agent), _name(getattr(agent, "_llm", None))) == (
+        "harbor.agents.terminus_2.terminus_2.Terminus2",
+        "harbor.llms.lite_llm.LiteLLM",
+    )
+
+
+def is_followed(agent: Any) -> bool:
+    """Whether all that it does is in its sandbox, or is a call that `record_request` sees."""
+    installed = isinstance(agent, BaseInstalledAgent) and _name(agent).startswith("harbor.agents.")
+    return installed or type(agent) in (OracleAgent, NopAgent) or calls_from_host(agent)
+
+
+def record_request(run: Run, request: Mapping[str, Any]) -> None:
+    """Terminus offers no tool of its own, so any in a request is for the provider to run."""
+    model = str(request.get("model", ""))
+    parts = [request, request.get("extra_body") or {}]
+    asked = [k for k in _PROVIDER_FEATURES if any(p.get(k) not in (None, False, []) for p in parts)]
+    offered: list[dict[str, Any]] = [{"name": key, "site": "provider"} for key in asked]
+    if _SEARCHING_MODEL.search(model):
+        offered.append({"name": "web_search", "site": "provider", "reaches": [{"hosts": ["**"]}]})
+    run.append("model_call", {"model": model, "offered": offered})
+
+
+def record_response(run: Run, response: Any) -> None:
+    """Without a count, the run's total stays unknown."""
+    if tokens := getattr(getattr(response, "usage", None), "total_tokens", None):
+        run.spend(tokens)
