@@ -200,6 +200,7 @@ void Recorder::Start(bool runs_alone) {
     LastResort resort;
     for (const auto& part : parts_) part->AddLastResort(resort);
     const int64_t wait = Nanos(settings().dead_man());
+    last_heartbeat_ns_ = MonoNow();
     switch_.SetAlarm(
         dead_man_.emplace(wait, resort).fd(),
         fmt::format("the dead-man switch, which waits {} for a heartbeat", FormatDuration(wait)));
