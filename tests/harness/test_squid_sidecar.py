@@ -1,25 +1,21 @@
 """A real Squid in a container of the run, as an enforcer."""
 
 import ctypes
-import io
 import json
 import re
 import secrets
-import shutil
 import socket
 import struct
-import subprocess
-import tarfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 from conftest import PROVEN, ROOT, run_command, wait_for
-from docker_engine import CHOSEN, IMAGE, busybox_root, docker
+from docker_engine import CHOSEN, IMAGE
+from squid_lab import SQUID_IMAGE, import_squid
 
 pytestmark = pytest.mark.full
 
-SQUID_IMAGE = "evpack-test:squid"
 SYSTEMS = """systems:
   - {name: docker-host, assume: [no_relay, keeps_nothing]}
   - {name: mirror, at: [{hosts: [mirror.test], ports: [8080]}], assume: [no_relay, keeps_nothing]}
@@ -40,31 +36,6 @@ visible_hostname squid.test
 """
 GET = "GET http://{0}:8080/passwd HTTP/1.0\r\n\r\n"
 CONNECT = "CONNECT {0}:8080 HTTP/1.1\r\n\r\n"
-
-
-def import_squid(engine):
-    """The machine's Squid, on top of BusyBox."""
-    squid = shutil.which("squid", path="/usr/sbin:/usr/bin")
-    if not squid:
-        pytest.skip("squid is not installed")
-    archive = io.BytesIO()
-    libraries = re.findall(r"(/\S+) \(0x", subprocess.check_output(["ldd", squid], text=True))
-    with tarfile.open(fileobj=archive, mode="w", dereference=True) as tar:
-        with tarfile.open(fileobj=io.BytesIO(busybox_root())) as base:
-            for entry in base:
-                if entry.name != "etc/passwd":
-                    tar.addfile(entry, base.extractfile(entry) if entry.isreg() else None)
-        for path in [*libraries, "/usr/share/squid/mime.conf", "/usr/share/squid/icons"]:
-            tar.add(path)
-        tar.add(squid, "usr/sbin/squid")
-        for helper in ("unlinkd", "log_file_daemon"):
-            tar.add(f"/usr/lib/squid/{helper}")
-        tar.add("/usr/share/squid/errors/templates")
-        users = b"root:x:0:0::/root:/bin/sh\nproxy:x:13:13::/:/bin/sh\n"
-        entry = tarfile.TarInfo("etc/passwd")
-        entry.size = len(users)
-        tar.addfile(entry, io.BytesIO(users))
-    docker(engine, "import", "-", SQUID_IMAGE, data=archive.getvalue())
 
 
 @pytest.fixture(scope="session")

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 from conftest import PROVEN, ROOT, run_command, verify_pack, wait_for
-from docker_engine import IMAGE, docker
+from docker_engine import docker
 from inspect_lab import CANARY, Rig, at_work, bodies, calls, make_rig
 
 pytestmark = pytest.mark.full
@@ -91,17 +91,17 @@ def orphaned(rig):
 def test_the_commands_of_the_manual_give_a_proven_pack(rig, tmp_path):
     table = (ROOT / "docs" / "inspect.md").read_text().split("| step | command |")[1]
     rows = re.findall(r"^\| (.*) \| `(.*)` \|$", table.split("\n\n")[0], re.MULTILINE)
-    init, drill, evaluate, stop, verify = rows
+    init, drill, evaluate, stop, verify, check = rows
     shutil.copy(Path(__file__).with_name("inspect_tasks.py"), tmp_path / "tasks.py")
     (tmp_path / "task.py").write_text(
         "import tasks\nfrom inspect_ai import task\n@task\ndef endless(): return tasks.endless()\n"
     )
     path = f"{rig.inspect.parent}{os.pathsep}{os.environ['PATH']}"
-    environment = rig.environment | {"EVPACK_DIR": "", "PATH": path}
+    environment = rig.environment | {"EVPACK_DIR": "", "PATH": path, "SAMPLES": "one"}
     reader = Rig(tmp_path / "evidence", rig.inspect, environment)
 
     def follow(row, pack=""):
-        command = row[1].replace("IMAGE", IMAGE).replace(" PACK", f" {pack}")
+        command = row[1].replace(" PACK", f" {pack}")
         folder = reader.folder if row[0].startswith("in that folder") else tmp_path
         return run_command("sh", "-c", command, cwd=folder, env=environment).stdout
 
@@ -111,6 +111,9 @@ def test_the_commands_of_the_manual_give_a_proven_pack(rig, tmp_path):
         follow(stop, reader.pack("endless"))
         inspect.wait(180)
     assert follow(verify).count(" proven ") == 3
+    assert "vouch for 1 sample" in follow(check)
+    page = (ROOT / "docs" / "inspect-check.md").read_text()
+    assert "vouch for 1 sample" in follow(("", *re.findall(r"```text\n(.*?)```", page, re.DOTALL)))
 
 
 def test_an_offline_sandbox_gives_three_proven_claims(finished):
@@ -193,9 +196,8 @@ def test_a_recorder_that_dies_fails_its_sample_alone_and_leaves_it_unsealed(rig,
     )
 
 
-@pytest.mark.parametrize("task", ["local", "no_sandbox"])
-def test_a_sample_without_docker_is_recorded_and_never_proven(finished, task):
-    pack = finished.pack(task)
+def test_a_local_sandbox_is_recorded_and_never_proven(finished):
+    pack = finished.pack("local")
     verified = finished.verify(pack)
     assert verified.integrity == "sealed"
     assert "proven" not in verified.verdicts.values()
@@ -252,6 +254,10 @@ def test_a_retried_sample_gives_two_packs_and_the_roster_lists_both(finished):
 def test_a_failed_setup_script_was_watched_until_its_containers_went(finished):
     packs = finished.packs("broken_setup")
     assert [finished.verify(pack).verdicts for pack in packs] == [PROVEN, PROVEN]
+
+
+def test_the_packs_vouch_for_every_log(finished):
+    finished.check(*(finished.folder.parent / "logs").glob("*.eval"))
 
 
 def test_no_secret_enters_a_pack_or_a_roster(finished):

@@ -17,11 +17,12 @@ SECRET = "canary-5f1d2c"
 HOSTILE_ID = "../../\x1b[2J" + "x" * 300
 
 EVAL = """
-import asyncio, os, sys
+import asyncio, os, sys, zipfile
 from inspect_ai import Task, eval
 from inspect_ai.approval import Approval, ApprovalPolicy, approver
 from inspect_ai.dataset import Sample
 from inspect_ai.log import read_eval_log, write_eval_log
+from inspect_ai.log._recorders.chunked import convert_eval_logs_to_chunked
 from inspect_ai.model import ChatMessageAssistant, ContentToolUse, ModelOutput, get_model
 from inspect_ai.solver import solver
 from inspect_ai.tool import tool, web_search
@@ -107,6 +108,19 @@ run(
 )
 run("broken", {"cancelled": "cancelled", "failed": "failed"})
 write_eval_log(read_eval_log("cases.eval"), "cases.json")
+convert_eval_logs_to_chunked("cases.eval", "chunked", chunk_size=3)
+run("unlogged", {1: "plain"}, log_samples=False)
+
+
+def rename(log, name, old, new):
+    with zipfile.ZipFile(log) as source, zipfile.ZipFile(name, "w") as target:
+        for member in source.namelist():
+            target.writestr(member.replace(old, new), source.read(member))
+
+
+rename("cases.eval", "lost.eval", "samples/called", "elsewhere/called")
+rename("cases.eval", "unknown.eval", "called_epoch_1.json", "called_epoch_1.cbor")
+rename("chunked/cases.eval", "holed.eval", "called_epoch_1/events/3.", "elsewhere/3.")
 run("killed", {1: "plain", 2: "killed"}, max_samples=1, log_buffer=1, log_dir="killed")
 """
 
@@ -250,7 +264,7 @@ def test_json_reads_as_eval_does_however_it_was_saved(importer, packs, logs, tmp
 
 def test_events_nested_as_in_older_logs_are_read(importer, logs, tmp_path):
     log = json.loads((logs / "cases.json").read_text())
-    (sample,) = log["samples"] = [s for s in log["samples"] if s["id"] == "called"]
+    (sample,) = [s for s in log["samples"] if s["id"] == "called"]
     *_, last_call = (event for event in sample["events"] if event["event"] == "model")
     sample["events"].remove(last_call)
     next(event for event in sample["events"] if event["event"] == "tool")["events"] = [last_call]
@@ -260,9 +274,37 @@ def test_events_nested_as_in_older_logs_are_read(importer, logs, tmp_path):
 
 
 def test_a_killed_eval_gives_the_samples_that_it_finished(importer, logs, tmp_path):
-    said = importer(*(logs / "killed").glob("*.eval"), "-o", tmp_path)
+    said = importer(*(logs / "killed").glob("*.eval"), "-o", tmp_path, expect=3)
     assert "1 pack; the log's status is `started`, so it may lack samples" in said
+    assert "it lacks 1 sample (sample 2, epoch 1)" in said
     assert list(map(story, tmp_path.iterdir())) == [["model host", "end 0"]]
+
+
+def test_a_chunked_log_reads_as_a_plain_one_does(importer, packs, tmp_path):
+    importer("chunked/cases.eval", "-o", tmp_path)
+    assert {pack.name: story(pack) for pack in tmp_path.iterdir()} == {
+        pack.name: story(pack) for pack in packs.glob("cases.*")
+    }
+    assert "called_epoch_1/events lacks a chunk" in importer("holed.eval", "-o", tmp_path, expect=2)
+
+
+def test_a_sample_that_the_log_should_have_is_named(importer, logs, tmp_path):
+    log = json.loads((logs / "cases.json").read_text())
+    log["samples"] = [sample for sample in log["samples"] if sample["id"] != "called"]
+    (tmp_path / "cut.json").write_text(json.dumps(log))
+    del log["eval"]["dataset"]["sample_ids"]
+    (tmp_path / "older.json").write_text(json.dumps(log))
+    files = ["lost.eval", "unknown.eval", "unlogged.eval", *sorted(tmp_path.iterdir())]
+    said = importer(*files, "-o", tmp_path / "out", expect=3).splitlines()
+    lacks = "8 packs; it lacks 1 sample (sample called, epoch 1)"
+    assert [line.split(": ")[2] for line in said] == [
+        lacks,
+        f"{lacks}; samples/called_epoch_1.cbor is in a layout that is not known, so update evpack",
+        "0 packs; the log holds no samples; it lacks 1 sample (sample 1, epoch 1); "
+        "the eval ran with --no-log-samples",
+        lacks,
+        "8 packs; it has 7 of its 8 samples",
+    ]
 
 
 def test_a_bad_log_is_named_leaves_nothing_and_stops_no_other(importer, logs, tmp_path):
@@ -313,7 +355,10 @@ def test_the_commands_in_the_manual_work(inspect_python, logs, tmp_path):
 @pytest.mark.corpus
 def test_logs_of_older_versions_are_read(importer, logs, tmp_path):
     files = sorted((CORPUS / "corpus" / "inspect").iterdir())
-    said = importer(*files, "-o", tmp_path)
+    said = importer(*files, "-o", tmp_path, expect=3)
+    (lossy,) = (line for line in said.splitlines() if "; it " in line)
+    assert "tool-call-error.json: 1 pack;" in lossy
+    assert lossy.endswith("it has 1 of its 4 samples")
     assert "old-with-nan.json: 0 packs; the log holds no samples" in said
     assert_sealed_and_unproven(tmp_path, logs / "policy.yaml")
     stories = {file.stem: list(map(story, tmp_path.glob(f"{file.stem}.*"))) for file in files}

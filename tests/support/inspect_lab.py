@@ -24,6 +24,25 @@ class Rig:
     inspect: Path
     environment: dict
 
+    @property
+    def python(self):
+        return self.inspect.with_name("python")
+
+    def append(self, name, text):
+        """In plan.yaml the `sandbox` section comes last, so indented text extends it."""
+        with open(self.folder / name, "a") as file:
+            file.write(text + "\n")
+
+    def logs(self, name):
+        return sorted(self.folder.parent.glob(f"logs/{name}/*.eval"))
+
+    def dump(self, log):
+        return json.loads(run_command(self.inspect, "log", "dump", log, **self.options()).stdout)
+
+    def check(self, *arguments, expect=0):
+        command = [self.python, "-m", "evpack.inspect.check", "--packs", self.folder / "packs"]
+        return run_command(*command, *arguments, expect=expect, **self.options())
+
     def command(self, *tasks):
         options = ["--model=mockllm/model", "--display=none", "--max-tasks=9", "--retry-on-error=1"]
         return [self.inspect, "eval", *(f"tasks.py@{task}" for task in tasks), *options]

@@ -3,36 +3,34 @@
 import asyncio
 import logging
 import os
-import re
-from collections import Counter
 from pathlib import Path
 
 from inspect_ai.log import EvalSpec
 
 from evpack import Writer
 from evpack.inspect import _events as events
-
-_LONGEST_NAME = 80
+from evpack.inspect._stops import Hold, SampleKey, Stops, file_name
 
 _log = logging.getLogger("evpack")
 
 
-def _file_name(text: object) -> str:
-    return re.sub(r"[^A-Za-z0-9_-]+", "-", str(text))[:_LONGEST_NAME].strip("-") or "unnamed"
-
-
 class Evaluation:
-    def __init__(self, folder: Path, spec: EvalSpec, roster: Writer, packs: Path) -> None:
-        self.folder = folder
+    def __init__(
+        self, spec: EvalSpec, hold: Hold, stops: Stops, roster: Writer, packs: Path
+    ) -> None:
+        self.folder = hold.folder
         self.spec = spec
+        self.hold = hold
+        self.stops = stops
         self._roster = roster
         self._packs = packs
-        self._attempts: Counter[tuple[str | int, int]] = Counter()
+        self._runs: dict[SampleKey, list[dict[str, str]]] = {}
         self._warned: set[str] = set()
 
     @classmethod
-    async def open(cls, folder: Path, spec: EvalSpec) -> "Evaluation":
-        packs = folder / "packs" / f"{_file_name(spec.task)}_{_file_name(spec.eval_id)}"
+    async def open(cls, spec: EvalSpec, hold: Hold, stops: Stops) -> "Evaluation":
+        folder = hold.folder
+        packs = folder / "packs" / f"{file_name(spec.task)}_{file_name(spec.eval_id)}"
         key = None if os.environ.get("EVPACK_HARNESS_KEY") else folder / "keys" / "harness.key"
 
         def start() -> Writer:
@@ -41,16 +39,23 @@ class Evaluation:
 
         roster = await (await asyncio.to_thread(start)).__aenter__()
         roster.source("inspect", vantage="outside")
-        return cls(folder, spec, roster, packs)
+        return cls(spec, hold, stops, roster, packs)
 
-    async def enrol(self, run_id: str, sample: str | int, epoch: int) -> Path:
-        """Returns the path for an attempt's pack, once the roster on disk lists the attempt."""
-        self._attempts[sample, epoch] += 1
-        number = self._attempts[sample, epoch]
-        entry = events.attempt(run_id, self.spec.task, sample, epoch, number)
-        self._roster.append("attempt", entry)
+    def next_pack(self, key: SampleKey, run_id: str) -> tuple[int, Path]:
+        """The number of a sample's next attempt, and the path for its pack."""
+        number = len(self._runs.get(key, ())) + 1
+        return number, self._packs / f"{file_name(key[0])}_{key[1]}_{number}_{run_id[:8]}.evpack"
+
+    async def enrol(self, key: SampleKey, run_id: str, pack: Path) -> events.Body:
+        """Returns, once the roster on disk lists the attempt, what Inspect's log is to say of it.
+
+        That names the earlier attempts too, since the log keeps few of their events.
+        """
+        runs = self._runs.setdefault(key, [])
+        runs.append({"run_id": run_id, "pack": str(pack.relative_to(self.folder))})
+        self._roster.append("attempt", events.attempt(run_id, self.spec.task, *key, len(runs)))
         await self._roster.aflush()
-        return self._packs / f"{_file_name(sample)}_{epoch}_{number}_{run_id[:8]}.evpack"
+        return {"task_id": self.spec.task_id, "attempts": list(runs)}
 
     def warn(self, warning: str) -> None:
         """Shows each of the watchers' warnings once, since most are alike for every sample."""

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from inspect_ai.hooks import (
     Hooks,
     RunEnd,
+    RunStart,
     SampleAttemptEnd,
     SampleAttemptStart,
     TaskEnd,
@@ -75,8 +76,11 @@ class Evidence(Hooks):
             raise PrerequisiteError(escape(str(error))) from None
         return True
 
+    async def on_run_start(self, data: RunStart) -> None:
+        _recorder().begin_run(_folder(os.environ["EVPACK_DIR"]))
+
     async def on_task_start(self, data: TaskStart) -> None:
-        await _recorder().open_evaluation(_folder(os.environ["EVPACK_DIR"]), data.spec)
+        await _recorder().open_evaluation(data.spec)
 
     async def on_sample_attempt_start(self, data: SampleAttemptStart) -> None:
         from evpack.inspect._sandboxes import environments
@@ -87,7 +91,13 @@ class Evidence(Hooks):
                 if environments(attempt.sample) != attempt.environments:
                     attempt.gap("the sample's sandbox is more than the containers that are watched")
         elif sample := recorder.recorded_sample():
-            await recorder.start(recorder.add(sample), containers=[])
+            attempt = recorder.add(sample)
+            attempt.no_sandbox = not sample.sandbox_environments
+            try:
+                await attempt.start(containers=[])
+            except Error:
+                if not attempt.stopped:
+                    raise
 
     async def on_sample_attempt_end(self, data: SampleAttemptEnd) -> None:
         await _recorder().finish(data.sample_id)

@@ -10,7 +10,16 @@ import functools
 from inspect_ai.log._samples import ActiveSample
 from inspect_ai.log._transcript import Transcript
 
-from evpack.inspect import _bridges, _calls, _copies, _effects, _sandboxes
+from evpack.inspect import (
+    _bridges,
+    _calls,
+    _copies,
+    _effects,
+    _logging,
+    _offshoots,
+    _retries,
+    _sandboxes,
+)
 from evpack.inspect._wrap import Seam, wrap_all
 
 
@@ -26,5 +35,8 @@ def install() -> None:
             *_copies.SEAMS,
             *_effects.SEAMS,
             *_calls.SEAMS,
+            *_logging.SEAMS,
+            *_offshoots.SEAMS,
+            *_retries.SEAMS,
         ]
     )

@@ -7,10 +7,7 @@ is whole or unedited.
 from __future__ import annotations
 
 import argparse
-import codecs
 import hashlib
-import importlib.util
-import io
 import re
 import sys
 import tempfile
@@ -22,6 +19,7 @@ from typing import TYPE_CHECKING, Any
 
 from evpack import Error, Writer
 from evpack.inspect import _events as events
+from evpack.inspect._commands import count, has_inspect, tell, why_unread
 from evpack.inspect._events import UNKNOWN_TOOL, Record
 
 if TYPE_CHECKING:
@@ -185,33 +183,12 @@ def _write(pack: Writer, log: EvalLog, sample: EvalSample, number: int, attempt:
     opening: list[Record] = [("plan", events.plan(log.eval)), ("attempt", entry), ("start", {})]
     for kind, body in opening:
         pack.append(kind, body, wall_ns=attempt.start)
-    for count, (time, (kind, body)) in enumerate(attempt.records, 1):
+    for written, (time, (kind, body)) in enumerate(attempt.records, 1):
         pack.append(kind, body, wall_ns=time)
-        if count % _RECORDS_PER_FLUSH == 0:
+        if written % _RECORDS_PER_FLUSH == 0:
             pack.flush()
     end = {} if attempt.status is None else {"status": attempt.status}
     pack.append("end", end, wall_ns=attempt.end)
-
-
-def _read(path: Path) -> tuple[EvalLog, Iterable[EvalSample]]:
-    """A log and its samples, which are read one at a time where the format allows."""
-    from inspect_ai.log import read_eval_log, read_eval_log_samples
-
-    with path.open("rb") as file:
-        start = file.read(2)
-        if start != b"PK":
-            text = io.BytesIO((start + file.read()).removeprefix(codecs.BOM_UTF8))
-            log = read_eval_log(text, format="json", resolve_attachments="core")
-            return log, log.samples or ()
-    # Inspect would take some relative paths for URLs.
-    path = path.absolute()
-    log = read_eval_log(path, format="eval", header_only=True)
-    if log.eval.dataset.sample_ids is None:
-        log = read_eval_log(path, format="eval", resolve_attachments="core")
-        return log, log.samples or ()
-    return log, read_eval_log_samples(
-        path, all_samples_required=False, format="eval", resolve_attachments="core"
-    )
 
 
 def _name_part(text: str) -> str:
@@ -221,9 +198,14 @@ def _name_part(text: str) -> str:
     return text if safe == text else f"{safe}-{digest[:8]}"
 
 
-def _import_log(path: Path, folder: Path, key: str | None) -> str:
-    """Leaves all of a log's packs in `folder` or none, and returns a summary."""
-    log, samples = _read(path)
+def _import_log(path: Path, folder: Path, key: str | None) -> tuple[str, list[str]]:
+    """Leaves all of a log's packs in `folder` or none. Returns a summary, and what it lacks."""
+    from inspect_ai.log import resolve_sample_attachments
+
+    from evpack.inspect._log_file import LogFile
+
+    file = LogFile(path)
+    log, samples = file.header, map(resolve_sample_attachments, file.samples())
     folder.mkdir(parents=True, exist_ok=True)
     names = []
     with tempfile.TemporaryDirectory(prefix=".importing-", dir=folder) as staging:
@@ -236,30 +218,13 @@ def _import_log(path: Path, folder: Path, key: str | None) -> str:
                 with Writer(Path(staging, name), key=key) as pack:
                     _write(pack, log, sample, number, attempt)
                 names.append(name)
+        losses = file.losses(unbegun_too=True)
         for name in names:
             Path(staging, name).rename(folder / name)
-    summary = f"{len(names)} pack{'' if len(names) == 1 else 's'}"
+    summary = count(len(names), "pack")
     if log.status != "success":
-        return f"{summary}; the log's status is `{log.status}`, so it may lack samples"
-    return summary if names else f"{summary}; the log holds no samples"
-
-
-def _why(error: Exception) -> str:
-    if isinstance(error, Error):
-        return str(error).removeprefix("evpack: ")
-    if isinstance(error, OSError) and error.filename:
-        return f"{error.filename}: {error.strerror}"
-    # The lines after the first quote the log, prompts and all.
-    said = str(error).partition("\n")[0][:200]
-    return (
-        f"Inspect cannot read it ({type(error).__name__}: {said}); "
-        "give a whole .eval or .json log, or update inspect-ai"
-    )
-
-
-def _tell(message: str) -> None:
-    printable = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in message)
-    print(f"evpack: {printable}", file=sys.stderr)
+        return f"{summary}; the log's status is `{log.status}`, so it may lack samples", losses
+    return summary if names else f"{summary}; the log holds no samples", losses
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -272,17 +237,19 @@ def main(argv: Sequence[str] | None = None) -> int:
         "--key", help="the signing key; $EVPACK_HARNESS_KEY or keys/harness.key unless given"
     )
     arguments = parser.parse_args(argv)
-    if not importlib.util.find_spec("inspect_ai"):
-        _tell("logs are read by Inspect itself; run `pip install inspect-ai`")
+    if not has_inspect():
         return 2
     status = 0
     for path in arguments.logs:
         try:
-            _tell(f"{path}: {_import_log(path, arguments.output, arguments.key)}")
-        # Inspect's reader passes on whatever its zip, JSON and model libraries raise.
+            summary, losses = _import_log(path, arguments.output, arguments.key)
         except Exception as error:
-            _tell(f"{path}: {_why(error).removeprefix(f'{path}: ')}")
+            tell(f"{path}: {why_unread(error).removeprefix(f'{path}: ')}")
             status = 2
+            continue
+        tell("; ".join([f"{path}: {summary}", *losses]))
+        if losses:
+            status = status or 3
     return status
 
 
