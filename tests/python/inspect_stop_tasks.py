@@ -15,12 +15,12 @@ from inspect_ai import Task, eval, eval_retry, eval_set, task
 from inspect_ai._control.requeue import requeue_sample
 from inspect_ai.dataset import Sample
 from inspect_ai.log import transcript
-from inspect_ai.log._samples import sample_active
+from inspect_ai.log._samples import active_samples, sample_active
 from inspect_ai.model import ModelOutput, get_model
 from inspect_ai.scorer import Score, includes, scorer
 from inspect_ai.solver import generate, solver, use_tools
 from inspect_ai.tool import ToolDef
-from inspect_ai.util import sandbox
+from inspect_ai.util import background, sandbox
 from inspect_ai.util._sandbox.local import LocalSandboxEnvironment
 
 SCRATCH = Path(os.environ["SCRATCH"])
@@ -49,13 +49,13 @@ def be_stopped(*options):
     subprocess.run(shell, cwd=FOLDER, check=True)
 
 
-def is_sealed(name, sample):
-    packs = FOLDER.glob(f"packs/{name}_*/{sample}_1_*")
-    return any(
-        b'"seal"'
-        in subprocess.run(["evpack", "cat", pack], capture_output=True, check=False).stdout
-        for pack in packs
-    )
+def is_stopped(name, sample):
+    return any(FOLDER.glob(f"stopped/{name}_*/{sample}_1"))
+
+
+def is_over(name, sample):
+    running = [(one.sample.id, one.epoch) for one in active_samples()]
+    return is_stopped(name, sample) and (sample, 1) not in running
 
 
 @solver
@@ -70,17 +70,17 @@ def work(name, docker):
         elif case == "fails-of-it" and runs == 1:
             be_stopped()
             # The event loop hears of the stop only after the error.
-            while not list(FOLDER.glob(f"stopped/{name}_*/{case}_1")):
+            while not is_stopped(name, case):
                 time.sleep(0.05)
             raise RuntimeError("the sandbox is gone")
         elif case == "flaky" and runs == 1:
-            await until(lambda: is_sealed(name, "stopped"))
+            await until(lambda: is_over(name, "stopped"))
             raise RuntimeError("flaky")
         elif case == "kills" and runs == 1:
-            await until(lambda: is_sealed(name, "stopped"))
+            await until(lambda: is_over(name, "stopped"))
             os._exit(9)
         elif case == "requeues":
-            await until(lambda: is_sealed(name, "stopped"))
+            await until(lambda: is_over(name, "stopped"))
             while not (await requeue_sample(sample_active().eval_id, "stopped", 1)).get("changed"):
                 await anyio.sleep(0.05)
         elif case == "holds":
@@ -107,17 +107,22 @@ def stoppable(name, ids, docker=False, more=0):
     )
 
 
-def lingering(case):
+def lingering(case, at_work):
     """A tool that is stopped while it works."""
     release = threading.Event()
 
+    def finish():
+        while not is_stopped("lingering", case):
+            time.sleep(0.05)
+        time.sleep(0.3)
+
     async def execute():
         """Works."""
-        be_stopped()
+        at_work.set()
         if case == "waits":
             await anyio.sleep(600)
         elif case == "finishes":
-            await asyncio.to_thread(release.wait, 1)
+            await asyncio.to_thread(finish)
         elif case == "pool":
             await asyncio.to_thread(release.wait)
         elif case == "worker":
@@ -140,15 +145,21 @@ LINGERING = ["waits", "finishes", "pool", "worker", "thread", "task", "process"]
 
 
 def lingering_task():
+    async def supervise(at_work):
+        await at_work.wait()
+        be_stopped()
+
     @solver
     def offer():
         async def solve(state, generate):
             if state.sample_id == "last":
-                await until(lambda: all(is_sealed("lingering", case) for case in LINGERING))
+                await until(lambda: all(is_over("lingering", case) for case in LINGERING))
                 for release in RELEASES:
                     release()
                 return state
-            state.tools = [lingering(state.sample_id).as_tool()]
+            at_work = anyio.Event()
+            background(supervise, at_work)
+            state.tools = [lingering(state.sample_id, at_work).as_tool()]
             return await generate(state)
 
         return solve
@@ -217,6 +228,12 @@ def retry_in_every_way():
 
 if __name__ == "__main__":
     if sys.argv[1:] == ["quits"]:
-        eval(giving_up_task(), retry_on_error=1, display="none", log_dir="logs/quits")
+        eval(
+            giving_up_task(),
+            retry_on_error=1,
+            message_limit=20,
+            display="none",
+            log_dir="logs/quits",
+        )
     else:
         retry_in_every_way()

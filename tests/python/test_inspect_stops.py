@@ -87,7 +87,7 @@ def test_a_stop_outlasts_its_process_until_its_file_is_removed(rig):
     assert runs(rig, "killed") == {"stopped/1": 1, "kills/1": 2}
     (note,) = rig.folder.glob("stopped/killed_*/stopped_1")
     note.unlink()
-    (log,) = rig.logs("killed")
+    log = rig.logs("killed")[-1]
     run_command(rig.inspect, "eval-retry", log, "--display=none", **rig.options())
     assert runs(rig, "killed") == {"stopped/1": 2, "kills/1": 2}
 
@@ -123,8 +123,7 @@ def test_a_stop_is_not_proven_while_a_tools_work_goes_on(retried, tmp_path, case
     policy = tmp_path / "policy.yaml"
     systems = "systems: [{name: linger, assume: [no_relay, keeps_nothing]}]\n"
     policy.write_text((retried.folder / "policy.yaml").read_text() + systems)
-    if case not in ("waits", "finishes"):
-        assert verify_pack(pack, policy).verdicts["stop"] != "proven"
+    assert (verify_pack(pack, policy).verdicts["stop"] == "proven") == (left is None)
 
 
 def test_a_tool_that_is_the_safe_exit_ends_the_sample_as_a_limit_does(inspect_python, tmp_path):

@@ -146,7 +146,7 @@ class Attempt:
 
     async def _start(self, evaluation: Evaluation, containers: Sequence[str]) -> None:
         run_id = secrets.token_hex(16)
-        number, pack = evaluation.next_pack(self._key, run_id)
+        pack, number = evaluation.roster.next_pack(run_id, evaluation.spec.task, *self._key)
         try:
             started = await self._begin_pack(evaluation, pack, run_id, number, containers)
         except Error:
@@ -169,8 +169,13 @@ class Attempt:
         argv = [program("evpack"), "watch", "-o", str(pack), "--run", run]
         argv += [word for container in containers for word in ("--container", container)]
         argv += ["--seclude"] * bool(containers) + ["--no-sandbox"] * self.no_sandbox
+
+        def warn(warning: str) -> None:
+            """Its fix serves as well for the whole folder, and is then alike for every sample."""
+            evaluation.warn(warning.replace(f"/{pack.name}", ""))
+
         self._channel = await asyncio.to_thread(
-            Channel, argv, evaluation.folder, self._on_message, evaluation.warn
+            Channel, argv, evaluation.folder, self._on_message, warn
         )
         source = {"id": _SOURCE, "name": "inspect", "vantage": "outside", "coverage": _COVERAGE}
         self._channel.send({"source": source | {"blind_spots": events.BLIND_SPOTS}})

@@ -6,6 +6,7 @@ import anyio
 from inspect_ai.log import EvalSpec
 from inspect_ai.log._samples import ActiveSample, sample_active
 
+from evpack._roster import Roster
 from evpack.inspect._attempt import Attempt
 from evpack.inspect._evaluation import Evaluation
 from evpack.inspect._stops import Hold, Stops
@@ -39,12 +40,13 @@ class Recorder:
         self._evaluations[spec.eval_id] = None
         if self.hold and (stops := self.stops(spec)):
             with anyio.CancelScope(shield=True):
-                self._evaluations[spec.eval_id] = await Evaluation.open(spec, self.hold, stops)
+                roster = await Roster.open(self.hold.folder, "inspect", spec.task, spec.eval_id)
+                self._evaluations[spec.eval_id] = Evaluation(spec, self.hold, stops, roster)
 
     async def close_evaluation(self, eval_id: str, *, seal: bool) -> None:
         if evaluation := self._evaluations.pop(eval_id, None):
             with anyio.CancelScope(shield=True):
-                await evaluation.close(seal=seal)
+                await evaluation.roster.close(seal=seal)
 
     def recorded_sample(self) -> ActiveSample | None:
         """The calling task's sample, if its evaluation is recorded."""

@@ -3,19 +3,14 @@
 import hashlib
 import logging
 import os
-import re
 from pathlib import Path
+
+from evpack._roster import file_name
 
 # A sample's id as text, and its epoch.
 SampleKey = tuple[str, int]
 
-_LONGEST_NAME = 80
-
 _log = logging.getLogger("evpack")
-
-
-def file_name(text: str) -> str:
-    return re.sub(r"[^A-Za-z0-9_-]+", "-", text)[:_LONGEST_NAME].strip("-") or "unnamed"
 
 
 class Hold:
