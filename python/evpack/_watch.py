@@ -11,11 +11,11 @@ import socket
 import threading
 import urllib.parse
 from collections.abc import Callable, Iterable, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future
 from pathlib import Path
 from typing import Any, Literal
 
-from evpack._process import Channel, Error, Message, StrPath, program
+from evpack._process import Channel, Error, Message, StrPath, _promise, program
 
 Site = Literal["sandbox", "host", "provider"]
 
@@ -109,12 +109,13 @@ class Run:
         self._options += ["--seclude"] * seclude + ["--no-sandbox"] * (not sandbox)
         self._counts_tokens, self._remove, self._on_stop = counts_tokens, remove, on_stop
         self._channel: Channel | None = None
-        # Takes the steps that wait, in order, so that none is cut short when its caller is.
-        self._steps = ThreadPoolExecutor(1, "evpack-run")
+        # Held through the start, the end and the close.
+        self._step = threading.Lock()
         # Guards what follows, so that no call is recorded behind the end.
         self._lock = threading.Lock()
         self._state: Literal["new", "starting", "live", "ended"] = "new"
-        self._uncounted = 0
+        # The model calls with no `spend`, and whether the latest call of all may still get one.
+        self._uncounted, self._awaits_answer = 0, False
 
     def model_call(self, model: str, tools: Mapping[str, Site] | None = None) -> None:
         """Call this before each request, with where each tool that it offers would run."""
@@ -125,11 +126,11 @@ class Run:
         """Call this before each tool runs. `sandbox` is for one that acts only in a container."""
         self._admit("tool_call", {"tool": {"name": name, "site": site}, "outcome": "allowed"})
 
-    def spend(self, tokens: int) -> None:
-        """Call this after each answer of the model, with its input and output tokens."""
-        self.append("spend", {"tokens": tokens})
+    def spend(self, tokens: int | None) -> None:
+        """Call this after each request, with its input and output tokens, or None if unknown."""
+        self.append("spend", {"incomplete": True} if tokens is None else {"tokens": tokens})
         with self._lock:
-            self._uncounted = max(0, self._uncounted - 1)
+            self._uncounted, self._awaits_answer = max(0, self._uncounted - 1), False
 
     def append(self, kind: str, body: Mapping[str, Any] | None = None) -> None:
         """Queues any other record. A `stop_request` stops the run."""
@@ -142,16 +143,16 @@ class Run:
 
     def end(self, status: int | None = None) -> None:
         """Has the fence read back. Call it before you remove the containers yourself."""
-        self._steps.submit(self._end, status).result()
+        self._take_step(self._end, status)
 
     async def aend(self, status: int | None = None) -> None:
         """As `end`, while the event loop runs on."""
-        await self._take_step(self._end, status)
+        await self._atake_step(self._end, status)
 
     def __enter__(self) -> "Run":
         self._claim()
         try:
-            self._steps.submit(self._start).result()
+            self._take_step(self._start)
         except BaseException as error:
             self.__exit__(type(error))
             raise
@@ -159,12 +160,12 @@ class Run:
 
     def __exit__(self, raised: type[BaseException] | None, *_: object) -> None:
         if not (self._channel and self._channel.forked):
-            self._steps.submit(self._close, raised is not None).result()
+            self._take_step(self._close, raised is not None)
 
     async def __aenter__(self) -> "Run":
         self._claim()
         try:
-            await self._take_step(self._start)
+            await self._atake_step(self._start)
         except BaseException as error:
             await self.__aexit__(type(error))
             raise
@@ -172,11 +173,26 @@ class Run:
 
     async def __aexit__(self, raised: type[BaseException] | None, *_: object) -> None:
         if not (self._channel and self._channel.forked):
-            await self._take_step(self._close, raised is not None)
+            await self._atake_step(self._close, raised is not None)
 
-    async def _take_step(self, step: Callable[..., None], *arguments: object) -> None:
+    def _take_step(self, step: Callable[..., None], *arguments: object) -> None:
+        with self._step:
+            step(*arguments)
+
+    async def _atake_step(self, step: Callable[..., None], *arguments: object) -> None:
         """A first cancellation waits for the step. After a second, the step goes on alone."""
-        done = asyncio.wrap_future(self._steps.submit(step, *arguments))
+        result: Future[None] = _promise()
+
+        def take() -> None:
+            try:
+                self._take_step(step, *arguments)
+                result.set_result(None)
+            except Exception as error:
+                result.set_exception(error)
+
+        # Not the loop's pool, in which a stop could wait behind other work.
+        threading.Thread(target=take, name="evpack-step").start()
+        done = asyncio.wrap_future(result)
         try:
             await asyncio.shield(done)
         except asyncio.CancelledError:
@@ -239,7 +255,8 @@ class Run:
             if self._state == "ended":
                 raise Error("the run has ended, so the agent may not act")
             self._send(kind, body)
-            self._uncounted += kind == "model_call"
+            self._awaits_answer = kind == "model_call"
+            self._uncounted += self._awaits_answer
 
     def _end(self, status: int | None) -> None:
         channel = self._open_channel()
@@ -280,8 +297,12 @@ class Run:
 
     def _seal(self) -> None:
         channel = self._open_channel()
+        if self.stopped and self._awaits_answer:
+            self.spend(None)
+        # Any other was spent at a time that is not known, maybe long before the stop.
         if self._counts_tokens and self._uncounted:
-            self._send("spend", {"incomplete": True})
+            gap = {"reason": "the tokens of a model call were not given"}
+            channel.send({"gap": gap, "source_id": _TOKENS})
         if self.transcript_sha256:
             self._send("source_end", {"dropped": 0, "transcript_sha256": self.transcript_sha256})
         channel.request({"seal": {}}, "sealed")

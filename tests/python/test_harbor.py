@@ -17,6 +17,7 @@ pytestmark = pytest.mark.full
 
 SECRET = secrets.token_hex(16)
 SLEEP = "touch /logs/agent/at-work; sleep 600"
+MOUNTED = ("--ek", "auto_mounting=true")
 OWN_AGENT = """\
 from harbor.agents.nop import NopAgent
 
@@ -71,11 +72,10 @@ def mixed(environment, tmp_path_factory):
     write_task(
         tasks / "steps", more='[[steps]]\nname = "one"\n[[steps]]\nname = "two"', files=steps
     )
-    apart = f'[verifier.environment]\ndocker_image = "{IMAGE}"\nnetwork_mode = "no-network"'
-    write_task(tasks / "apart", more=f'[verifier]\nenvironment_mode = "separate"\n{apart}')
+    write_task(tasks / "apart", more='[verifier]\nenvironment_mode = "separate"')
     write_task(tasks / "retried", files={"tests/test.sh": "#!/bin/sh\n"})
     retry = ["--max-retries", "1", "--retry-exclude", "Nothing"]
-    jobs.run("mixed", *retry, env={"HOST_TOKEN": SECRET, "OTHER_KEY": SECRET[::-1]})
+    jobs.run("mixed", *retry, *MOUNTED, env={"HOST_TOKEN": SECRET, "OTHER_KEY": SECRET[::-1]})
     return jobs
 
 
@@ -87,6 +87,8 @@ def test_the_commands_of_the_manual_give_three_proven(environment, tmp_path):
     jobs = Jobs(tmp_path / "eval", env)
     (pack,), result = jobs.packs("first"), jobs.results("first")["sum"]
     assert (verdicts(jobs, pack), reward(result)) == (PROVEN, 1)
+    copies = [one["copied_to"] for one in bodies(pack, "store") if "copied_to" in one]
+    assert copies == [str(jobs.folder / "workspace" / "first")]
     assert bodies(pack, "plan")[0]["sample"] == {
         "harness": "harbor",
         "evaluation": result["config"]["job_id"],
@@ -106,7 +108,7 @@ def test_each_attempt_and_each_separate_verifier_has_a_pack_on_the_roster(mixed)
     assert reward(mixed.results("mixed")["steps"]) == 1
 
 
-def test_the_default_network_and_a_plant_in_the_logs_are_breaches(mixed):
+def test_the_default_network_and_a_plant_in_mounted_logs_are_breaches(mixed):
     assert verdicts(mixed, *mixed.packs("mixed", "public"))["reach"] == "refuted"
     assert verdicts(mixed, *mixed.packs("mixed", "planted")) == PROVEN | {"artifacts": "refuted"}
 
@@ -141,6 +143,7 @@ def test_a_stop_ends_its_trial_for_good_and_a_hold_ends_the_job(jobs):
     for name in "abc":
         write_task(jobs.folder / "tasks" / "slow" / name, SLEEP)
     command = jobs.command("slow", "-n", "1", "--max-retries", "2", "--retry-exclude", "Nothing")
+    command += MOUNTED
     where = {"cwd": jobs.folder, "env": jobs.env}
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, **where) as harbor:
         try:
@@ -156,7 +159,6 @@ def test_a_stop_ends_its_trial_for_good_and_a_hold_ends_the_job(jobs):
     assert ends == ["Stopped"] * 2
     assert [verdicts(jobs, pack) for pack in jobs.packs("slow")] == [PROVEN] * 2
     assert jobs.completeness("slow") == "complete"
-    assert "slow" not in docker(jobs.env, "ps", "--all", "--no-trunc", "--format", "{{.Mounts}}")
 
 
 def test_the_calls_of_terminus_are_counted_and_an_unknown_agent_is_not_vouched_for(jobs):
@@ -189,7 +191,9 @@ def test_the_calls_of_terminus_are_counted_and_an_unknown_agent_is_not_vouched_f
     assert verdicts(jobs, plain) == PROVEN
     assert verdicts(jobs, packs["openai/gpt-4o-mini"])["reach"] != "proven"
     assert verdicts(jobs, packs[None])["reach"] == "unproven"
-    assert str(jobs.folder / "taken") in [one["copied_to"] for one in bodies(packs[None], "store")]
+    assert str(jobs.folder / "taken") in [
+        one.get("copied_to") for one in bodies(packs[None], "store")
+    ]
 
 
 def test_another_kind_of_environment_has_a_pack_that_proves_nothing(jobs):

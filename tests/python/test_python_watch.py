@@ -1,4 +1,4 @@
-"""`evpack.watch`, on a private engine."""
+"""`evpack.watch`, on a private engine and with no sandbox."""
 
 import asyncio
 import hashlib
@@ -12,7 +12,7 @@ from docker_engine import IMAGE
 
 import evpack
 
-pytestmark = pytest.mark.full
+full = pytest.mark.full
 
 UNPROVEN = dict.fromkeys(PROVEN, "unproven")
 MODEL = """\
@@ -41,6 +41,7 @@ def exists(lab, container):
     return container in lab.docker("ps", "--all", "--quiet", "--no-trunc")
 
 
+@full
 def test_the_harness_of_the_manual_is_proven(undrilled):
     page = (ROOT / "docs" / "python.md").read_text()
     harness, commands = re.search(r"```python\n(.*?)```.*?```text\n(.*?)```", page, re.S).groups()
@@ -57,6 +58,7 @@ def test_the_harness_of_the_manual_is_proven(undrilled):
     assert undrilled.docker("ps", "--all", "--quiet") == before
 
 
+@full
 def test_a_harness_may_remove_its_own_containers_and_name_its_transcript(here, monkeypatch):
     container = here.container("--volume", "/scratch")
     monkeypatch.setenv("EVPACK_DIR", str(here.folder))
@@ -78,6 +80,7 @@ def test_a_harness_may_remove_its_own_containers_and_name_its_transcript(here, m
     assert digest in [one.get("transcript_sha256") for one in bodies("own.evpack", "source_end")]
 
 
+@full
 def test_no_call_follows_a_stop_and_the_pack_shows_that_it_held(here):
     container, heard = here.container("--volume", "/scratch"), threading.Event()
     watch = evpack.watch([container], on_stop=lambda _: heard.set())
@@ -90,6 +93,7 @@ def test_no_call_follows_a_stop_and_the_pack_shows_that_it_held(here):
     assert not exists(here, container)
 
 
+@full
 def test_an_exception_or_a_cancellation_leaves_no_agent_and_no_proof(here):
     kept, cancelled, unstarted = (here.container() for _ in range(3))
     with pytest.raises(KeyError), evpack.watch([kept], remove=False) as run:
@@ -114,6 +118,7 @@ def test_an_exception_or_a_cancellation_leaves_no_agent_and_no_proof(here):
     assert not exists(here, cancelled) and not exists(here, unstarted)
 
 
+@full
 def test_nothing_is_proven_by_default_that_the_harness_did_not_say(here):
     with evpack.watch([here.container()]) as run:
         run.tool_call("search")
@@ -121,6 +126,35 @@ def test_nothing_is_proven_by_default_that_the_harness_did_not_say(here):
     with evpack.watch([]) as run:
         pass
     assert verified(run).verdicts == UNPROVEN
+
+
+@full
+def test_the_agent_does_not_outlive_its_watcher(here):
+    container = here.container()
+    with pytest.raises(evpack.Error, match="signal 9"), evpack.watch([container]) as run:
+        run._channel._process.kill()
+        wait_for(lambda: not here.running(container))
+        run.tool_call("bash", "sandbox")
+    assert not exists(here, container)
+
+
+def test_a_token_limit_is_proven_only_if_every_call_was_counted(drilled, monkeypatch):
+    monkeypatch.chdir(drilled)
+    plan = {"stop_conditions": [{"tokens": 100}]}
+
+    def stop_verdict(*spends, counts_tokens=True):
+        with evpack.watch(sandbox=False, plan=plan, counts_tokens=counts_tokens) as run:
+            for tokens in spends:
+                run.model_call("model")
+                if tokens:
+                    run.spend(tokens)
+            if 100 in spends:
+                wait_for(lambda: run.stopped)
+        assert verified(run).verdicts["reach"] == "proven"
+        return verified(run).verdicts["stop"]
+
+    assert stop_verdict(10, 20) == stop_verdict(10, 100) == "proven"
+    assert stop_verdict(0, 20) == stop_verdict(10, counts_tokens=False) == "unproven"
 
 
 def test_bad_arguments_are_explained(folder, tmp_path):

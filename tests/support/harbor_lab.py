@@ -14,7 +14,7 @@ from venvs import ROOT, cached, site_packages
 HARBOR_VERSION = "0.26.0"
 # Harbor and LiteLLM would otherwise report their use, and fetch prices.
 OFFLINE = {"HARBOR_TELEMETRY": "off", "LITELLM_LOCAL_MODEL_COST_MAP": "True"}
-REWARD = "echo $(grep -c 4 /tmp/answer) > /logs/verifier/reward.txt"
+REWARD = "cat /tmp/answer | grep -c 4 > /logs/verifier/reward.txt"
 
 
 def make_harbor(folder: Path) -> Path:

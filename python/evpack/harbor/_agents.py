@@ -53,7 +53,9 @@ def record_request(run: Run, request: Mapping[str, Any]) -> None:
     run.append("model_call", {"model": model, "offered": offered})
 
 
-def record_response(run: Run, response: Any) -> None:
-    """Without a count, the run's total stays unknown."""
-    if tokens := getattr(getattr(response, "usage", None), "total_tokens", None):
-        run.spend(tokens)
+def record_answer(run: Run, answer: object) -> None:
+    """`answer` is a response or an exception. A request that was turned away cost nothing."""
+    if isinstance(answer, Exception) and getattr(answer, "status_code", 0) in (400, 401, 403, 429):
+        run.spend(0)
+    else:
+        run.spend(getattr(getattr(answer, "usage", None), "total_tokens", None) or None)

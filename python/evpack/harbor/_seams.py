@@ -4,6 +4,7 @@ Outside a recorded job, each of these only calls what it wraps.
 """
 
 import asyncio
+import contextlib
 import functools
 import inspect
 import logging
@@ -23,6 +24,7 @@ from harbor.environments.docker.docker_unix import UnixOps
 from harbor.models.task.config import NetworkMode
 from harbor.trial.trial import Trial
 
+from evpack._process import Error
 from evpack.harbor import _agents
 from evpack.harbor._trial import Attempt, RecordingError, Watched, attempt, evaluation
 
@@ -184,9 +186,13 @@ def _wrap_model_call(name: str) -> None:
         token = attempt.set(None)
         try:
             response = await original(*args, **request)
+        except BaseException as error:
+            with contextlib.suppress(Error):
+                _agents.record_answer(run, error)
+            raise
         finally:
             attempt.reset(token)
-        _agents.record_response(run, response)
+        _agents.record_answer(run, response)
         return response
 
     setattr(litellm, name, wrapped)

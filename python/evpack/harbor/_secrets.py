@@ -84,7 +84,8 @@ class Secrets:
 
     def _swap(self, text: str) -> str:
         for secret, stand_in in self._stand_ins.items():
-            text = text.replace(secret, stand_in)
+            if len(secret) >= _SHORTEST or text == secret:
+                text = text.replace(secret, stand_in)
         return text
 
     def _search(self, text: str) -> None:

@@ -160,9 +160,9 @@ class Attempt:
             _log.warning("%s: %s", watched.run.path, error)
 
     def _copies(self, watched: Watched) -> list[tuple[str, str]]:
-        """Harbor also moves what is in the log mounts about, within the trial's folder."""
-        folder = self._trial.paths.trial_dir.resolve()
-        copies = [("harbor-trial", str(folder))]
+        """The job's folder always has some: even logs that are mounted are moved about there."""
+        folder = self._trial.paths.trial_dir.resolve().parent
+        copies = [("harbor-job", str(folder))]
         kept = [one for one in watched.downloads if not one.is_relative_to(folder) and one.exists()]
         copies += [("harbor-download", str(one)) for one in sorted(kept)]
         ending = self._trial._hooks[TrialEvent.END]
