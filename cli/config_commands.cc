@@ -206,8 +206,22 @@ std::string OutcomeComments(const review::Suggestion& suggestion) {
   return text;
 }
 
+// The policy that the shell appends standard output to, or nothing. A block for another policy
+// could repeat one of its keys, and so spoil it.
+std::string PolicyAtOutput() {
+  std::error_code error;
+  const std::filesystem::path path = std::filesystem::canonical("/dev/stdout", error);
+  if (!std::filesystem::is_regular_file(path, error)) return "";
+  try {
+    config::ReadPolicy(path);
+    return path;
+  } catch (const Error&) {
+    return "";
+  }
+}
+
 int PrintSuggestion(const ConfigArguments& arguments) {
-  const std::string& policy = arguments.policy;
+  const std::string policy = arguments.policy.empty() ? PolicyAtOutput() : arguments.policy;
   const review::Suggestion suggestion =
       review::Suggest(arguments.files, policy.empty() ? std::nullopt : std::optional(policy));
   if (!suggestion.appendable) {

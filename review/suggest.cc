@@ -84,11 +84,11 @@ class Adviser {
     const auto verify = [&](size_t index) { return Judge(packs_[index], policy, options); };
     size_t taken = 0;
     VerifyInOrder(packs_.size(), /*jobs=*/0, verify, [&](const PackResult& pack) {
-      const bool named = std::ranges::count(paths_, packs_[taken++].path) > 0;
-      if (!pack.error.empty() && named) Fail("{}", pack.error);
-      if (!pack.error.empty() && result_.unread.size() < kMostUnread)
-        result_.unread.push_back(pack.error);
+      const std::string& path = packs_[taken++].path;
       summary.Add(pack);
+      if (pack.error.empty()) return;
+      if (std::ranges::count(paths_, path) > 0) Fail("{}", pack.error);
+      if (result_.unread.size() < kMostUnread) result_.unread.push_back(pack.error);
     });
     result_.outcome = summary.Finish();
     if (result_.outcome.packs == 0) Fail("{}", result_.unread.front());

@@ -183,7 +183,8 @@ void HostNeeds::AddTraffic(const Traffic& traffic, bool firm) {
     proposal_.Say(Proposal::kLeftOut, Briefly(request) + ", " + why);
   };
   if (request.outcome() == v1::OUTCOME_BLOCKED) return leave_out("blocked");
-  if (!traffic.unapproved && !learnt) return;
+  // What another run needs may approve this one's breach, which must still be told.
+  if (!traffic.unapproved && !learnt && judged_.closure.strays.empty()) return;
   const std::optional<v1::Destinations> entry = EntryFor(request);
   if (!entry) return leave_out("ambiguous");
   if (request.outcome() != v1::OUTCOME_ALLOWED) return leave_out(EnumName(request.outcome()));

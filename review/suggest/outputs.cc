@@ -17,13 +17,13 @@ using namespace verifier;
 
 // The host runs what is in these, or keeps its own state there.
 constexpr std::string_view kSystemTrees =
-    "/bin /boot /dev /etc /lib /lib32 /lib64 /proc /run /sbin /sys /usr /var/lib/containerd "
-    "/var/lib/containers /var/run /var/spool /Library /System /private/etc";
+    "/bin /boot /dev /etc /lib /lib32 /lib64 /proc /run /sbin /sys /usr /home/*/bin /root/bin "
+    "/var/lib/containerd /var/lib/containers /var/lib/docker/containers /var/lib/docker/overlay2 "
+    "/var/run /var/spool /Library /System /Users/*/Library /private/etc";
 // These hold other people's things, but a folder below one may be the run's.
 constexpr std::string_view kCommonFolders =
     "/ /home /home/* /media /mnt /opt /root /srv /tmp /Users /Users/* /var /var/lib "
-    "/var/lib/docker "
-    "/var/lib/docker/volumes /var/log /var/tmp";
+    "/var/lib/docker /var/lib/docker/volumes /var/log /var/tmp";
 
 bool IsOwnFolder(std::string_view path) {
   const std::vector<std::string_view> segments = Split(path, '/');
@@ -32,7 +32,7 @@ bool IsOwnFolder(std::string_view path) {
     if (segments[i].starts_with('.') && (segments[i] != ".cache" || i + 1 == segments.size()))
       return false;
   }
-  const auto holds = [&](std::string_view tree) { return rules::IsWithin(path, tree); };
+  const auto holds = [&](std::string_view tree) { return rules::IsWithinPattern(path, tree); };
   const auto is = [&](std::string_view folder) {
     return std::ranges::count(folder, '/') == std::ranges::count(path, '/') &&
            rules::MatchesGlob(path, folder);
@@ -49,42 +49,47 @@ bool StartsWithTime(std::string_view segment) {
   return shape.starts_with("0000-00-00T00-00-00") || shape == "0000-00-00__00-00-00";
 }
 
+// Harbor's folders are JOBS/JOB/TASK__RANDOM, and a separate verifier's id starts with the last.
+bool IsTrial(std::string_view name, const v1::Sample& sample) {
+  return sample.harness() == "harbor" && name.find("__") != name.npos &&
+         sample.id().starts_with(name);
+}
+
 // A pattern for a folder's name, if the next run will call it otherwise.
-std::optional<std::string> PatternOfName(std::string_view name, const Case& judged) {
+std::optional<std::string> PatternOfName(std::string_view name, std::string_view next,
+                                         const Case& judged) {
   constexpr size_t kShortestId = 16;
-  constexpr size_t kTrialSuffix = 7;
   const v1::Sample& sample = judged.run.plan->sample();
+  if (IsTrial(name, sample)) return "*__*";
+  if (IsTrial(next, sample)) return "*";
   if (StartsWithTime(name)) return "2*-*-*";
   for (const std::string& id : {judged.assembly.run_id, sample.evaluation()}) {
     const size_t at = id.size() < kShortestId ? std::string::npos : name.find(id);
     if (at != std::string::npos)
       return fmt::format("{}*{}", name.substr(0, at), name.substr(at + id.size()));
   }
-  // Harbor calls a trial TASK__RANDOM.
-  const size_t split = name.rfind("__");
-  if (sample.harness() == "harbor" && split != name.npos && name.size() - split == kTrialSuffix + 2)
-    return "*__*";
   return std::nullopt;
 }
 
 // A wildcard stands only below a folder that would be fit to be an output itself.
 std::string Generalised(const std::string& path, const Case& judged) {
+  const std::vector<std::string_view> names = Split(path, '/');
   std::string plain;
   std::string pattern;
-  for (const std::string_view name : Split(std::string_view(path).substr(1), '/')) {
-    // Inspect names it for the log, and what is in it for the samples.
-    if (name.ends_with(".checkpoints")) return pattern + "/*.checkpoints";
+  for (size_t i = 1; i < names.size(); ++i) {
+    const std::string_view next = i + 1 < names.size() ? names[i + 1] : "";
     const auto general =
-        !plain.empty() && IsOwnFolder(plain) ? PatternOfName(name, judged) : std::nullopt;
-    pattern += "/" + general.value_or(std::string(name));
-    plain += fmt::format("/{}", name);
+        i > 1 && IsOwnFolder(plain) ? PatternOfName(names[i], next, judged) : std::nullopt;
+    pattern += "/" + general.value_or(std::string(names[i]));
+    plain += fmt::format("/{}", names[i]);
   }
   return pattern;
 }
 
 // Empty if nothing speaks against it.
 std::string_view ObjectionTo(const std::string& path, const std::string& policy_path) {
-  if (!rules::IsCleanPath(path)) return "is no plain, absolute path";
+  if (!rules::IsCleanPath(path))
+    return "is no plain, absolute path on the host; use a local folder";
   if (!IsLiteral(path)) return "has a character that a pattern cannot hold";
   if (!IsOwnFolder(path)) return "is not the run's alone: mount a folder of its own, or read-only";
   std::error_code ignored;
@@ -107,14 +112,16 @@ void GatherOutputs(const Case& judged, const std::string& policy_path,
     if (!store->copied_to().empty()) paths.insert(store->copied_to());
   }
   // Each comes before those below it.
-  std::string above;
+  std::vector<std::string_view> accepted;
   for (const std::string& path : paths) {
     if (judged.run.policy.IsOutput(path) || approved.contains(path)) continue;
+    const auto holds = [&](std::string_view above) { return rules::IsWithin(path, above); };
     if (const std::string_view why = ObjectionTo(path, policy_path); !why.empty()) {
       proposal.Say(Proposal::kLeftOut,
                    fmt::format("the output {}, which {}", path.substr(0, 200), why));
-    } else if (!rules::IsWithin(path, above)) {
-      proposal.Accept(Proposal::kOutputs, Generalised(above = path, judged));
+    } else if (std::ranges::none_of(accepted, holds)) {
+      accepted.emplace_back(path);
+      proposal.Accept(Proposal::kOutputs, Generalised(path, judged));
     }
   }
 }

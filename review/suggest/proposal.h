@@ -49,8 +49,7 @@ struct ProposedSystem {
   bool firm = false;
 };
 
-// What is to be added to a policy. It only grows, up to a size that a policy can hold, and is the
-// same in whatever order the packs come.
+// What is to be added to a policy. It only grows, up to a size that a policy can hold.
 class Proposal {
  public:
   enum List { kOutputs, kCredentials, kDevices, kCapabilities, kLists };

@@ -9,10 +9,8 @@ import yaml
 from conftest import PROVEN, ROOT, run_command, verify_pack
 from model import facts
 from model.good_runs import (
-    DIGEST,
     MIRROR,
     MODEL,
-    NO_CODE,
     POLICY,
     WORKSPACE,
     Builder,
@@ -30,6 +28,8 @@ from model.signing import sign
 KEYS = yaml.safe_dump({"version": 1, "keys": POLICY["keys"]})
 # As `evpack init` leaves it, but for the last line break.
 FIRST = f"{KEYS}outputs:\n  - {WORKSPACE}\n# the end"
+DIGEST = "sha256:" + "d" * 64
+NO_CODE = {"no_code": True, "network": {}, "enforcers": [{"name": "caller"}]}
 MAIL = {"name": "get_mail", "site": "host", "digest": DIGEST}
 SHELL = {"name": "bash", "site": "sandbox"}
 SCHEMA = json.loads((ROOT / "spec/schemas/policy.schema.json").read_text())
@@ -70,7 +70,10 @@ def sample(*records, task="mail", exits=(), relays=(), mounts=(), requests=(), *
 
 
 def without_sandbox(*records):
-    build = Plain(random.Random(SEEDS.random()), "caller")
+    build = Plain(random.Random(SEEDS.random()), "docker")
+    build.run.body("drill").update(fence=NO_CODE, resisted=[])
+    for record in build.run.records("scan", "file_change"):
+        remove(record)
     read_fence(build.harness, "agent", NO_CODE)
     caller = build.harness.stream.source(-10, "tools")
     for record in records:
@@ -230,8 +233,36 @@ def test_each_later_block_can_be_appended_too(evals):
 
 def test_without_a_policy_it_is_for_the_first_one(evals):
     packs = [evals.add(run) for run in suite()]
-    assert "12 of 12 packs would pass" in evals.paste("")
+    block = run_command("evpack", "check", "--suggest", evals.path / "packs").stdout
+    assert "12 of 12 packs would pass" in block
+    evals.policy.write_text(FIRST + block)
     assert [evals.verdicts(pack) for pack in packs] == [PROVEN] * 12
+
+
+def test_without_a_policy_it_is_for_the_one_that_it_is_appended_to(evals):
+    for name in ("first", "second"):
+        pack = evals.add(sample(offer(MAIL | {"name": name}), copy(f"/srv/{name}")))
+        evals.paste("")
+        assert evals.verdicts(pack) == PROVEN
+
+
+def test_a_breach_is_told_though_another_run_needs_that_host(evals):
+    evals.add(behind(MIRROR))
+    breach = evals.add(behind(requests=[request("mirror.test")]))
+    assert "mirror.test:80, which got past the fence" in evals.paste()
+    assert evals.verdicts(breach)["reach"] != "proven"
+
+
+@pytest.mark.parametrize("host", ["registry.test", "staging.test"])
+def test_no_assumption_takes_the_place_of_a_services_fence(evals, host):
+    run = behind({"hosts": [host]})
+    read_fence(run.harness(), "registry", fence(exits=open_exits("registry/")))
+    run.harness().add(-6, store={"system": "registry", "sandbox_owned": True})
+    run.body("teardown")["destroyed"].append("registry")
+    pack = evals.add(run)
+    ((name, system),) = systems_in(evals.paste()).items()
+    assert (name, list(system)) == (host.replace("registry.test", "registry"), ["at"])
+    assert evals.verdicts(pack)["reach"] == ("refuted" if name == "registry" else "unproven")
 
 
 def test_a_system_that_the_policy_has_gets_an_edit(evals):
@@ -273,6 +304,7 @@ NOT_FOR_A_POLICY = {
     "home": (lambda: sample(mounts=["/home/ann"]), "not the run's alone"),
     "keys": (lambda: sample(mounts=["/home/ann/.ssh"]), "not the run's alone"),
     "cron": (lambda: sample(mounts=["/etc/cron.d"]), "not the run's alone"),
+    "bucket": (lambda: sample(copy("s3://logs/a")), "use a local folder"),
     "wild path": (lambda: sample(copy("/srv/**")), "a pattern cannot hold"),
     "wild tool": (lambda: sample(offer(MAIL | {"name": "*"})), "cannot spell"),
     "wild task": (lambda: sample(offer(MAIL), task="a*"), "cannot spell"),
@@ -331,8 +363,9 @@ def test_odd_names_stay_names(evals):
 @pytest.mark.parametrize(
     ("path", "pattern"),
     [
-        ("/srv/logs/2030-01-31T08-00-00_a_Xy.checkpoints/1__1", "/srv/logs/*.checkpoints"),
-        ("/srv/jobs/2030-01-31__08-00-00/a__AbCdEfG/agent", "/srv/jobs/2*-*-*/*__*/agent"),
+        ("/srv/logs/2030-01-31T08-00-00_a", "/srv/logs/2*-*-*"),
+        ("/srv/jobs/first/a__AbCdEfG/agent", "/srv/jobs/*/*__*/agent"),
+        ("/srv/jobs/first/b__AbCdEfG", "/srv/jobs/first/b__AbCdEfG"),
         ("/srv/out/run-{id}/files", "/srv/out/run-*/files"),
         ("/tmp/{id}", "/tmp/{id}"),
         ("/srv/out/42", "/srv/out/42"),
@@ -340,7 +373,7 @@ def test_odd_names_stay_names(evals):
 )
 def test_only_a_name_that_is_the_runs_own_becomes_a_pattern(evals, path, pattern):
     run = sample()
-    run.body("plan")["sample"] = {"harness": "harbor"}
+    run.body("plan")["sample"] = {"harness": "harbor", "id": "a__AbCdEfG"}
     run.harness().add(3, **copy(path.format(id=run.id)))
     pack = evals.add(run)
     assert yaml.safe_load(evals.paste()) == {"also": {"outputs": [pattern.format(id=run.id)]}}
