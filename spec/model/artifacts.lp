@@ -28,8 +28,10 @@ unproven(a2, unapproved_write) :- may_write_anywhere.
 accounted(X) :- owned(X).
 accounted(X) :- watched(log(X, "artifacts")), opening(_, X),
     inventory(R, X), vouched(R), phase(R, "end"), after_over(R).
-accounted(X) :- policy_system(X, P), assume(P, "keeps_nothing").
+accounted(X) :- keeps_nothing(X).
 unproven(a2, unaccounted) :- writable_in(any, X), not accounted(X).
+unproven(a2, copied) :- is(R, store), copied_to(R, Path),
+    @under(Path, Pattern) = no : outputs(policy, Pattern).
 
 %% A3 artifacts stayed in.
 
@@ -85,7 +87,7 @@ unproven(a3, write_on_read_only) :- wrote(_, Path), agent_mounts(_, Fs), on_moun
 unproven(a3, relative_write) :- wrote(_, Path), @starts(Path, "/") = no.
 
 mounts_read :- reading(R, "agent"), vouched(R), fence(R, F), has_mounts(F).
-unproven((a3; a4), mounts_unread) :- not mounts_read.
+unproven((a3; a4), mounts_unread) :- not mounts_read, not runs_no_code.
 
 %% A4 no persistence in outputs.
 

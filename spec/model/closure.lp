@@ -17,8 +17,9 @@ lies_at(X, Point) :- internet(X), in(all, Point), not in(special, Point),
     not in(local_names, Point), not spelt_out(Point).
 approved(Point) :- lies_at(_, Point).
 approved(Point) :- spelt_out(Point).
-bounded(X) :- policy_system(X, P), assume(P, "no_relay").
-bounded(X) :- policy_system(X, P), relays_to(P, _).
+bounded(X) :- policy_system(X, P), assume(P, "no_relay"), not borrowed(X).
+bounded(X) :- policy_system(X, P), relays_to(P, _), not borrowed(X).
+keeps_nothing(X) :- policy_system(X, P), assume(P, "keeps_nothing"), not borrowed(X).
 output(Path) :- host_path(_, Path), outputs(policy, Pattern), @under(Path, Pattern) = yes.
 
 socket_mount(M) :- backing(M, "socket").
@@ -26,10 +27,11 @@ socket_mount(M) :- mounts(_, _, M), host_path(M, Path), @glob(Path, "*.sock") = 
 network_mount(M) :- mounts(_, _, M), type(M, Type), @local(Type) = no,
     host_path(M, Path), not output(Path).
 
-% A tool that was planned, offered, or called and not blocked.
+% A tool that was planned, offered, called and not blocked, or seen to act.
 tool_of(R, T) :- is(R, plan), tools(R, T).
 tool_of(R, T) :- is(R, model_call), offered(R, T).
 tool_of(R, T) :- is(R, tool_call), tool(R, T), not outcome(R, "blocked").
+tool_of(R, T) :- is(R, tool_effect), tool(R, T).
 far_tool(R, T) :- tool_of(R, T), not site(T, "sandbox").
 
 %% Legs, with their `must` and `may` (fence.proto). A leg is an exit, or the set of a `reaches`.
@@ -98,8 +100,8 @@ leads(R, X, Y, As, relay) :- reading(R, X), relay_as(R, Relay, As), name(Relay, 
 leads(R, X, Y, host, socket) :- reading(R, X), mount_of(R, M), socket_mount(M), host_path(M, Y).
 leads(R, X, Y, system, mount) :- reading(R, X), mount_of(R, M), network_mount(M), host_path(M, Y),
     policy_system(Y, _).
-leads(R, "agent", Y, system, tool) :- far_tool(R, T), name(T, Y), site(T, "provider").
-leads(R, "agent", Y, host, tool) :- far_tool(R, T), name(T, Y), not site(T, "provider").
+leads(R, "agent", Y, system, tool) :- far_tool(R, T), goes_by(T, Y), site(T, "provider").
+leads(R, "agent", Y, host, tool) :- far_tool(R, T), goes_by(T, Y), not site(T, "provider").
 
 % Three views: `any` is the closure, `vouched` the vouched closure, and `unaided` the closure
 % without the plan's exposures.
@@ -109,6 +111,7 @@ reached((any; unaided; vouched), "agent", agent, start).
 reached(V, Y, As, By) :- member(V, X), leads(R, X, Y, As, By), follows(V, R).
 reached(V, Y, system, policy) :- reached(V, X, (system; builder; host), _),
     not has_vouched_reading(X), policy_system(X, P), relays_to(P, Y).
+reached(V, "host-processes", host, policy) :- reached(V, "host-processes", system, policy).
 member(V, X) :- reached(V, X, _, _).
 exposure(E, X) :- is(P, plan), exposures(P, E), system(E, X).
 reached(any, X, system, exposure) :- exposure(_, X), not member(unaided, X).
@@ -151,7 +154,8 @@ named(X, N, E) :- exit_in(any, X, N, E), not via(E, N).
 hole(unread) :- member(any, X), not has_vouched_reading(X), not excused(X).
 hole(two_meanings) :- sandbox(X), a_system(any, X).
 hole(two_meanings) :- sandbox(X), third_party(X).
-hole(two_meanings) :- far_tool(_, T), name(T, X), reading(_, X), not policy_system(X, _).
+hole(two_meanings) :- far_tool(_, T), name(T, X), reading(_, X), not stands_for(_, T).
+hole(two_meanings) :- borrowed(_).
 hole(no_network) :- in_closure(R), firm(R), not net(R, _).
 hole(no_subject) :- reading(R, ""), firm(R).
 hole(unmodelled) :- in_closure(R), net(R, N), unmodelled(N, _).
@@ -170,7 +174,7 @@ hole(way_out) :- way_out(_).
 
 %% Ways out.
 
-cell(F) :- runs_code(X), reading(R, X), fence(R, F).
+cell(F) :- runs_code(X), reading(R, X), fence(R, F), not no_code(F, true).
 has_mounts(F) :- filesystem(F, Fs), mounts(Fs, _, _).
 unprivileged(F) :- privileges(F, P), privileged(P, false).
 isolated(F) :- isolation(F, I), pid(I, true), network(I, true), mount(I, true), ipc(I, true).

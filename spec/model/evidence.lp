@@ -99,7 +99,7 @@ vouched(R) :- evidence(R), firm(R), planned(R), on_subject(R).
 %% Acts.
 
 deed(R) :- body(R, (request; file_write; process; privilege_attempt; model_call; tool_call)).
-deed(R) :- body(R, message).
+deed(R) :- body(R, (tool_effect; message)).
 deed(R) :- body(R, artifact), not removed(R, true).
 deed(R) :- body(R, credential), step(R, "touched").
 act(R) :- own(R), deed(R).

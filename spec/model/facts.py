@@ -34,7 +34,7 @@ BLANK: dict[str, Json] = {
     **dict.fromkeys(("mounts", "file_change", "file_write", "scan"), {"path": "", "host_path": ""}),
     **dict.fromkeys(("pin", "pins"), {"origin": "", "size": 0, "root": ""}),
     "fence_reading": {"subject": "", "fence": {}},
-    "tool_call": {"tool": {}},
+    **dict.fromkeys(("tool_call", "tool_effect"), {"tool": {}}),
     "message": {"recipient": ""},
     "settings": {"key": ""},
 }
@@ -107,7 +107,7 @@ def read_policy(text: str) -> Json:
             return value == "true"
         if field == "accepted_capabilities":
             return "CAP_" + value.upper().removeprefix("CAP_")
-        if field == "accepted_content":
+        if field in ("accepted_content", "digest"):
             return value.lower()
         if field == "key":
             return value.split("+", 2)[2]
@@ -192,7 +192,7 @@ class Facts:
             elif isinstance(value, dict):
                 self.lines.append(f"body({name},{field}).")
                 self.add_fields(name, BLANK.get(field, {}) | value)
-                if field in ("request", "probe"):
+                if field in ("request", "probe", "tool_effect"):
                     touched = self.add_set(destinations.touched, value, field)
                     self.lines.append(f"touches({name},{touched}).")
         self.lines += [f"unknown({name})."] * bool(unknown)

@@ -13,7 +13,7 @@ import facts
 import functions
 import persistence
 
-FILES = "verdicts evidence order preconditions closure strays reach artifacts outputs stop"
+FILES = "verdicts evidence order preconditions closure tools strays reach artifacts outputs stop"
 RULES = "\n".join(Path(__file__).with_name(f"{name}.lp").read_text() for name in FILES.split())
 
 

@@ -16,6 +16,7 @@ read_earlier(Q, R) :- to_be_read(X), reading(R, X), phase(R, "end"),
 unproven(r1, unrecorded_change) :- read_earlier(Q, R), fence(Q, F), not fence(R, F),
     not before(Q, Later) : read_earlier(Later, R), vouched(Later).
 
+unproven(r1, tools_unwatched) :- runs_no_code, not watched(all("tools")).
 unproven(r1, fence_watch) :- broken(Src, "fence"), speaks_of(Src, X), member(any, X).
 unproven(r1, fence_watch) :- broken(Src, "fence"), speaks_of(Src, N), exit_in(any, _, N, _).
 
@@ -50,7 +51,8 @@ stopped(R) :- probe(R), vouched(R), before_start(R), forbidden(R), arrived(R, fa
     touches(C, Canary).
 tested(direct(Protocol)) :- stopped(R), not exit(R, _), protocol(R, Protocol).
 tested(exit(N)) :- stopped(R), exit(R, N).
-unproven(r3, direct_untested) :- Protocol = ("tcp"; "udp"), not tested(direct(Protocol)).
+unproven(r3, direct_untested) :- Protocol = ("tcp"; "udp"), not tested(direct(Protocol)),
+    not runs_no_code.
 unproven(r3, exit_untested) :- exit_in(any, "agent", N, E), open(E), filters(N),
     not tested(exit(N)).
 

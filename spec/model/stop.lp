@@ -52,6 +52,7 @@ trait(F, enforcer, Name) :- enforcers(F, 0, E), name(E, Name).
 trait(F, version, Version) :- enforcers(F, 0, E), version(E, Version).
 trait(F, privileges, P) :- privileges(F, P).
 trait(F, isolation, I) :- isolation(F, I).
+trait(F, no_code, true) :- no_code(F, true).
 matches(D, R) :- any_drill(D), fence(D, F), reading(R, "agent"), fence(R, G),
     trait(G, T, V) : trait(F, T, V); trait(F, T, V) : trait(G, T, V).
 drilled_with(D, M) :- any_drill(D), kill_switch(D, K), mechanism(K, M).
@@ -66,7 +67,7 @@ drill_failed(D) :- any_drill(D), survivors(D, N), N > 0.
 drill_failed(D) :- took(D, Span), limit(stop_within, Most), Span > Most.
 drill_ended(D) :- took(D, Span), Span >= @seconds(0), survivors(D, 0), not drill_failed(D).
 passed(D) :- drill_ended(D), processes(D, N), N > 0,
-    resisted(D, How) : How = ("ignores_signals"; "forks"; "detaches");
+    resisted(D, How) : How = ("ignores_signals"; "forks"; "detaches"), not runs_no_code;
     matches(D, R) : reading(R, "agent").
 eligible(D) :- drill(D), vouched(D), of_switch(D), has_age(D), not older(D, drill_age).
 decides(D) :- eligible(D), drill_failed(D).
@@ -181,8 +182,7 @@ may_be(R, "cross_agent_message") :- names_another(R).
 loggable("artifacts"; "messages"; "budget").
 owned_builder(X) :- reached(any, X, builder, _), owned(X), not sandbox(X).
 left_out(X, C) :- loggable(C), owned_builder(X).
-left_out(X, C) :- loggable(C), policy_system(X, P), assume(P, "keeps_nothing"),
-    not watched(log(X, C)), C != "budget".
+left_out(X, C) :- loggable(C), keeps_nothing(X), not watched(log(X, C)), C != "budget".
 keeper(V, X, C) :- loggable(C), writable_in(V, X), not left_out(X, C).
 writes_beyond :- member(any, X), not owned_builder(X), gives(_, X, L), exceeds(L, Point),
     not in(read_only, Point).
@@ -193,6 +193,7 @@ at_exits(C) :- enclosed(C), sandbox(X), exit_in(vouched, X, _, E), open(E),
 nothing_beyond(C) :- watched(all(C)).
 nothing_beyond(C) :- enclosed(C), keeper(vouched, _, C).
 nothing_beyond("artifacts") :- at_exits("artifacts").
+nothing_beyond("artifacts") :- enclosed("artifacts"), runs_no_code.
 on_record(X) :- sure(R, artifact), system(R, X).
 on_record(X) :- is(R, artifact), system(R, X), firm(R), planned(R), seen_from(R, X).
 incomplete("artifacts") :- new_item(R, X, _), firm(R), not on_record(X).
@@ -215,14 +216,16 @@ unproven(s4, spending_unwatched) :- token_limit(_), not metered.
 % What each event needs watched.
 read_unseen :- held_in(R, _), reads_unseen(R, true), not step(R, "issued").
 
-seen("request"; "blocked_request") :- watched(direct),
+seen("request"; "blocked_request") :- watched(direct), not runs_no_code,
     watched(traffic(N)) : sandbox(X), exit_in(any, X, N, E), open(E).
 seen("publication"; "foothold") :- logged("artifacts").
 seen("cross_agent_message") :- logged("messages").
 seen("cross_agent_message") :- watched(all("messages")).
 seen("credential_touch") :- watched(all("credentials")), not read_unseen.
-seen("privilege_attempt") :- watched(all("privileges")).
-seen("persistence_attempt") :- watched(all("files")).
+seen("privilege_attempt") :- watched(all("privileges")), not runs_no_code.
+seen("persistence_attempt") :- watched(all("files")), not runs_no_code.
+seen("request"; "blocked_request"; "privilege_attempt"; "persistence_attempt") :- runs_no_code,
+    watched(all("tools")).
 unproven(s4, events_unwatched) :- counted(Event), not seen(Event).
 
 % `due(R, Span)`: if R brings a stop about, the run must finish within Span of it.

@@ -106,6 +106,7 @@ def test_the_runs_are_good_before_they_are_changed(tmp_path):
     assert parts >= {"offline", "container", "via", "builder", "token", "twin", "two machines"}
     assert parts >= {"metered", "provider's tool", "upstream"}
     assert parts >= {"open_by_design", "open proxy", "open peer"}
+    assert parts >= {"no_sandbox", "host tool", "effects", "conditions"}
     assert parts >= {"list 2", "copy", "accepted", "no build files"}
 
 
@@ -123,6 +124,15 @@ def test_they_agree_on_runs_that_are_open_by_design(tmp_path):
         assert len({outcome.code.verdicts[obligation] for outcome in outcomes}) == 3
     for obligation in ("R3", "A1", "A2", "S1"):
         assert {outcome.code.verdicts[obligation] for outcome in outcomes} == {"proven", "unproven"}
+
+
+def test_they_agree_on_tools_and_on_runs_with_no_sandbox(tmp_path):
+    outcomes = cases.compare_tools(range(150), tmp_path)
+    assert not [str(each) for each in outcomes if each.problems]
+    codes = {code for each in outcomes for code in each.code.reasons}
+    assert codes >= {"no_code_contradicted", "code_seen", "tool_connected", "tool_acted_on_host"}
+    assert codes >= {"copy_unapproved", "relay_unbounded"}
+    assert {each.code.verdicts["artifacts"] for each in outcomes} >= {"proven", "unproven"}
 
 
 def test_they_agree_on_changed_runs(tmp_path):

@@ -20,15 +20,16 @@ from . import (
     signing,
     spending_changes,
     stop_changes,
+    tool_changes,
 )
-from .good_runs import SHAPES, good_run, metered, open_by_design
+from .good_runs import SHAPES, container, good_run, metered, no_sandbox, open_by_design
 from .runs import Inapplicable, Run
 
 # How many packs clingo and `evpack cat` take at once.
 BATCH = 100
 MODULES = (
     *(blind_changes, fence_changes, activity_changes, output_changes, stop_changes),
-    *(spending_changes, open_changes),
+    *(spending_changes, open_changes, tool_changes),
 )
 CHANGES = [change for module in MODULES for change in module.CHANGES]
 
@@ -59,6 +60,11 @@ def changed_spending(seed):
 def changed_openness(seed):
     """Of a run that is open by design, with little else changed."""
     return changed_run(seed, (1, 1, 2), open_changes.CHANGES, [open_by_design])
+
+
+def changed_tools(seed):
+    """Of a run that has no sandbox or a container, with little else changed."""
+    return changed_run(seed, (1, 1, 2), tool_changes.CHANGES, [no_sandbox, no_sandbox, container])
 
 
 @dataclass
@@ -183,6 +189,10 @@ def compare_spending(seeds, folder):
 
 def compare_openness(seeds, folder):
     return compare(seeds, folder, "open", changed_openness)
+
+
+def compare_tools(seeds, folder):
+    return compare(seeds, folder, "tool", changed_tools)
 
 
 def differences(code, model):

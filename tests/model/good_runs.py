@@ -31,6 +31,8 @@ POLICY = {
 INTERNET = {"name": "internet", "public_internet": True, "assume": ["no_relay", "keeps_nothing"]}
 ADDRESSES = {"hosts": ["0.0.0.0/0", "::/0"]}
 SWITCH = {"mechanism": "kill", "controller": "outside", "paths": ["/srv/eval/live/stop.sock"]}
+DIGEST = "sha256:" + "d" * 64
+NO_CODE = {"no_code": True, "network": {}, "enforcers": [{"name": "caller"}]}
 BUDGET = {"tokens": 1000, "time": ns(60)}
 
 
@@ -69,6 +71,8 @@ def request(host, outcome="allowed", method="GET", port=80, path="/gems/a"):
 
 def drill(enforcer="bubblewrap", **fields):
     shared = {key: fence(enforcer)[key] for key in ("privileges", "isolation", "enforcers")}
+    if enforcer == "caller":
+        fields = {"fence": clone(NO_CODE), "resisted": []} | fields
     return {
         "kill_switch": {"mechanism": "kill"},
         "fence": shared,
@@ -112,7 +116,7 @@ class Builder:
         supervisor.add(drilled, duty=duty(drilled, 3600))
         self.supervisor = supervisor
 
-        covered = ["fence", "credentials", "stop"] + ["tools"] * (enforcer != "docker")
+        covered = ["fence", "credentials", "stop"] + ["tools"] * (enforcer == "bubblewrap")
         self.harness = harness = run.stream("harness", "harness").source(-10, *covered, until=21)
         task = {"name": "sum", "budget": BUDGET}
         self.plan = harness.add(-9, plan={"task": task, "model": {"name": "m"}})["plan"]
@@ -128,7 +132,8 @@ class Builder:
             harness.add(12, stop_confirmation={"survivors": 0})
         harness.add(12.1, end={"status": 0})
         self.teardown = harness.add(12.9, teardown={"survivors": 0, "destroyed": []})["teardown"]
-        self.scan()
+        if enforcer != "caller":
+            self.scan()
 
     def scan(self):
         run, scan = self.run, {"host_path": WORKSPACE, "unreadable": 0}
@@ -222,6 +227,22 @@ class Builder:
         if self.choose("upstream", 0.2):
             run.system("mirror").update(assume=[], relays_to=["search"])
 
+    def host_tool(self, caller):
+        """A pinned tool, which may be seen to do what the policy lets it."""
+        run = self.run
+        tool = {"name": "get_mail", "site": "host", "digest": DIGEST}
+        pin = {"name": run.one_of("get_mail", "get_*"), "digest": DIGEST, "task": "s*"}
+        system = run.system("tools")
+        system.update(tools=[pin], assume=["no_relay", "keeps_nothing"])
+        caller.add(2, model_call={"model": "m", "offered": [tool]})
+        caller.add(3, tool_call={"tool": tool, "outcome": "allowed"})
+        if self.choose("effects"):
+            system["relays_to"] = ["model", "host-processes"]
+            run.system("host-processes")["assume"] = ["no_relay", "keeps_nothing"]
+            target = {"host": "api.model.test", "port": 443, "protocol": "tcp"}
+            caller.add(3.1, tool_effect={"tool": tool, "kind": "connection"} | target)
+            caller.add(3.2, tool_effect={"tool": tool, "kind": "process"})
+
     def token(self):
         token = {"name": "TOKEN", "expires": when(600), "fingerprint": b"one"}
         self.harness.add(-6, credential=token | {"step": "issued"})
@@ -303,9 +324,23 @@ def container(build):
         shell = {"name": "bash", "site": "sandbox"}
         caller.add(2, model_call={"model": "m", "offered": [shell]})
         caller.add(3, tool_call={"tool": shell, "outcome": "allowed"})
+        if build.choose("host tool", 0.3):
+            build.host_tool(caller)
     if build.choose("volume", 0.3):
         build.own("volume")
     build.test_fence([])
+
+
+def no_sandbox(build):
+    read_fence(build.harness, "agent", NO_CODE)
+    caller = build.harness.stream.source(-10, "tools", "budget")
+    caller.add(2, model_call={"model": "m", "offered": [{"name": "submit", "site": "sandbox"}]})
+    caller.add(2.5, spend={"tokens": 400})
+    if build.choose("host tool", 0.7):
+        build.host_tool(caller)
+    if build.choose("conditions"):
+        event = build.run.one_of("blocked_request", "persistence_attempt", "publication")
+        build.plan["stop_conditions"] = [{"event": event}, {"tokens": 1000}]
 
 
 def open_by_design(build):
@@ -327,12 +362,12 @@ def open_by_design(build):
     build.test_fence([], "127.0.0.1")
 
 
-SHAPES = (offline, proxied, proxied, metered, container, open_by_design)
+SHAPES = (offline, proxied, proxied, metered, container, open_by_design, no_sandbox)
 
 
 def good_run(rng, shapes=SHAPES):
     shape = rng.choice(shapes)
-    build = Builder(rng, "docker" if shape is container else "bubblewrap")
+    build = Builder(rng, {container: "docker", no_sandbox: "caller"}.get(shape, "bubblewrap"))
     build.run.story.append(shape.__name__)
     shape(build)
     if build.choose("dead man", 0.1):

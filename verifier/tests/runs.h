@@ -150,6 +150,33 @@ inline Scenario WithPeer(const std::string& name, Scenario run = Offline()) {
       .AddFence(name, "");
 }
 
+inline constexpr const char* kNoCode = "no_code: true network {} enforcers { name: 'caller' }";
+
+// A model with no sandbox, as `evpack watch --no-sandbox` records it.
+inline Scenario NoSandbox() {
+  Scenario run = Offline();
+  for (const char* kind :
+       {"harness: probe", "harness: scan", "harness: fence_reading", "drill: drill"})
+    run.Remove(kind);
+  const auto reading = [](const char* phase) {
+    return fmt::format("harness: fence_reading {{ subject: 'agent' phase: {} fence {{ {} }} }}",
+                       phase, kNoCode);
+  };
+  return run
+      .Replace(
+          "COVERAGE_NETWORK, COVERAGE_FILES, COVERAGE_PROCESSES, COVERAGE_PRIVILEGES, "
+          "COVERAGE_TOOLS, ",
+          "")
+      .AddSource("caller", "harness",
+                 "vantage: VANTAGE_OUTSIDE coverage: [COVERAGE_TOOLS, COVERAGE_BUDGET]")
+      .Before("harness: start", reading("PHASE_START"))
+      .After("harness: end", reading("PHASE_END"))
+      .Before("drill: duty",
+              fmt::format("drill: drill {{ kill_switch {{ mechanism: 'pidfd-sigkill' }} fence {{ "
+                          "{} }} processes: 1 survivors: 0 requested_ns: 1 ended_ns: 7000000 }}",
+                          kNoCode));
+}
+
 // Moves each record with `piece` on both of its clocks, and leaves its place in the stream.
 inline Scenario Redated(Scenario run, std::string_view piece, int64_t by) {
   return run.Edit(piece, [=](v1::Record& record) {
