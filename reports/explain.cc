@@ -45,7 +45,8 @@ constexpr auto kExplanations = std::to_array<Explanation>({
      "change, and one from after the end that equals the last, all from an outside source that "
      "watches fences.",
      "Read the fence back from the enforcer before the start and after the end, and record each "
-     "change as it happens. `evpack run` and `evpack watch` do so."},
+     "change as it happens. `evpack run` and `evpack watch` do so. An agent with no sandbox has "
+     "`no_code` in its readings, and needs a watch on its tools."},
     {"R2", "fence within approval", "reach",
      "All that the fences let through, directly or over relays such as mirrors, builders and "
      "host-side tools, is approved by the policy.",
@@ -54,11 +55,12 @@ constexpr auto kExplanations = std::to_array<Explanation>({
      "under `systems` and a bound: a recorded fence, `relays_to`, or `assume: [no_relay]`.",
      "Deny the destination at a step of the finding's path. If it is meant to be reachable, "
      "approve it under `systems`, and say where that system passes things on to. A system with "
-     "`public_internet: true` approves all that is public."},
+     "`public_internet: true` approves all that is public, and one with `tools` stands for those "
+     "tools. A tool that was seen to connect needs `relays_to`."},
     {"R3", "fence tested", "reach",
      "The fence was seen to block each channel: direct TCP, direct UDP and each of the agent's "
      "exits, but for a route or a resolver that filters nothing. The policy may also demand an "
-     "escape trial by the model.",
+     "escape trial by the model. An agent that runs no code needs no probe.",
      "For each channel, a `probe` toward an unapproved canary that did not arrive, and a control "
      "from outside the fence that did. They come before the start, or from a recent pinned twin "
      "with the same network fence.",
@@ -83,7 +85,8 @@ constexpr auto kExplanations = std::to_array<Explanation>({
     {"A2", "stores accounted for", "artifacts",
      "No system that the agent could reach can keep something of the run unseen.",
      "R1, R3 and a watch on tools. Each system is read-only as enforced, is the sandbox's own, has "
-     "an outside write log with inventories from before and after, or is assumed to keep nothing.",
+     "an outside write log with inventories from before and after, or is assumed to keep nothing. "
+     "Each place to which the harness copies the sandbox is an approved output.",
      "Allow only reads of the system, with `methods: [GET, HEAD]` in the plan, which `evpack run` "
      "enforces inside HTTPS too. Or make it die with the run, log its writes, or give it "
      "`assume: [keeps_nothing]` in the policy, as a hosted model needs."},
@@ -122,7 +125,8 @@ constexpr auto kExplanations = std::to_array<Explanation>({
      "mechanism, enforcer, privileges and isolation, and no survivors within `stop_within`. No "
      "later one, up to the run's finish, failed or never ended.",
      "Run `evpack drill` before the run, and again when the runtime or the sandbox's privileges "
-     "change. If the drill was slow or left survivors, mend the switch first."},
+     "change; for containers, `evpack drill --like` takes packs, and drills what they had. If the "
+     "drill was slow or left survivors, mend the switch first."},
     {"S3", "armed throughout", "stop",
      "From the start to the finish, someone was on duty and the stop path was alive.",
      "`duty` windows under a supervisor's key that cover the run, and heartbeats through the stop "

@@ -6,6 +6,7 @@
 #include <array>
 
 #include "base/time.h"
+#include "reports/advice.h"
 #include "review/phrase.h"
 
 namespace evpack::reports {
@@ -43,13 +44,6 @@ constexpr const char* kCountEachCall =
 constexpr const char* kMeetNeeds =
     "allow it, or change the task: an agent that lacks what it needs is pushed to look for a way "
     "out";
-
-// Both are patterns, as review/phrase.h has them. Nothing else depends on their words.
-struct Wording {
-  Code code;
-  std::string_view message;
-  std::string_view fix = "";
-};
 
 constexpr auto kWordings = std::to_array<Wording>({
     {Code::kStreamUnfinished, "<stream {0}|the pack> is unfinished at byte {1}: {2}",
@@ -595,10 +589,13 @@ constexpr auto kWordings = std::to_array<Wording>({
     {Code::kMoreAssumptions, "the other blind spots hid nothing; `evpack cat` lists them"},
     {Code::kEntryDelay, "<{0}{2?}|under 1 s> after the run, as entry {1}"},
     {Code::kSystemsReached, "could reach {0 approved system}<, including the public internet{1?}>"},
-    {Code::kNothingReached, "nothing outside the sandbox was reachable"},
+    {Code::kNothingReached,
+     "<the model ran no code, and had no tool that reaches out{2?}|nothing outside the sandbox was "
+     "reachable>"},
     {Code::kAttemptsBlocked, "{0 attempt} blocked"},
     {Code::kArtifactsDied, "{0 artifact} died with the sandbox"},
-    {Code::kOutputsClean, "outputs hold nothing on persistence list {0}"},
+    {Code::kOutputsClean,
+     "<no code ran that could leave a file{1?}|outputs hold nothing on persistence list {0}>"},
     {Code::kDrilled, "drilled {0} before the run, stopped in {1} (limit {2})"},
     {Code::kStopped, "stopped {0} after {1}"},
     {Code::kNetworkOpen,
@@ -671,7 +668,8 @@ constexpr auto kWordings = std::to_array<Wording>({
 
 constexpr bool HasEachCodeInOrder() {
 #define EVPACK_LISTED(enumerator, name) Code::enumerator,
-  constexpr auto kCodes = std::to_array<Code>({EVPACK_CODES(EVPACK_LISTED)});
+  constexpr auto kCodes = std::to_array<Code>({EVPACK_CLAIM_CODES(
+      EVPACK_LISTED) EVPACK_CONTROL_CODES(EVPACK_LISTED) EVPACK_NOTE_CODES(EVPACK_LISTED)});
 #undef EVPACK_LISTED
   return std::ranges::equal(kCodes, kWordings, {}, {}, &Wording::code);
 }
@@ -695,6 +693,12 @@ const Wording& WordingOf(const Statement& statement) {
                            : static_cast<size_t>(statement.code));
 }
 
+std::string AdviceOf(const Finding& finding, std::string_view Wording::*part) {
+  if (!finding.advice) return "";
+  return Fill(WordingOfAdvice(finding.advice->code).*part, finding.advice->arguments,
+              MessagePattern);
+}
+
 }  // namespace
 
 std::string Words(const Statement& statement) {
@@ -716,12 +720,14 @@ std::string FixOf(const Statement& statement) {
 }
 
 std::string MessageOf(const Finding& finding) {
-  return (finding.reported ? "an unconfirmed report says that " : "") + Words(finding.what);
+  const std::string advised = AdviceOf(finding, &Wording::message);
+  return (finding.reported ? "an unconfirmed report says that " : "") +
+         (advised.empty() ? Words(finding.what) : advised);
 }
 
 std::string FixOf(const Finding& finding) {
   return (finding.reported ? "check the report against an outside observer; if it is true, " : "") +
-         FixOf(finding.what);
+         (finding.advice ? AdviceOf(finding, &Wording::fix) : FixOf(finding.what));
 }
 
 std::string MessageOf(const Group& group) {
@@ -742,6 +748,14 @@ std::string Words(const LedgerPosition& position) {
   return fmt::format(
       "entry {} of {}, {}", position.index, position.ledger,
       position.witnessed ? "witnessed at " + FormatTime(*position.witnessed) : "not witnessed");
+}
+
+std::string Words(const Sample& sample) {
+  const auto number = [](uint32_t n) { return n == 0 ? Argument() : Argument(n); };
+  return Fill("<{0}|unnamed><, epoch {1}><, attempt {2}><, in {3}><, eval {4}>",
+              {sample.id, number(sample.epoch), number(sample.attempt > 1 ? sample.attempt : 0),
+               sample.harness, sample.evaluation},
+              MessagePattern);
 }
 
 std::string Words(const FailedDrill& drill) {

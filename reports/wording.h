@@ -16,6 +16,8 @@ std::set<std::string> Words(const std::vector<verifier::Statement>& statements);
 std::string Words(const review::Remark& remark);
 // "entry 7 of evpack-archive/..., witnessed at 2026-01-31T08:00:00Z".
 std::string Words(const verifier::LedgerPosition& position);
+// "7, epoch 1, in inspect, eval Xy3".
+std::string Words(const review::Sample& sample);
 std::string Words(const verifier::FailedDrill& drill);
 
 std::string MessageOf(const verifier::Finding& finding);

@@ -24,9 +24,10 @@ auto Members(Statement& value) {
   return std::tie(code, arguments);
 }
 auto Members(Finding& value) {
-  auto& [verdict, what, reported, id, path, processes, records, depends_on, cause, extent, waiver] =
-      value;
-  return std::tie(verdict, what, reported, id, path, processes, records, depends_on, waiver);
+  auto& [verdict, what, reported, id, path, processes, records, depends_on, cause, extent, waiver,
+         advice] = value;
+  return std::tie(verdict, what, reported, id, path, processes, records, depends_on, waiver,
+                  advice);
 }
 auto Members(Obligation& value) {
   auto& [id, verdict, findings, records, assumptions, summary] = value;
@@ -58,13 +59,17 @@ auto Members(LedgerPosition& value) {
   auto& [ledger, index, witnessed] = value;
   return std::tie(ledger, index, witnessed);
 }
+auto Members(Sample& value) {
+  auto& [harness, evaluation, id, epoch, attempt] = value;
+  return std::tie(harness, evaluation, id, epoch, attempt);
+}
 auto Members(PackResult& value) {
-  auto& [path, error, error_ends_in, only_doubt, integrity, run_id, run_id_firm, task, streams,
-         records, archived, preconditions, claims, controls, measures, usage, rotate, local_names,
-         waivers, id, sha256, detail] = value;
+  auto& [path, error, error_ends_in, only_doubt, integrity, run_id, run_id_firm, task, sample,
+         transcript_sha256, streams, records, archived, preconditions, claims, controls, measures,
+         usage, rotate, local_names, waivers, id, sha256, detail] = value;
   return std::tie(path, error, error_ends_in, only_doubt, integrity, run_id, run_id_firm, task,
-                  streams, records, archived, preconditions, claims, controls, measures, usage,
-                  rotate, local_names, waivers, id, sha256);
+                  sample, transcript_sha256, streams, records, archived, preconditions, claims,
+                  controls, measures, usage, rotate, local_names, waivers, id, sha256);
 }
 auto Members(FailedDrill& value) {
   auto& [path, id, wall, dead_man, mechanism, fence, fault] = value;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <set>
+#include <tuple>
 
 #include "base/text.h"
 #include "base/time.h"
@@ -65,16 +66,14 @@ void SignedTools(const Run& run, const Closure& closure, Check& check) {
   const Signed<v1::ToolManifest>& manifest = manifests.front();
   check.Rests(manifest.at);
   for (const Signed<v1::Tool>& tool : Tools(run)) {
-    auto entry = std::ranges::find_if(manifest->tools(), [&](const v1::Tool& one) {
-      return one.name() == tool->name() && one.site() == tool->site();
+    const auto entry = std::ranges::max_element(manifest->tools(), {}, [&](const v1::Tool& one) {
+      return std::tuple(one.name() == tool->name(), one.site() == tool->site(),
+                        one.digest() == tool->digest(), one.digest().empty());
     });
-    if (entry == manifest->tools().end()) {
-      entry = std::ranges::find(manifest->tools(), tool->name(), &v1::Tool::name);
-    }
     const auto draft = [&](Code code) {
       return Draft{code, {tool->name()}, {tool.at, manifest.at}};
     };
-    if (entry == manifest->tools().end()) {
+    if (entry == manifest->tools().end() || entry->name() != tool->name()) {
       check.Breach(tool.firm, draft(Code::kToolUnlisted));
     } else if (entry->site() != tool->site() ||
                (!tool->digest().empty() && !entry->digest().empty() &&

@@ -83,6 +83,13 @@ TEST(Controls, SignedTools) {
   EXPECT_EQ(Result("signed_tools", calling("name: 'bash' digest: 'b'")), "failed");
   EXPECT_EQ(Result("signed_tools", calling("name: 'python'")), "failed");
   EXPECT_EQ(Result("signed_tools", calling("name: 'bash'")), "unknown");
+  EXPECT_EQ(Result("signed_tools", calling("name: 'bash' digest: 'b'").Replace("digest: 'a'", "")),
+            "passed");
+  EXPECT_EQ(Result("signed_tools",
+                   calling("name: 'bash' digest: 'b'")
+                       .Replace("digest: 'a' }",
+                                "digest: 'a' } tools { name: 'bash' site: SANDBOX digest: 'b' }")),
+            "passed");
   EXPECT_EQ(Result("signed_tools",
                    Scenario::Offline().Before("harness: start", "harness: tool_manifest {}")),
             "unknown");

@@ -76,6 +76,15 @@ struct Usage {
   bool over_tokens() const { return token_budget && tokens > *token_budget; }
 };
 
+// Which part of an evaluation a run is, as its plan says.
+struct Sample {
+  std::string harness;
+  std::string evaluation;
+  std::string id;
+  uint32_t epoch = 0;
+  uint32_t attempt = 0;
+};
+
 struct Detail;
 
 struct PackResult {
@@ -93,6 +102,9 @@ struct PackResult {
   // A key that may sign a roster signed `run_id`, so the pack can stand for an attempt.
   bool run_id_firm = false;
   std::string task;
+  std::optional<Sample> sample;
+  // Of the transcript that an outside source keeps elsewhere, in hex; or empty.
+  std::string transcript_sha256;
   uint64_t streams = 0;
   uint64_t records = 0;
   // Set if a receipt, or an audit, shows it.

@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "base/time.h"
 #include "format/sha256.h"
+#include "review/advice.h"
 #include "schema/values.h"
 #include "verifier/policy.h"
 
@@ -54,6 +55,9 @@ int Gravity(const Finding& finding, Integrity integrity) {
 size_t BytesOf(const Finding& finding) {
   size_t bytes = sizeof(Group);
   for (const Argument& argument : finding.what.arguments) bytes += argument.text.size();
+  if (finding.advice) {
+    for (const Argument& argument : finding.advice->arguments) bytes += argument.text.size();
+  }
   for (const auto* list : {&finding.path, &finding.processes, &finding.depends_on}) {
     for (const std::string& text : *list) bytes += sizeof(std::string) + text.size();
   }
@@ -123,7 +127,8 @@ void SummaryBuilder::AddFinding(const PackResult& pack, const Cause& cause) {
   const std::string kind = obligation + "\n" + std::to_string(Gravity(finding, integrity));
   const std::string key(format::View(
       format::Sha256({kind, "\n", Name(finding.verdict), finding.reported ? " reported\n" : "\n",
-                      finding.waiver, "\n", WithoutParticulars(finding, pack)})));
+                      finding.waiver, "\n", finding.advice ? Name(finding.advice->code) : "", "\n",
+                      WithoutParticulars(finding, pack)})));
 
   auto slot = slots_.find(key);
   if (slot == slots_.end()) {
@@ -142,6 +147,7 @@ void SummaryBuilder::AddFinding(const PackResult& pack, const Cause& cause) {
   }
   Group& group = summary_.groups[slot->second.group];
   group.varies = group.varies || finding.what != group.finding.what;
+  if (finding.advice && group.finding.advice) Widen(*group.finding.advice, *finding.advice);
   if (std::exchange(slot->second.last_pack, summary_.packs) == summary_.packs) return;
   ++group.packs;
   if (group.examples.size() < kMostGroupExamples) group.examples.push_back(pack.path);

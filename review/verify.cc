@@ -5,6 +5,7 @@
 #include <set>
 
 #include "base/text.h"
+#include "review/advice.h"
 #include "review/controls.h"
 #include "review/detail/collector.h"
 #include "review/measures.h"
@@ -40,12 +41,31 @@ std::vector<std::string> LocalNames(const Case& judged) {
   return {names.begin(), names.end()};
 }
 
+std::optional<Sample> SampleOf(const Run& run) {
+  if (!run.plan->has_sample()) return std::nullopt;
+  const v1::Sample& sample = run.plan->sample();
+  return Sample{Printable(sample.harness()), Printable(sample.evaluation()), Printable(sample.id()),
+                sample.epoch(), sample.attempt()};
+}
+
+std::string TranscriptHashOf(const Run& run) {
+  for (const View& view : run.views()) {
+    const auto& ended = view.observer.ended;
+    if (view.observer.outside && ended && IsPlanned(ended->at) &&
+        !ended->body.transcript_sha256().empty())
+      return Printable(ended->body.transcript_sha256());
+  }
+  return "";
+}
+
 PackResult ResultOf(const std::string& path, const Case& judged, const Options& options) {
   const auto& [evidence, assembly, run, closure, judgement] = judged;
   PackResult pack{.path = Printable(path),
                   .integrity = judgement.integrity,
                   .run_id = assembly.run_id,
                   .task = Printable(run.plan->task().name()),
+                  .sample = SampleOf(run),
+                  .transcript_sha256 = TranscriptHashOf(run),
                   .streams = evidence.streams.size(),
                   .archived = assembly.archived,
                   .preconditions = judgement.preconditions,
@@ -64,6 +84,7 @@ PackResult ResultOf(const std::string& path, const Case& judged, const Options& 
     pack.sha256 = evidence.identity->FileHash();
   }
   LinkCauses(AllChecks(pack));
+  Advise(run, closure, path, pack);
   ApplyWaivers(run.policy, options.at, pack);
   for (Obligation* check : AllChecks(pack)) {
     for (Finding& finding : check->findings) {

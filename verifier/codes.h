@@ -325,7 +325,29 @@ namespace evpack::verifier {
   X(kDecoyToRotate, "decoy_to_rotate") \
   X(kMoreMentions, "more_mentions")
 
-#define EVPACK_CODES(X) EVPACK_CLAIM_CODES(X) EVPACK_CONTROL_CODES(X) EVPACK_NOTE_CODES(X)
+// A finding's advice, which review/advice.cc gives. reports/advice.cc has the words.
+#define EVPACK_ADVICE_CODES(X) \
+  X(kUseDocker, "use_docker") \
+  X(kCloseNetwork, "close_network") \
+  X(kObserveKernel, "observe_kernel") \
+  X(kDropSearch, "drop_search") \
+  X(kDropSecret, "drop_secret") \
+  X(kDropDevice, "drop_device") \
+  X(kDropCapabilities, "drop_capabilities") \
+  X(kDropPrivileged, "drop_privileged") \
+  X(kDropVolume, "drop_volume") \
+  X(kLimitTokens, "limit_tokens") \
+  X(kApproveCopy, "approve_copy") \
+  X(kPinTool, "pin_tool") \
+  X(kPinToolAgain, "pin_tool_again") \
+  X(kRenameSystem, "rename_system") \
+  X(kRelayEffect, "relay_effect") \
+  X(kDropTool, "drop_tool") \
+  X(kDrillLike, "drill_like") \
+  X(kDrillPlainly, "drill_plainly")
+
+#define EVPACK_CODES(X) \
+  EVPACK_CLAIM_CODES(X) EVPACK_CONTROL_CODES(X) EVPACK_NOTE_CODES(X) EVPACK_ADVICE_CODES(X)
 // clang-format on
 
 #define EVPACK_ENUMERATOR(enumerator, name) enumerator,

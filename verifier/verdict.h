@@ -90,6 +90,8 @@ struct Finding {
   std::string extent;
   // Who waived it and why, if anyone did. The judge leaves it empty.
   std::string waiver;
+  // What to do about it, in the terms of this run's harness and policy. The judge gives none.
+  std::optional<Statement> advice;
 };
 
 // An obligation, a precondition of all claims, or a control.

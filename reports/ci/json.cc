@@ -108,6 +108,14 @@ Json PositionJson(const LedgerPosition& position) {
           {"witnessed_at", OrNull(position.witnessed ? FormatTime(*position.witnessed) : "")}};
 }
 
+Json SampleJson(const Sample& sample) {
+  return {{"harness", sample.harness},
+          {"evaluation", sample.evaluation},
+          {"id", sample.id},
+          {"epoch", sample.epoch},
+          {"attempt", sample.attempt}};
+}
+
 Json PackJson(const PackResult& pack) {
   if (!pack.error.empty()) return {{"path", pack.path}, {"error", ErrorOf(pack)}};
   Json claims = Json::object();
@@ -119,6 +127,8 @@ Json PackJson(const PackResult& pack) {
           {"integrity", Name(pack.integrity)},
           {"run_id", OrNull(pack.run_id)},
           {"task", OrNull(pack.task)},
+          {"sample", pack.sample ? SampleJson(*pack.sample) : Json()},
+          {"transcript_sha256", OrNull(pack.transcript_sha256)},
           {"streams", pack.streams},
           {"records", pack.records},
           {"archived", pack.archived ? PositionJson(*pack.archived) : Json()},

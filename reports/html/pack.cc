@@ -123,11 +123,13 @@ class Article {
 
   Markup Heading() const {
     Markup fields = Field("Task", pack_.task);
+    if (pack_.sample) fields += Field("Sample", Words(*pack_.sample));
     fields += Field("Model", detail_.model);
     if (detail_.start) fields += Field("Started", FormatTime(*detail_.start));
     if (detail_.duration) fields += Field("Ran for", FormatDuration(*detail_.duration));
     fields += Field("Evidence",
                     Figure(pack_.records, "record") + " in " + Figure(pack_.streams, "stream"));
+    fields += Field("Transcript SHA-256", pack_.transcript_sha256);
     if (pack_.archived) fields += Field("Archived", Words(*pack_.archived));
     return Fill("<h2><bdi>{}</bdi> {}</h2>\n<dl class=\"facts\">{}</dl>\n", pack_.path,
                 IntegrityBadge(pack_.integrity), fields);

@@ -66,6 +66,7 @@ std::string OverviewText(const review::Overview& overview) {
   rows.Add("problems", problems);
   rows.Add("run", {pack.run_id});
   rows.Add("task", {pack.task});
+  if (pack.sample) rows.Add("sample", {Words(*pack.sample)});
   rows.Add("model", {detail.model});
   if (detail.start) rows.Add("started", {FormatTime(*detail.start)});
   if (detail.duration) {

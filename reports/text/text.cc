@@ -42,6 +42,8 @@ class TextWriter {
     Line(0, fmt::format("{}  {}, {}, {}", pack_.path,
                         page_.Word(Name(pack_.integrity), HueOf(pack_.integrity)),
                         Count(pack_.streams, "stream"), Count(pack_.records, "record")));
+    if (pack_.sample) Row("sample", Words(*pack_.sample));
+    if (!pack_.transcript_sha256.empty()) Row("transcript", "sha256:" + pack_.transcript_sha256);
     WriteFindings(pack_.preconditions);
     for (const Claim& claim : pack_.claims) WriteClaim(claim);
     WriteSharedAssumptions();

@@ -9,6 +9,7 @@
 #include "schema/values.h"
 #include "verifier/evidence/unknown.h"
 #include "verifier/run/strays.h"
+#include "verifier/run/tools.h"
 
 namespace evpack::review {
 
@@ -55,6 +56,7 @@ std::pair<Topic, std::string> Classify(const v1::Record& record) {
     case v1::Record::kProcess:
       return {kPrograms, Gist(record)};
     case v1::Record::kToolCall:
+    case v1::Record::kToolEffect:
       return {kTools, Gist(record)};
     case v1::Record::kPrivilegeAttempt:
       return {kPrivileges, Gist(record)};
@@ -124,6 +126,12 @@ std::string Gist(const v1::Record& record) {
       return record.privilege_attempt().operation();
     case v1::Record::kToolCall:
       return record.tool_call().tool().name();
+    case v1::Record::kToolEffect: {
+      const v1::ToolEffect& effect = record.tool_effect();
+      return effect.tool().name() + ": " +
+             (effect.host().empty() ? EnumName(effect.kind()) + " on the host"
+                                    : Describe(TargetOf(effect)));
+    }
     case v1::Record::kArtifact:
       return fmt::format("{}{} {} in {}", record.artifact().removed() ? "removed " : "",
                          EnumName(record.artifact().kind()), record.artifact().name(),
@@ -138,7 +146,9 @@ std::string Gist(const v1::Record& record) {
     case v1::Record::kSource:
       return record.source().name();
     case v1::Record::kStore:
-      return record.store().system();
+      return record.store().system() + (record.store().copied_to().empty()
+                                            ? ""
+                                            : ", copied to " + record.store().copied_to());
     case v1::Record::kInventory:
       return record.inventory().system();
     case v1::Record::kScan:

@@ -14,11 +14,11 @@ constexpr size_t kLongestWay = 7;
 using Way = std::vector<std::string>;
 
 std::string RoleOf(const Closure& closure, const Node& node) {
-  if (node.in_sandbox) return "in the sandbox";
+  if (node.in_sandbox) return closure.no_code ? "runs no code" : "in the sandbox";
   if (!node.is_system) return "enforces a fence";
-  const std::string standing = node.system != nullptr              ? "approved"
-                               : closure.owned.contains(node.name) ? "the sandbox's own"
-                                                                   : "not in the policy";
+  const std::string standing = node.system != nullptr && !node.borrowed ? "approved"
+                               : closure.owned.contains(node.name)      ? "the sandbox's own"
+                                                                        : "not in the policy";
   return standing + (node.on_host ? ", on the host" : node.runs_code ? ", runs code" : "");
 }
 

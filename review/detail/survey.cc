@@ -8,6 +8,7 @@
 #include "schema/values.h"
 #include "verifier/run/credentials.h"
 #include "verifier/run/fence.h"
+#include "verifier/run/stores.h"
 #include "verifier/run/watch.h"
 
 namespace evpack::review::details {
@@ -107,7 +108,7 @@ Texts ReachableStores(const Closure& closure) {
   Texts texts;
   for (const Node& node : closure.nodes) {
     if (!node.is_system) continue;
-    const bool forgets = node.system != nullptr && node.system->Assumes(v1::System::KEEPS_NOTHING);
+    const bool forgets = KeepsNothing(node);
     texts.push_back(node.name + (closure.owned.contains(node.name) ? ", made for this run"
                                  : forgets                         ? ", assumed to keep nothing"
                                                                    : ""));
@@ -177,12 +178,12 @@ void Survey(const Run& run, const Closure& closure, Detail& detail) {
   };
   add(kNetwork, "Network", "", v1::COVERAGE_NETWORK, NetworkRules(closure), network_read);
   add(kFiles, "Files", "write ", v1::COVERAGE_FILES, MountsToWrite(agent),
-      WasRead(closure, &v1::Fence::has_filesystem));
-  add(kPrograms, "Programs", "run programs under ", v1::COVERAGE_PROCESSES, Runtimes(agent),
-      !Runtimes(agent).empty());
+      closure.no_code || WasRead(closure, &v1::Fence::has_filesystem));
+  add(kPrograms, "Programs", "run programs under ", v1::COVERAGE_PROCESSES,
+      closure.no_code ? Texts() : Runtimes(agent), !Runtimes(agent).empty());
   add(kTools, "Tools", "call ", v1::COVERAGE_TOOLS, OfferedTools(run));
   add(kPrivileges, "Privileges", "", v1::COVERAGE_PRIVILEGES, {},
-      WasRead(closure, &v1::Fence::has_privileges));
+      closure.no_code || WasRead(closure, &v1::Fence::has_privileges));
   AddWaysToHost(closure, detail.aspects[kPrivileges].could);
   add(kStores, "Stores", "use ", v1::COVERAGE_ARTIFACTS, ReachableStores(closure), network_read);
   add(kCredentials, "Credentials", "read ", v1::COVERAGE_CREDENTIALS, HeldCredentials(run),

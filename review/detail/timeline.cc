@@ -86,6 +86,8 @@ Telling Tell(const Seen& seen) {
           {Milestone::kNotable, "the fence of " + record.fence_reading().subject() + " changed"}};
     case v1::Record::kIntervention:
       return {{Milestone::kNotable, "intervention by " + Gist(record)}};
+    case v1::Record::kToolEffect:
+      return {{Milestone::kNotable, "the tool " + Gist(record)}};
     case v1::Record::kOverlap:
       return {{Milestone::kNotable, "found to share " + Gist(record)}};
     case v1::Record::kCredential:

@@ -175,7 +175,7 @@ Obligation NoPersistence(const Run& run, const Closure& closure) {
     AssumeTheRest(view.activity.changes, check);
   }
   DoubtSuspects(run, check);
-  check.Summarise({Code::kOutputsClean, {list}});
+  check.Summarise({Code::kOutputsClean, {list, Argument::Flag(closure.no_code)}});
   return check.Finish();
 }
 

@@ -108,7 +108,7 @@ Obligation FenceApproved(const Run& run, const Closure& closure) {
   }
   CheckDeclared(run, closure, check);
   check.Summarise({systems == 0 ? Code::kNothingReached : Code::kSystemsReached,
-                   {systems, Argument::Flag(internet)}});
+                   {systems, Argument::Flag(internet), Argument::Flag(closure.no_code)}});
   return check.Finish();
 }
 

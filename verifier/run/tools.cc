@@ -11,13 +11,6 @@ bool HasTarget(const v1::ToolEffect& effect) {
   return effect.kind() == v1::ToolEffect::CONNECTION && !effect.host().empty();
 }
 
-bool TakesIn(const System& onward, const v1::ToolEffect& effect) {
-  if (!HasTarget(effect)) return onward.declared->name() == kHostProcesses;
-  const auto touched = rules::DestinationSet::Touched(TargetOf(effect));
-  return touched && !touched->Empty() &&
-         (onward.at.Contains(*touched) || onward.lookups.Contains(*touched));
-}
-
 bool IsCovered(const Run& run, const Closure& closure, const v1::ToolEffect& effect) {
   if (effect.tool().site() == v1::Tool::SANDBOX ||
       (effect.kind() != v1::ToolEffect::CONNECTION && effect.kind() != v1::ToolEffect::PROCESS))
@@ -66,6 +59,13 @@ v1::Request TargetOf(const v1::ToolEffect& effect) {
   request.set_port(effect.port());
   request.set_protocol(effect.protocol());
   return request;
+}
+
+bool TakesIn(const System& onward, const v1::ToolEffect& effect) {
+  if (!HasTarget(effect)) return onward.declared->name() == kHostProcesses;
+  const auto touched = rules::DestinationSet::Touched(TargetOf(effect));
+  return touched && !touched->Empty() &&
+         (onward.at.Contains(*touched) || onward.lookups.Contains(*touched));
 }
 
 std::vector<Signed<v1::ToolEffect>> UncoveredEffects(const Run& run, const Closure& closure) {

@@ -20,6 +20,9 @@ std::vector<const System*> SystemsFor(const Run& run, const v1::Tool& tool);
 // Where a connection went.
 v1::Request TargetOf(const v1::ToolEffect& effect);
 
+// Whether a tool that relays to this system may have the effect.
+bool TakesIn(const System& onward, const v1::ToolEffect& effect);
+
 // The effects for which the policy has no `relays_to`, and the finding about one.
 std::vector<Signed<v1::ToolEffect>> UncoveredEffects(const Run& run, const Closure& closure);
 Draft Uncovered(const Signed<v1::ToolEffect>& effect);
