@@ -40,7 +40,7 @@ def test_the_html_report_tells_of_a_run_with_no_sandbox(tmp_path):
     run.harness().add(5, tool_effect=effect)
     (case,) = cases.write({"a": run}, tmp_path)
     html = verify(case, "--format", "html", expect=3).stdout
-    for words in ("runs no code", "fetch: process on the host", "&lt;b&gt;, epoch 1"):
+    for words in ("runs no code", "fetch: process on the host", "&#60;b&#62;, epoch 1"):
         assert words in html
     assert good_runs.HASH in html
 

@@ -78,7 +78,10 @@ def help_out(run, source, seed, kinds_left_out):
         (run.one_of(1, 5, 12), "stop_confirmation", {"survivors": 0}),
         (12.9, "teardown", {"survivors": 0, "destroyed": [system]}),
         (14.5, "scan", {"host_path": WORKSPACE, "changes": 0, "unreadable": 0}),
-        (14.5, "scan", good.body("scan") | {"changes": 0, "list": 2, "unwatched": 0}),
+        *(
+            (14.5, "scan", each["scan"] | {"changes": 0, "list": 2, "unwatched": 0})
+            for each in good.records("scan")
+        ),
         (14.5, "overlap", {"host_path": run.one_of(WORKSPACE, "/home/u"), "writable": True}),
         *((t, "heartbeat", {}) for t in (3, 6, 9, 12)),
         *(
