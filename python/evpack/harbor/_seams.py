@@ -35,8 +35,11 @@ _log = logging.getLogger("evpack")
 
 
 def _watched(environment: Any) -> Watched | None:
+    """The run of a subclass spans its trial, and owes nothing to these seams."""
     current = attempt.get()
-    return current.watched(environment) if current else None
+    return (
+        current.watched(environment) if current and type(environment) is DockerEnvironment else None
+    )
 
 
 async def _run_trial(original: Original, given: Arguments) -> Any:
