@@ -73,6 +73,17 @@ std::optional<v1::Destinations> EntryFor(const v1::Request& request) {
   return product;
 }
 
+std::string OpenNetworkNote(const Policy& policy) {
+  const std::string assume = "assume: [no_relay, keeps_nothing]";
+  return "an open network, which also leads to the host, private networks and cloud metadata: give "
+         "the sandbox `network_mode: none`, or set `sandbox.proxy` in plan.yaml. Only if it is "
+         "open by design, and these assumptions are true, add to the policy's `systems`: " +
+         (policy.internet() != nullptr
+              ? ""
+              : "{name: internet, public_internet: true, " + assume + "}, ") +
+         R"({name: private-networks, at: [{hosts: [0.0.0.0/0, "::/0"]}], )" + assume + "}";
+}
+
 std::string Briefly(const v1::Request& request) { return Describe(request).substr(0, 200); }
 
 }  // namespace
@@ -125,12 +136,8 @@ void HostNeeds::AddLeg(const Leg& leg) {
     }
     return;
   }
-  if (leg.of_open_network) {
-    return proposal_.Say(Proposal::kLeftOut,
-                         "an open network, which also leads to the host, private networks and "
-                         "cloud metadata: give the sandbox `network_mode: none`, or set "
-                         "`sandbox.proxy` in plan.yaml");
-  }
+  if (leg.of_open_network)
+    return proposal_.Say(Proposal::kLeftOut, OpenNetworkNote(judged_.run.policy));
   for (const v1::Rule& rule : leg.exit->rules()) {
     if (rule.action() != v1::ACTION_ALLOW || IsLearning(rule)) continue;
     for (const v1::Destinations& product : rule.match()) AddProduct(leg, product);

@@ -327,6 +327,13 @@ def test_it_only_comments_on_what_a_policy_should_not_mend(evals, case):
     assert evals.verdicts(pack) == before != PROVEN
 
 
+def test_an_open_network_gets_its_lines_only_in_a_comment(evals):
+    pack = evals.add(sample(exits=open_exits()))
+    offered = evals.paste().partition("add to the policy's `systems`: ")[2].partition("\n")[0]
+    evals.policy.write_text(f"{FIRST}\nsystems: [{offered}]")
+    assert evals.verdicts(pack) == PROVEN
+
+
 def test_a_tool_is_not_let_through_to_metadata(evals):
     pack = evals.add(sample(connects(MAIL, "169.254.169.254", 80)))
     assert list(systems_in(evals.paste())) == ["mail tools"]
