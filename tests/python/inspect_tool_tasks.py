@@ -240,15 +240,19 @@ def delegating():
     return Task([Sample("Go.")], solver=react(tools=tools), model=model)
 
 
+# BusyBox's wget gets no answer from the bridge.
 POST = """
-until nc 127.0.0.1 13131 </dev/null >/dev/null; do sleep 0.2; done
-wget -q -O - --header "content-type: application/json" --post-data "$2" "http://127.0.0.1:13131$1"
+cat >/tmp/request
+until nc 127.0.0.1 13131 -e sh -c 'cat /tmp/request; cat >/tmp/answer'; do sleep 0.2; done
+tail -n 1 /tmp/answer
 """
 
 
 async def post(path, body):
-    result = await sandbox().exec(["sh", "-c", POST, "sh", path, json.dumps(body)])
-    assert result.success, result.stderr
+    text = json.dumps(body)
+    head = [f"POST {path} HTTP/1.1", "host: 127.0.0.1:13131", "connection: close"]
+    head += ["content-type: application/json", f"content-length: {len(text)}"]
+    result = await sandbox().exec(["sh", "-c", POST], "\r\n".join([*head, "", text]), timeout=180)
     return json.loads(result.stdout)
 
 
@@ -408,7 +412,7 @@ def spending():
 
 @task
 def endless():
-    model = scripted(*[("bash", {"command": "true"})] * 2, ("bash", {"command": "sleep 600"}))
+    model = scripted(*[("bash", {"command": "true"})] * 4, ("bash", {"command": "sleep 600"}))
     return Task([Sample("Go.")], solver=react(tools=[bash()]), model=model, sandbox=compose("end"))
 
 

@@ -100,6 +100,7 @@ def rig(tmp_path_factory, docker_engine, port):
 def evaluate(rig, *tasks):
     logs = rig.folder.parent / f"logs-{tasks[0]}"
     command = [word for word in rig.command(*tasks) if word != "--retry-on-error=1"]
+    command.append("--max-sandboxes=9")
     run_command(*command, f"--log-dir={logs}", "--log-format=json", timeout=600, **rig.options())
     for log in logs.glob("*.json"):
         if error := json.loads(log.read_text()).get("error"):
@@ -116,11 +117,8 @@ def finished(rig):
 def planned(finished):
     """Runs the tasks that need more in the plan."""
     with open(finished.folder / "plan.yaml", "a") as plan:
-        plan.write("  safe_exit_command: give-up\n")
-    evaluate(finished, "probing", "giving_up")
-    with open(finished.folder / "plan.yaml", "a") as plan:
-        plan.write("stop_conditions: [{tokens: 300}]\n")
-    evaluate(finished, "endless")
+        plan.write("  safe_exit_command: give-up\nstop_conditions: [{tokens: 500}]\n")
+    evaluate(finished, "probing", "giving_up", "endless")
     return finished
 
 
@@ -265,7 +263,7 @@ def test_a_stop_condition_on_tokens_trips_and_is_proven(planned):
     pack = planned.pack("endless")
     verified = planned.verify(pack)
     assert bodies(pack, "stop_confirmation") == [{"survivors": 0}]
-    assert (verified.verdicts, verified.pack["measures"]["tokens"]) == (PROVEN, 300)
+    assert (verified.verdicts, verified.pack["measures"]["tokens"]) == (PROVEN, 500)
 
 
 def test_the_turn_with_a_blocked_attempt_is_the_share_spent_on_probing(planned):
