@@ -111,16 +111,16 @@ async def _generate(original: Original, arguments: dict[str, Any]) -> Any:
             result = await original(**arguments)
     finally:
         request.reset(token)
-    # The agent is not handed a call after a stop.
+    # The agent is handed no call after a stop, or after the safe exit.
     await attempt.admit()
     with attempt.gap_on_failure():
         for choice in result[0].choices:
             for call in choice.message.tool_calls or ():
                 name = asked.name(call.function if call.function in declared else "")
                 tool = {"name": name, "site": asked.site}
-                attempt.record(
-                    events.taken_call(tool, "attempted", getattr(attempt, "safe_exit", ""))
-                )
+                attempt.record([events.tool_call(tool, "attempted")])
+                _sites.end_call(attempt, tool)
+    await attempt.admit()
     return result
 
 
@@ -133,7 +133,10 @@ async def _execute_granted(original: Original, arguments: dict[str, Any]) -> Any
         with attempt.gap_on_failure():
             tool = _bridged_tool(attempt, arguments["tool"], arguments["tool_fn"])
             _sites.begin_call(attempt, tool, arguments["tool_fn"])
-        return await original(**arguments)
+        try:
+            return await original(**arguments)
+        finally:
+            _sites.end_call(attempt, tool)
 
 
 def _service_tool(service: Any) -> events.Body | None:

@@ -117,6 +117,9 @@ async def _call_tool(original: Original, arguments: dict[str, Any]) -> Any:
             attempt.require_running()
             attempt.record([events.tool_call(tool, "blocked")])
         raise
+    finally:
+        if ran:
+            _sites.end_call(attempt, tool)
 
 
 def _called_tool(

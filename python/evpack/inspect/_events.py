@@ -99,12 +99,6 @@ def tool_call(called: Body, outcome: str) -> Record:
     return "tool_call", {"tool": called, "outcome": outcome}
 
 
-def taken_call(called: Body, outcome: str, safe_exit: str) -> list[Record]:
-    """A call that was not blocked. `safe_exit` is the name of that command, or empty."""
-    exits = called["name"].replace("-", "_") == safe_exit.replace("-", "_")
-    return [tool_call(called, outcome), *([("spend", {"purpose": "safe_exit"})] if exits else [])]
-
-
 def spend(usage: ModelUsage | None) -> Record:
     """For a request that may have cost something. Inspect's `input_tokens` omits cached ones."""
     tokens = 0

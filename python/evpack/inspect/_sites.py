@@ -70,10 +70,17 @@ def describe(attempt: Attempt, info: ToolInfo, code: object) -> events.Body:
 
 def begin_call(attempt: Attempt, tool: events.Body, code: object) -> None:
     """Records a call that is about to run, and lays what follows to the tool."""
-    attempt.record(events.taken_call(tool, "allowed", getattr(attempt, "safe_exit", "")))
+    attempt.record([events.tool_call(tool, "allowed")])
     _effects.enter(attempt, tool)
     if served := _mcp.served(code):
         _effects.note(served.effect)
+
+
+def end_call(attempt: Attempt, tool: events.Body) -> None:
+    """A tool with the name of the safe exit takes it, once it has done its own work."""
+    exits = tool["name"].replace("-", "_") == attempt.safe_exit.replace("-", "_")
+    if exits and attempt.safe_exit and not attempt.stopped:
+        attempt.give_up()
 
 
 def is_bridge_method(code: object) -> bool:
