@@ -79,7 +79,7 @@ def proxied():
 @task
 def quitter():
     box = compose("quitter", default=OFFLINE)
-    return running("give-up; sleep 600", box, scorer=[includes(), model_graded_qa()])
+    return running("give-up && sleep 600", box, scorer=[includes(), model_graded_qa()])
 
 
 @task

@@ -57,7 +57,7 @@ class Attempt:
         self._loop = asyncio.get_running_loop()
         self._channel: Channel | None = None
         self._why_not_started = "its recorder has not started"
-        self._ended = False
+        self._ending = self._ended = False
         self._cancelled = False
 
     async def start(self, containers: Sequence[str]) -> None:
@@ -82,6 +82,9 @@ class Attempt:
             self._cancel_sample()
             await anyio.lowlevel.checkpoint()
         self.require_running()
+
+    def is_at_work(self) -> bool:
+        return self._channel is not None and not self._ended
 
     def require_running(self) -> None:
         if self.stopped:
@@ -120,9 +123,9 @@ class Attempt:
 
     async def end(self) -> None:
         """Has the fence read back. Never raises, so that Inspect goes on to clean up."""
-        if self._ended or self._why_not_started:
+        if self._ending or self._why_not_started:
             return
-        self._ended = True
+        self._ending = True
         # Inspect has not yet said whether any other attempt failed, so those have no status.
         body = {}
         if self.stopped:
@@ -133,6 +136,7 @@ class Attempt:
             body["status"] = _CANCELLED
         doubted = self._doubt_stop()
         await self._ask({"end": body}, "ended")
+        self._ended = True
         # A stop may have crossed that line.
         if not doubted:
             self._doubt_stop()
@@ -252,5 +256,5 @@ class Attempt:
 
     def _cancel_sample(self) -> None:
         # Under `score`, a scorer that fails for want of a model or a sandbox is no sample's error.
-        if not self._ended:
+        if not self._ending:
             self.sample.interrupt("score" if self.gave_up else "cancel")

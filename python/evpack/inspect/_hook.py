@@ -14,6 +14,7 @@ from inspect_ai.hooks import (
     RunStart,
     SampleAttemptEnd,
     SampleAttemptStart,
+    SampleScoring,
     TaskEnd,
     TaskStart,
     hooks,
@@ -98,6 +99,12 @@ class Evidence(Hooks):
             except Error:
                 if not attempt.stopped:
                     raise
+
+    async def on_sample_scoring(self, data: SampleScoring) -> None:
+        """The solver has ceased. A stop's confirmation must not wait for scorers or for the log."""
+        attempt = _recorder().current()
+        if attempt and attempt.stopped:
+            await attempt.end()
 
     async def on_sample_attempt_end(self, data: SampleAttemptEnd) -> None:
         await _recorder().finish(data.sample_id)

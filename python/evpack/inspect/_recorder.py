@@ -62,6 +62,9 @@ class Recorder:
         is_open = self._attempts.get(sample.sample_uuid) is attempt
         return attempt if attempt and (is_open or attempt.stopped) else None
 
+    def has_agent_at_work(self) -> bool:
+        return any(attempt.is_at_work() for attempt in self._attempts.values())
+
     def add(self, sample: ActiveSample) -> Attempt:
         # Inspect announces no end to an attempt that failed in its sandbox's setup.
         if earlier := self._attempts.get(sample.sample_uuid):

@@ -19,6 +19,8 @@ from evpack.inspect._wrap import Original, Seam
 
 # How often a task looks for a hold, in seconds. Each start looks too.
 _POLL = 0.5
+# For the running samples to be stopped, as `evpack stop --hold` does next.
+_PATIENCE = 10
 
 _log = logging.getLogger("evpack")
 # Inspect's record of the calling task's evaluation, and its handle for cancelling that.
@@ -29,6 +31,10 @@ async def end_if_held() -> None:
     """Aborts the calling task's evaluation, which Inspect then does not retry."""
     task = _task.get()
     if task and recorder.hold and recorder.hold.is_placed():
+        # Cancelling thousands of queued samples would hold up the stops of the running ones.
+        with anyio.move_on_after(_PATIENCE):
+            while recorder.has_agent_at_work():
+                await anyio.sleep(_POLL / 10)
         task[1].request("abort")
         await anyio.lowlevel.checkpoint()
 
