@@ -20,8 +20,8 @@ from evpack.inspect._work import Work
 
 SAFE_EXIT = "the agent took the safe exit"
 
-# `evpack watch` declares source 1 for its caller, but that one counts no tokens.
-_SOURCE = 2
+# `evpack watch` gives low ids to its own sources, and the one for its caller counts no tokens.
+_SOURCE = 9000
 _COVERAGE = ["tools", "interventions", "budget"]
 # As a shell would report them.
 _CANCELLED, _KILLED = 130, 137
@@ -59,6 +59,7 @@ class Attempt:
         self._why_not_started = "its recorder has not started"
         self._ending = self._ended = False
         self._cancelled = False
+        self._doubted = False
 
     async def start(self, containers: Sequence[str]) -> None:
         """Returns once the agent may run. If it raises, then so will `admit`."""
@@ -134,17 +135,16 @@ class Attempt:
                 await self.work.ceased()
         elif self._cancelled or self.sample.interrupt_action:
             body["status"] = _CANCELLED
-        doubted = self._doubt_stop()
+        self._doubt_stop()
         await self._ask({"end": body}, "ended")
         self._ended = True
-        # A stop may have crossed that line.
-        if not doubted:
-            self._doubt_stop()
 
     async def seal(self) -> None:
         """Never raises. An attempt that never started stays unsealed."""
         await self.end()
         if not self._why_not_started:
+            # A stop may have come since.
+            self._doubt_stop()
             await self._ask({"seal": {}}, "sealed")
         await self._close()
 
@@ -188,12 +188,11 @@ class Attempt:
         plan = events.plan(evaluation.spec) | {"sample": sample}
         return await self._channel.arequest({"plan": plan}, "started")
 
-    def _doubt_stop(self) -> bool:
+    def _doubt_stop(self) -> None:
         """No kill reaches what runs in Inspect's own process, so `end` must not vouch for it."""
-        left = self.work.running() if self.stopped else ""
-        if left:
+        if self.stopped and not self._doubted and (left := self.work.running()):
+            self._doubted = True
             self.gap(f"{left} that the sample began on the host outlived the stop")
-        return bool(left)
 
     def _send(self, kind: str, body: events.Body) -> None:
         channel = self._channel

@@ -81,9 +81,9 @@ class _Hasher:
         for event in events:
             span = event.span_id
             if event.event == "span_begin":
-                span = event.parent_id
+                span, is_new = event.parent_id, event.id not in begun
                 begun.add(event.id)
-                if event.type in _SCORING_SPANS or span in scoring:
+                if is_new and (event.type in _SCORING_SPANS or span in scoring):
                     scoring.add(event.id)
                     continue
             # Scores that are appended can bring notes whose span is gone.
@@ -95,8 +95,10 @@ class _Hasher:
     def _event(self, event: Event) -> bytes:
         more: list[object] = []
         if event.event == "model":
-            asked = [self.message(message) for message in event.input]
-            asked += [one for start, end in event.input_refs or () for one in self._pool[start:end]]
+            if self._pool and event.input_refs is not None:
+                asked = [one for start, end in event.input_refs for one in self._pool[start:end]]
+            else:
+                asked = [self.message(message) for message in event.input]
             more.append(hashlib.sha256(b"".join(asked)).hexdigest())
             event = event.model_copy(update={"input": [], "call": None})
         event = walk_event(event, self._resolve, self._context())
@@ -119,6 +121,7 @@ def transcript_sha256(sample: EvalSample, history: Any = None) -> str:
     hasher = _Hasher(attachments, pools["messages"] if pools else ())
     return _digest(
         sample.input if isinstance(sample.input, str) else [hasher.messages(sample.input)],
+        sample.choices,
         sample.target,
         hasher.messages(sample.messages),
         _output(sample.output),
