@@ -63,9 +63,9 @@ std::string ForReview(const std::string& line, std::string_view assertion) {
 
 std::string PinLine(const ProposedSystem::Pin& pin, bool on_host) {
   const auto& [name, digest, task] = pin;
-  const std::string line = fmt::format("      - {{name: {}{}{}}}", YamlString(name),
-                                       digest.empty() ? "" : ", digest: " + YamlString(digest),
-                                       task.empty() ? "" : ", task: " + YamlString(task));
+  std::string line = fmt::format("      - {{name: {}{}{}}}", YamlString(name),
+                                 digest.empty() ? "" : ", digest: " + YamlString(digest),
+                                 task.empty() ? "" : ", task: " + YamlString(task));
   if (task.empty()) return ForReview(line, "the run names no task, so this holds in every task");
   if (digest.empty() && on_host) return ForReview(line, "it has no digest, so this is any code");
   return line;
