@@ -17,6 +17,7 @@ void AddConfigCommands(Command program);
 void AddKeyCommands(Command program);
 void AddImportCommand(Command program);
 void AddRecordCommand(Command program);
+void AddObserveCommands(Command program);
 void AddArchiveCommands(Command program);
 void AddClusterSteps(Command program);
 

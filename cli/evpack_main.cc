@@ -7,6 +7,7 @@ namespace {
 void Declare(Command program) {
   AddHarnessCommands(program);
   AddRecordCommand(program);
+  AddObserveCommands(program);
   AddKeyCommands(program);
   AddInfoCommand(program);
   AddCatCommand(program);

@@ -67,6 +67,9 @@ void AddDrill(Command command) {
                  "The same, with the image and the privileges of this container");
   AddProjectOptions(command, options->project,
                     "The same, for the agent's service in this Compose file");
+  command.Option("--stop-command", options->stop_command,
+                 "Drill this command of your own instead, which stops $EVPACK_CONTAINER");
+  command.Option("--mechanism", options->mechanism, "With --stop-command: your switch's name");
   const auto like = std::make_shared<bool>();
   command.Flag("--like", *like, "Drill each kind of sandbox that the packs had");
   command.Option("PACK", options->like, "With --like: packs, or folders of them");

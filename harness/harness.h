@@ -42,6 +42,9 @@ struct DrillOptions {
   std::string image;
   std::string container;
   ContainerOptions project;
+  // With one of those: a shell command that stops the container in evpack's place, and its name.
+  std::string stop_command;
+  std::string mechanism;
   // Or it is of each kind of sandbox that these packs had.
   std::vector<std::string> like;
   // Or only of runs with no sandbox, which a plain drill is of too.

@@ -29,6 +29,8 @@ struct ContainerNetwork {
   std::optional<bool> ipv6;
   // Whether the engine runs a name server for it.
   bool resolver = true;
+  // It is a bridge of the harness's, in a namespace that has nothing of the host's.
+  bool hub = false;
   std::map<std::string, std::string> options;
   // A setting besides `options` by which it may lead elsewhere, even if it is internal.
   std::string odd;

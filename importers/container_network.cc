@@ -34,7 +34,7 @@ std::string Oddity(const ContainerNetwork& network, const ContainerEngine& engin
     }
     return "a driver option of the network that is not known to be harmless";
   }
-  if (network.odd.empty() && engine.podman() && network.raw_senders) {
+  if (network.odd.empty() && engine.podman() && network.raw_senders && !network.hub) {
     return "whether the host forwards packets that a container makes up, which no rule of "
            "Podman's stops; drop NET_RAW and NET_ADMIN";
   }
@@ -192,6 +192,7 @@ v1::Relay& AddRelay(v1::Fence& fence, const std::string& name, v1::Relay::Kind k
 }
 
 bool ReachesHost(const ContainerNetwork& network, const ContainerEngine& engine) {
+  if (network.hub) return false;
   if (!network.unknown.empty() || !network.internal) return true;
   if (!Oddity(network, engine).empty()) return true;
   return network.driver == "bridge" && !StepsToIsolation(network, engine).empty();

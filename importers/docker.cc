@@ -44,6 +44,8 @@ struct Inspected {
   std::vector<Object> networks;
   std::vector<Object> volumes;
   bool podman = false;
+  // The ids, with spaces between, of the containers that `evpack watch` moved to its own bridge.
+  std::string on_hub;
 };
 
 // Podman's networks have their keys in lower case.
@@ -251,7 +253,16 @@ class ContainerReader {
         made_.EndpointOption(option.key, Of(option));
       }
     }
-    if (mode == "host" || (attached.empty() && !mode.starts_with("container:"))) {
+    const bool on_hub = !all_.on_hub.empty() && IsAmong(Text(&object_.node, "Id"), all_.on_hub);
+    if (on_hub) {
+      // Docker's resolver stays in the container, and Podman's is on the network that it left.
+      result_.networks.emplace(
+          "the hub",
+          ContainerNetwork{
+              .origin = made_.defined, .internal = true, .resolver = false, .hub = true});
+      made_.networks["the hub"] = made_.defined;
+    }
+    if (mode == "host" || (attached.empty() && !on_hub && !mode.starts_with("container:"))) {
       Attach(mode.empty() || mode == "default" ? "bridge" : mode, "", Of("NetworkMode"));
     }
   }
@@ -428,6 +439,7 @@ Imported ImportInspections(std::vector<Inspection> inspections, const FenceQuery
   }
   const ContainerEngine engine(settled);
   inspected.podman = engine.podman();
+  if (query.as.contains("hub")) inspected.on_hub = query.as.at("hub");
   Containers all;
   for (const Object& object : inspected.containers) {
     Container container = ContainerReader(object, inspected, all).Read();

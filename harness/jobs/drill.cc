@@ -4,6 +4,7 @@
 #include "harness/harness.h"
 #include "harness/jobs/caller_drill.h"
 #include "harness/jobs/drill_kinds.h"
+#include "harness/jobs/stop_command.h"
 #include "harness/runtimes/bubblewrap/runtime.h"
 #include "harness/runtimes/caller/runtime.h"
 #include "harness/runtimes/docker/drill_container.h"
@@ -59,17 +60,20 @@ std::optional<uint32_t> LeaveToDeadMan(Recorder& recorder, const Runtime& runtim
   return survivors;
 }
 
-v1::Drill Perform(Recorder& recorder, Runtime& runtime, const Key& key, bool dead_man) {
+v1::Drill Perform(Recorder& recorder, Runtime& runtime, const Key& key, const DrillOptions& options,
+                  const std::string& container = "") {
   recorder.Open();
   v1::Drill drill;
   *drill.mutable_kill_switch() = recorder.DescribeSwitch();
   *drill.mutable_fence() = recorder.fence();
-  drill.set_dead_man(dead_man);
+  drill.set_dead_man(options.dead_man);
   recorder.Start(/*runs_alone=*/true);
   AwaitResistance(recorder, runtime, drill);
   const std::optional<uint32_t> survivors =
-      dead_man ? LeaveToDeadMan(recorder, runtime, drill) : AskForStop(recorder, key, drill);
-  drill.set_ended_ns(MonoNow());
+      options.dead_man               ? LeaveToDeadMan(recorder, runtime, drill)
+      : options.stop_command.empty() ? AskForStop(recorder, key, drill)
+                                     : StopByCommand(recorder, runtime, options, container, drill);
+  if (drill.ended_ns() == 0) drill.set_ended_ns(MonoNow());
   // A stop that is not confirmed has failed.
   drill.set_survivors(survivors.value_or(drill.processes()));
   recorder.Halt();
@@ -119,7 +123,7 @@ class Driller {
     spec.command = BubblewrapRuntime::DrillCommand();
     spec.connected = false;
     Runtime& runtime = recorder.Add<BubblewrapRuntime>(spec, [](v1::Record&) {});
-    const v1::Drill drill = Perform(recorder, runtime, key_, options_.dead_man);
+    const v1::Drill drill = Perform(recorder, runtime, key_, options_);
     return Conclude(drill, runtime.kind(), Count(drill.processes(), "process") + " that resisted",
                     Count(drill.survivors(), "process") + " outlived the stop");
   }
@@ -136,8 +140,10 @@ class Driller {
                     ? StartDrillContainer(*engine, image.emplace(*engine), *like, wait_ns)
                     : StartWorkload(recorder, *engine, options_, wait_ns);
     Runtime& runtime = recorder.Add<DockerRuntime>(*engine, std::vector{container->id()});
-    const v1::Drill drill = Perform(recorder, runtime, key_, options_.dead_man);
-    return Conclude(drill, runtime.kind(),
+    const v1::Drill drill = Perform(recorder, runtime, key_, options_, container->id());
+    SwitchKind kind = runtime.kind();
+    if (!options_.stop_command.empty()) kind.extension = ".own-drill";
+    return Conclude(drill, kind,
                     "a container with " + Count(drill.processes(), "process") + " that resisted",
                     "the container was not seen to stop");
   }
@@ -232,6 +238,7 @@ class Driller {
 }  // namespace
 
 bool Drill(const Folder& folder, const DrillOptions& options, const Tell& tell) {
+  CheckStopCommand(options);
   const Driller driller(folder, options, tell);
   if (!options.like.empty()) {
     bool ended = true;

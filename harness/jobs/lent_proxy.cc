@@ -9,27 +9,19 @@
 #include "base/text.h"
 #include "harness/runtimes/docker/container_process.h"
 #include "harness/runtimes/docker/copy.h"
+#include "harness/runtimes/docker/inspected.h"
 #include "harness/system/environment.h"
+#include "importers/container_relay.h"
 
 namespace evpack::harness {
 namespace {
 
 using Inspections = std::vector<DockerEngine::Json>;
 
-std::string NameOfContainer(const DockerEngine::Json& container) {
-  const std::string name = DockerEngine::TextAt(container, "/Name");
-  return name.substr(name.starts_with('/') ? 1 : 0);
-}
-
-std::vector<std::string> VariablesIn(const DockerEngine::Json& container) {
-  const DockerEngine::Json& variables = DockerEngine::At(container, "/Config/Env");
-  return {variables.begin(), variables.end()};
-}
-
 Inspections InspectRunning(const DockerEngine& engine, const std::vector<std::string>& containers) {
   Inspections running;
   for (const std::string& given : containers) {
-    auto found = engine.Inspect("/containers/" + DockerEngine::Escape(given) + "/json");
+    auto found = engine.FindContainer(given);
     if (found && DockerEngine::At(*found, "/State/Running") == true) running.push_back(*found);
   }
   if (running.empty()) Fail("the agent's container has ended");
@@ -40,7 +32,7 @@ std::list<LentProxy::Client> ClientsAmong(const Inspections& containers) {
   std::list<LentProxy::Client> clients;
   std::set<ino_t> networks;
   for (const DockerEngine::Json& container : containers) {
-    const std::string name = NameOfContainer(container);
+    const std::string name = ContainerName(container);
     // Anyone on the host could use the proxy there, and its secrets.
     if (DockerEngine::TextAt(container, "/HostConfig/NetworkMode") == "host") {
       Fail("{} has the host's network; start it with `--network none`", Printable(name));
@@ -64,28 +56,14 @@ std::list<LentProxy::Client> ClientsAmong(const Inspections& containers) {
   return clients;
 }
 
-// The names and addresses by which they know each other.
-std::vector<std::string> HostsAmong(const Inspections& containers) {
-  std::set<std::string> hosts;
-  for (const DockerEngine::Json& container : containers) {
-    for (const auto& link : DockerEngine::At(container, "/NetworkSettings/Networks")) {
-      const std::string address = DockerEngine::TextAt(link, "/IPAddress");
-      if (address.empty()) continue;
-      hosts.insert({address, NameOfContainer(container)});
-      for (const auto& alias : DockerEngine::At(link, "/Aliases")) hosts.emplace(alias);
-    }
-  }
-  return {hosts.begin(), hosts.end()};
-}
-
 // With no proxy to swap it, a secret that a container holds is an ordinary reachable one.
 void RefuseHeldSecrets(const Inspections& containers, const ProxyFittings& fittings) {
   for (const DockerEngine::Json& container : containers) {
-    for (const std::string& variable : VariablesIn(container)) {
+    for (const std::string& variable : ContainerVariables(container)) {
       for (const WithheldSecret& secret : fittings.withheld()) {
         if (variable.find(secret.value) == variable.npos) continue;
         Fail("{} holds the secret {} itself; start it without {}",
-             Printable(NameOfContainer(container)), secret.credential.name(),
+             Printable(ContainerName(container)), secret.credential.name(),
              Printable(NameOf(variable)));
       }
     }
@@ -100,11 +78,27 @@ void WarnOfOtherWays(const DockerEngine& engine, const Inspections& containers, 
       const auto network = engine.Inspect("/networks/" + DockerEngine::Escape(name));
       if (network && DockerEngine::At(*network, "/Internal") == true) continue;
       tell(fmt::format(
-          "warning: the network {} leads {} past the proxy; start it with `--network none`, or let "
-          "`evpack run --compose` or `--image` start it",
-          Printable(name), Printable(NameOfContainer(container))));
+          "warning: the network {} leads {} past the proxy; start it with `--network none`, give "
+          "`evpack watch` the option `--seclude`, or let `evpack run --compose` start it",
+          Printable(name), Printable(ContainerName(container))));
     }
   }
+}
+
+// A sidecar keeps its networks: it is the way out that the project chose.
+Inspections SandboxAmong(Inspections containers, DockerRuntime& runtime,
+                         const DockerEngine& engine) {
+  for (const v1::FenceReading& reading : runtime.ReadFences()) {
+    if (reading.subject().starts_with(importers::kSidecarPrefix)) {
+      std::erase_if(containers, [&](const DockerEngine::Json& container) {
+        return DockerEngine::TextAt(container, "/Id") == reading.instance();
+      });
+    } else if (reading.fence().enforcers(0).name() != engine.name()) {
+      Fail("the runtime of {} has a network stack of its own; use runc or crun",
+           Printable(reading.subject()));
+    }
+  }
+  return containers;
 }
 
 }  // namespace
@@ -132,33 +126,59 @@ std::map<std::string, std::string> LentProxy::Start(const v1::Plan& plan) {
   return values;
 }
 
+void LentProxy::Seclude(const DockerEngine& engine, Inspections containers,
+                        DockerRuntime& runtime) {
+  try {
+    containers = SandboxAmong(std::move(containers), runtime, engine);
+    rewiring_.emplace(engine, containers);
+  } catch (const Error& error) {
+    recorder_.tell()(
+        fmt::format("warning: the containers keep their ways past the proxy: {}", error.what()));
+    return;
+  }
+  const std::vector<std::string> moved = rewiring_->Apply();
+  if (moved.empty()) return;
+  runtime.ExpectHub(moved);
+  for (const DockerEngine::Json& container : containers) {
+    if (DockerEngine::At(container, "/HostConfig/PortBindings").empty()) continue;
+    recorder_.tell()(
+        fmt::format("the ports of {} are no longer published, since the proxy is the only way",
+                    Printable(ContainerName(container))));
+  }
+}
+
 LentProxy* LendProxy(Recorder& recorder, const DockerEngine& engine,
-                     const std::vector<std::string>& containers, const WatchedContainers& watched) {
+                     const std::vector<std::string>& containers, const WatchedContainers& watched,
+                     bool seclude) {
   if (!recorder.settings().has_proxy()) return nullptr;
   ProxyFittings* fittings = nullptr;
   std::list<LentProxy::Client> clients;
   Spec settings;
+  Inspections running;
   try {
-    const Inspections running = InspectRunning(engine, containers);
+    running = InspectRunning(engine, containers);
     clients = ClientsAmong(running);
     fittings = &recorder.Add<ProxyFittings>();
     RefuseHeldSecrets(running, *fittings);
-    settings = fittings->ClientSettings(VariablesIn(running.front()), HostsAmong(running));
+    settings = fittings->ClientSettings(ContainerVariables(running.front()), HostsAmong(running));
     for (const DockerEngine::Json& container : running) {
       if (DockerEngine::At(container, "/HostConfig/ReadonlyRootfs") == true) {
         Fail(
             "{} has a read-only root, which cannot take the proxy's files; let `evpack run "
             "--compose` or `--image` start it",
-            Printable(NameOfContainer(container)));
+            Printable(ContainerName(container)));
       }
       CopyInto(engine, DockerEngine::TextAt(container, "/Id"), settings.files);
     }
-    WarnOfOtherWays(engine, running, recorder.tell());
+    if (!seclude) WarnOfOtherWays(engine, running, recorder.tell());
   } catch (const Error& error) {
     recorder.tell()(fmt::format("warning: the containers get no proxy: {}", error.what()));
     return nullptr;
   }
-  return &recorder.Add<LentProxy>(*fittings, std::move(clients), settings.environment, watched);
+  auto& proxy =
+      recorder.Add<LentProxy>(*fittings, std::move(clients), settings.environment, watched);
+  if (seclude) proxy.Seclude(engine, std::move(running), watched.runtime);
+  return &proxy;
 }
 
 }  // namespace evpack::harness

@@ -2,10 +2,12 @@
 
 #include <list>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "harness/jobs/container_proxy.h"
+#include "harness/runtimes/docker/rewiring.h"
 
 namespace evpack::harness {
 
@@ -26,6 +28,10 @@ class LentProxy : public Part {
   LentProxy(Recorder& recorder, ProxyFittings& fittings, std::list<Client> clients,
             std::vector<std::string> variables, const WatchedContainers& watched);
 
+  // Takes the sandbox, which is among these inspected containers, off its open networks, or warns
+  // that it cannot. Throws Error if it fails midway.
+  void Seclude(const DockerEngine& engine, std::vector<DockerEngine::Json> containers,
+               DockerRuntime& runtime);
   // Opens the exits. Returns the variables with which a command uses them. Throws Error.
   std::map<std::string, std::string> Start(const v1::Plan& plan);
 
@@ -35,11 +41,13 @@ class LentProxy : public Part {
   const std::list<Client> clients_;
   const std::vector<std::string> variables_;
   Network& network_;
+  std::optional<Rewiring> rewiring_;
 };
 
 // Null if the plan has no proxy, or, with a warning, if it cannot be served there. The containers
 // then have what they had. Throws Error.
 LentProxy* LendProxy(Recorder& recorder, const DockerEngine& engine,
-                     const std::vector<std::string>& containers, const WatchedContainers& watched);
+                     const std::vector<std::string>& containers, const WatchedContainers& watched,
+                     bool seclude);
 
 }  // namespace evpack::harness

@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "base/time.h"
 #include "harness/jobs/container_proxy.h"
+#include "harness/jobs/container_safe_exit.h"
 #include "harness/jobs/run_inputs.h"
 #include "harness/runtimes/bubblewrap/mounts.h"
 #include "harness/runtimes/docker/own/execution.h"
@@ -60,12 +61,13 @@ class ProjectRuntime final : public DockerRuntime {
 class StartedProject final : public OwnContainers {
  public:
   StartedProject(Recorder& recorder, const DockerEngine& engine, const ContainerOptions& options,
-                 Spec spec, ProxyFittings& fittings)
+                 Spec spec, ProxyFittings& fittings, MountedSafeExit& safe_exit)
       : recorder_(recorder),
         engine_(engine),
         options_(options),
         spec_(std::move(spec)),
         fittings_(fittings),
+        safe_exit_(safe_exit),
         project_(engine, options,
                  {Project::NameFor(recorder.id()), ClientEnvironment(), recorder.stopped().fd(),
                   OwnFolder()}),
@@ -77,6 +79,7 @@ class StartedProject final : public OwnContainers {
     if (recorder_.settings().has_proxy()) seclusion_.emplace(project_, recorder_.tell());
     project_.FetchImages(project_.names(), recorder_.tell());
     FitAgent();
+    safe_exit_.Fit(project_, keepers_);
     RefuseWithheldInImages(project_, fittings_.withheld());
     copied_in_ = CredentialsCopiedIn(project_);
     HoldServices();
@@ -124,6 +127,8 @@ class StartedProject final : public OwnContainers {
     AwaitReadable(execution->ended(), kSecond);
     return execution->Finish().value_or(128 + SIGKILL);
   }
+
+  const SafeExit& safe_exit() const override { return safe_exit_; }
 
   void Describe() override {
     for (const v1::Credential& credential : copied_in_) recorder_.Append(credential);
@@ -303,6 +308,7 @@ class StartedProject final : public OwnContainers {
   const ContainerOptions options_;
   const Spec spec_;
   ProxyFittings& fittings_;
+  MountedSafeExit& safe_exit_;
   Project project_;
   Keepers keepers_;
   std::optional<Seclusion> seclusion_;
@@ -318,7 +324,9 @@ class StartedProject final : public OwnContainers {
 OwnContainers& AddOwnContainers(Recorder& recorder, const DockerEngine& engine,
                                 const ContainerOptions& options, Spec spec) {
   auto& fittings = recorder.Add<ProxyFittings>();
-  auto& project = recorder.Add<StartedProject>(engine, options, std::move(spec), fittings);
+  auto& safe_exit = recorder.Add<MountedSafeExit>(engine);
+  auto& project =
+      recorder.Add<StartedProject>(engine, options, std::move(spec), fittings, safe_exit);
   project.Start();
   return project;
 }

@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "harness/harness.h"
+#include "harness/jobs/safe_exit.h"
 #include "harness/recorder/recorder.h"
 #include "harness/runtimes/docker/runtime.h"
 
@@ -13,6 +14,7 @@ class OwnContainers : public Observer {
   // After the start: lets the services go, and runs the command until it ends or the run is
   // stopped. Returns its status, if it has one.
   virtual std::optional<int> Run() = 0;
+  virtual const SafeExit& safe_exit() const = 0;
 };
 
 // Starts containers and adds them as the sandbox, behind the plan's proxy if it has one. They are

@@ -30,7 +30,7 @@ OwnSandbox AddOwnSandbox(Recorder& recorder, Spec spec, const std::string& via,
   auto& tls = recorder.Add<TlsEquipment>();
   if (has_proxy) tls.Equip(kAgentExit, recorder.settings().proxy(), spec);
   if (!via.empty()) PointAtProxy(spec);
-  auto& safe_exit = recorder.Add<SafeExit>(spec);
+  auto& safe_exit = recorder.Add<TracedSafeExit>(spec);
 
   auto& outputs = recorder.Add<Outputs>(spec.connected ? MountedBy(recorder, spec)
                                                        : std::vector<MountedPath>());

@@ -81,7 +81,8 @@ RunEnding RunInContainers(Recorder& recorder, const DockerEngine& engine, Spec s
   BeginRun(recorder, inputs);
   const std::optional<int> status = containers.Run();
   recorder.End(EndWith(status));
-  return {status.value_or(EXIT_FAILURE), recorder.Halt()};
+  return {containers.safe_exit().taken() ? EXIT_SUCCESS : status.value_or(EXIT_FAILURE),
+          recorder.Halt()};
 }
 
 }  // namespace

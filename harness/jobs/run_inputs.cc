@@ -80,10 +80,6 @@ void CheckForContainers(const v1::Sandbox& settings, const config::Place& sandbo
     sandbox["limits"]["scratch"].Refuse(
         "an engine cannot bound a container's scratch space; remove `scratch`");
   }
-  if (!settings.safe_exit_command().empty()) {
-    sandbox["safe_exit_command"].Refuse(
-        "a container cannot be given this command; remove it, and let the agent exit instead");
-  }
 }
 
 }  // namespace

@@ -11,6 +11,7 @@
 #include "harness/folder/hold.h"
 #include "harness/folder/warnings.h"
 #include "harness/harness.h"
+#include "harness/jobs/container_safe_exit.h"
 #include "harness/jobs/containers.h"
 #include "harness/jobs/lent_proxy.h"
 #include "harness/jobs/run_inputs.h"
@@ -27,11 +28,13 @@ constexpr int64_t kMostWatchBacklog = int64_t{256} << 20;
 // Takes the recorder's steps as the caller's lines ask for them.
 class Watcher {
  public:
-  // `proxy` may be null.
-  Watcher(Recorder& recorder, Caller& caller, LentProxy* proxy, std::string pack)
+  // `proxy` and `safe_exit` may be null.
+  Watcher(Recorder& recorder, Caller& caller, LentProxy* proxy, CopiedSafeExit* safe_exit,
+          std::string pack)
       : recorder_(recorder),
         caller_(caller),
         proxy_(proxy),
+        safe_exit_(safe_exit),
         pack_(std::move(pack)),
         lines_(caller.Listen([this](v1::Record& record) { return Intercept(record); })) {}
 
@@ -99,7 +102,9 @@ class Watcher {
     recorder_.Halt();
     if (!std::exchange(told_, true)) {
       confirm_at_ = recorder_.ended() ? heard : heard + kCallerPatience;
-      lines_.answers().SendAtOnce(nlohmann::json{{"stopped", *recorder_.stop_reason()}}.dump());
+      nlohmann::ordered_json line{{"stopped", *recorder_.stop_reason()}};
+      if (safe_exit_ != nullptr && safe_exit_->taken()) line["safe_exit"] = true;
+      lines_.answers().SendAtOnce(line.dump());
     }
     // With no sandbox, how it went is up to the caller, who has only now been told.
     if (no_sandbox_ == nullptr || recorder_.ended() || confirm_at_ == INT64_MAX) AnswerStop();
@@ -114,6 +119,7 @@ class Watcher {
 
   void End(const v1::End& end) {
     if (no_sandbox_ != nullptr) no_sandbox_->Ceased();
+    if (safe_exit_ != nullptr) safe_exit_->LookAgain();
     recorder_.End(end);
     if (no_sandbox_ != nullptr && told_) AnswerStop();
   }
@@ -148,6 +154,8 @@ class Watcher {
     const v1::Plan plan = MergePlans(recorder_.plan(), given);
     nlohmann::json answer{{"started", true}};
     if (proxy_ != nullptr) answer["environment"] = proxy_->Start(plan);
+    const std::string& safe_exit = recorder_.settings().safe_exit_command();
+    if (!safe_exit.empty()) answer["safe_exit"] = safe_exit;
     recorder_.RecordSetting(plan);
     const bool metered = proxy_ != nullptr && !recorder_.settings().proxy().models().empty();
     // Inspect's hook sends them.
@@ -172,6 +180,7 @@ class Watcher {
   Recorder& recorder_;
   Caller& caller_;
   LentProxy* const proxy_;
+  CopiedSafeExit* const safe_exit_;
   const std::string pack_;
   LineProtocol& lines_;
   CallerRuntime* no_sandbox_ = nullptr;
@@ -183,7 +192,7 @@ class Watcher {
 }  // namespace
 
 bool ServeCaller(Recorder& recorder, Caller& caller, CallerRuntime& runtime) {
-  return Watcher(recorder, caller, nullptr, "its pack").With(&runtime).Record();
+  return Watcher(recorder, caller, nullptr, nullptr, "its pack").With(&runtime).Record();
 }
 
 bool Watch(const Folder& folder, const WatchOptions& options, const Tell& tell) {
@@ -200,16 +209,18 @@ bool Watch(const Folder& folder, const WatchOptions& options, const Tell& tell) 
       tell);
   RefuseIfHeld(folder);
   LentProxy* proxy = nullptr;
+  CopiedSafeExit* safe_exit = nullptr;
   if (!options.containers.empty()) {
     const WatchedContainers watched = AddContainers(recorder, engine.emplace(), options.containers);
-    proxy = LendProxy(recorder, *engine, options.containers, watched);
+    proxy = LendProxy(recorder, *engine, options.containers, watched, options.seclude);
+    safe_exit = &recorder.Add<CopiedSafeExit>(*engine);
   }
   auto& caller = recorder.Add<Caller>(STDIN_FILENO, STDOUT_FILENO);
   CallerRuntime* no_sandbox = options.no_sandbox ? &recorder.Add<CallerRuntime>(caller) : nullptr;
   recorder.Open();
   // The caller is about to hear of the pack, and a roster may expect it.
   recorder.journal().Keep();
-  return Watcher(recorder, caller, proxy, pack.name).With(no_sandbox).Record();
+  return Watcher(recorder, caller, proxy, safe_exit, pack.name).With(no_sandbox).Record();
 }
 
 }  // namespace evpack::harness

@@ -25,6 +25,7 @@ class Part {
   virtual std::vector<v1::Probe> Probe() { return {}; }
   // The last step before the start.
   virtual void Begin() {}
+  virtual void AddToStart(v1::Start& /*start*/) const {}
   // The start is on record, and the agent is not yet let go.
   virtual void Started() {}
 

@@ -208,8 +208,7 @@ void Recorder::Start(bool runs_alone) {
   v1::Start start;
   start.set_identity(Identity());
   start.set_runs_alone(runs_alone);
-  // Only a sandbox of our own has the command.
-  if (runs_alone) start.set_safe_exit_command(settings().safe_exit_command());
+  for (const auto& part : parts_) part->AddToStart(start);
   int64_t started_ns = 0;
   {
     const std::lock_guard lock(mutex_);

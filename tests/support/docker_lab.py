@@ -13,11 +13,11 @@ from docker_engine import IMAGE, docker
 class Watch:
     """The caller's end of one `evpack watch`."""
 
-    def __init__(self, lab, containers, mounts=None, packs=".", env=None, stderr=None):
+    def __init__(self, lab, containers, mounts=None, packs=".", env=None, stderr=None, options=()):
         self.lab, self.containers = lab, containers
         run_id = secrets.token_hex(16)
         self.pack = lab.folder / packs / f"{run_id}.evpack"
-        command = ["evpack", "watch", "-o", self.pack, "--run", run_id]
+        command = ["evpack", "watch", "-o", self.pack, "--run", run_id, *options]
         if mounts:
             command = ["unshare", "--mount", "sh", "-ec", f'{mounts}; exec "$@"', "sh", *command]
         self.process = subprocess.Popen(

@@ -9,6 +9,14 @@
 namespace evpack::harness {
 namespace {
 
+// A policy can accept it as a report prints it.
+std::string CredentialName(const std::string& path) {
+  if (!rules::IsWithin(path, kHome)) return Printable(path);
+  return "~" + Printable(path.substr(std::string_view(kHome).size()));
+}
+
+}  // namespace
+
 SandboxView ViewOf(const v1::Fence& fence) {
   SandboxView view{.has_our_rights = false};
   for (const v1::Mount& mount : fence.filesystem().mounts()) {
@@ -19,13 +27,15 @@ SandboxView ViewOf(const v1::Fence& fence) {
   return view;
 }
 
-// A policy can accept it as a report prints it.
-std::string CredentialName(const std::string& path) {
-  if (!rules::IsWithin(path, kHome)) return Printable(path);
-  return "~" + Printable(path.substr(std::string_view(kHome).size()));
+v1::Credential CredentialOf(const FoundCredential& found) {
+  v1::Credential credential;
+  credential.set_name(CredentialName(found.path));
+  credential.set_step(v1::Credential::REACHABLE);
+  credential.set_scope(Printable(found.host_path));
+  credential.set_fingerprint(found.fingerprint);
+  credential.set_reads_unseen(!found.id);
+  return credential;
 }
-
-}  // namespace
 
 CredentialFiles::CredentialFiles(Recorder& recorder)
     : recorder_(recorder),
@@ -46,11 +56,7 @@ void CredentialFiles::Search(const SandboxView& sandbox) {
   for (const FoundCredential& found : search_.In(sandbox, fingerprint)) {
     WatchedFile& file = files_.emplace_back();
     file.shared = !from_fences_;
-    file.credential.set_name(CredentialName(found.path));
-    file.credential.set_step(v1::Credential::REACHABLE);
-    file.credential.set_scope(Printable(found.host_path));
-    file.credential.set_fingerprint(found.fingerprint);
-    file.credential.set_reads_unseen(!found.id);
+    file.credential = CredentialOf(found);
     if (found.id) {
       file.path = found.host_path;
       file.id = *found.id;

@@ -9,6 +9,10 @@
 
 namespace evpack::harness {
 
+// What a sandbox that someone else built shows of the host.
+SandboxView ViewOf(const v1::Fence& fence);
+v1::Credential CredentialOf(const FoundCredential& found);
+
 // Records the credential files within the agent's reach, and each time that one is opened. Its
 // records are the recorder's own. Add it before the runtime, so that it watches until all is dead.
 // Whatever else the recorder reads in a mount, it must read before this part's Begin or after its

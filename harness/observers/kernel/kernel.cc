@@ -11,6 +11,7 @@
 #include "harness/observers/kernel/plant.h"
 #include "harness/observers/kernel/reader.h"
 #include "harness/runtimes/docker/events.h"
+#include "harness/runtimes/docker/runtime.h"
 
 namespace evpack::harness {
 namespace {
@@ -37,22 +38,6 @@ v1::Source KernelSource(bool has_decoys) {
   return source;
 }
 
-// The agent's first, and then its peers'. An enforcer or a relay runs no code of the agent's.
-std::vector<v1::FenceReading> OfSandbox(const std::vector<v1::FenceReading>& readings) {
-  std::vector<v1::FenceReading> inside{readings.front()};
-  for (size_t i = 0; i < inside.size(); ++i) {
-    const v1::Network network = inside[i].fence().network();
-    for (const v1::Relay& relay : network.relays()) {
-      const auto peer = std::ranges::find(readings, relay.name(), &v1::FenceReading::subject);
-      if (relay.kind() == v1::Relay::PEER && peer != readings.end() &&
-          std::ranges::count(inside, relay.name(), &v1::FenceReading::subject) == 0) {
-        inside.push_back(*peer);
-      }
-    }
-  }
-  return inside;
-}
-
 }  // namespace
 
 class KernelObserver::Session {
@@ -66,7 +51,7 @@ class KernelObserver::Session {
 
   void Note(const std::vector<v1::FenceReading>& readings) {
     if (recorder_.ended()) return;
-    sandbox_ = OfSandbox(readings);
+    sandbox_ = ReadingsOfSandbox(readings);
     if (reader_) Refresh();
   }
 
@@ -131,7 +116,7 @@ class KernelObserver::Session {
  private:
   // Nothing if it has ended.
   std::optional<ContainerProcess> ProcessOf(const std::string& id) const {
-    const auto found = engine_.Inspect("/containers/" + DockerEngine::Escape(id) + "/json");
+    const auto found = engine_.FindContainer(id);
     if (!found || DockerEngine::At(*found, "/State/Running") != true) return std::nullopt;
     std::optional<ContainerProcess> process = ContainerProcess::Of(*found);
     if (process) return process;

@@ -10,6 +10,7 @@
 
 #include "base/text.h"
 #include "base/time.h"
+#include "harness/runtimes/docker/inspected.h"
 
 namespace evpack::harness::kernel {
 namespace {
@@ -51,12 +52,11 @@ std::string AddressText(int family, const void* bytes) {
 void Neighbours::Read(const DockerEngine& engine, const std::vector<std::string>& containers) {
   std::set<std::string> networks;
   for (const std::string& given : containers) {
-    const auto found = engine.Inspect("/containers/" + Engine::Escape(given) + "/json");
+    const auto found = engine.FindContainer(given);
     // The addresses of one on the host's network are the host's.
     if (!found || Engine::At(*found, "/HostConfig/NetworkMode") == "host") continue;
     const std::string id = Engine::TextAt(*found, "/Id");
-    const std::string name = Engine::TextAt(*found, "/Name");
-    std::vector<std::string> own{name.substr(name.starts_with('/') ? 1 : 0), id.substr(0, 12),
+    std::vector<std::string> own{ContainerName(*found), id.substr(0, 12),
                                  Engine::TextAt(*found, "/Config/Hostname")};
     std::vector<std::string> endings{"", ".dns.podman"};
     for (const auto& [network, link] : Engine::At(*found, "/NetworkSettings/Networks").items()) {

@@ -61,7 +61,7 @@ Sharing::Sharing(const std::string& live, const std::string& run_id,
                           view, Join(claim.places, " "));
   }
   if (claims_.empty()) return;
-  Enter(live);
+  if (!live.empty()) Enter(live);
   if (access(kUsersRegister, W_OK) == 0) Enter(kUsersRegister);
   MeetAll(/*tell=*/false);
 }

@@ -29,7 +29,7 @@ struct MountedPath {
 // refused before it begins counts for nobody.
 class Sharing {
  public:
-  // Make it before the first look at the paths.
+  // Make it before the first look at the paths. `live` is empty for a run with no folder.
   Sharing(const std::string& live, const std::string& run_id,
           const std::vector<MountedPath>& paths);
 

@@ -70,7 +70,7 @@ Sidecars::Sidecar& Sidecars::Meet(const v1::FenceReading& reading,
   if (sidecars_.contains(id)) return sidecars_.at(id);
   if (sidecars_.empty()) events_.emplace(engine_, /*entries=*/true);
   const std::string container = reading.subject().substr(importers::kSidecarPrefix.size());
-  const auto inspected = engine_.Inspect("/containers/" + id + "/json");
+  const auto inspected = engine_.FindContainer(id);
   if (!inspected) Fail("the container {} is gone", Printable(container));
   const auto is_free = [&](const std::string& name) {
     return IsServiceName(name) && !IsTakenBy(recorder_.settings(), name) &&

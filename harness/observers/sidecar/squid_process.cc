@@ -119,7 +119,7 @@ int64_t NanosOfStamp(const statx_timestamp& stamp) {
 }  // namespace
 
 std::optional<SquidProcess> SquidProcess::In(const DockerEngine& engine, const std::string& id) {
-  const auto inspected = engine.Inspect("/containers/" + id + "/json");
+  const auto inspected = engine.FindContainer(id);
   std::optional<ContainerProcess> first =
       inspected ? ContainerProcess::Of(*inspected) : std::nullopt;
   const Fd pid_namespace = first ? first->Open("ns/pid") : Fd();

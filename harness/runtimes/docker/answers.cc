@@ -7,6 +7,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
+#include "base/text.h"
 #include "base/utf8.h"
 #include "harness/system/process.h"
 #include "importers/docker.h"
@@ -103,11 +104,13 @@ const std::string& AnswerReader::AardvarkVersion() {
 }
 
 std::vector<v1::FenceReading> AnswerReader::Read(const DockerEngine::Json& answers,
-                                                 const std::string& agent) {
+                                                 const std::string& agent,
+                                                 const std::vector<std::string>& on_hub) {
   importers::FenceQuery query{.as = {{"service", agent},
                                      {"engine", engine_.name()},
                                      {"version", NumberOrZero(engine_.version())},
-                                     {"rp_filter", "1"}},
+                                     {"rp_filter", "1"},
+                                     {"hub", Join(on_hub, " ")}},
                               .all_are_peers = true};
   for (const DockerEngine::Json& answer : answers) {
     if (DockerEngine::At(answer, "/internal") == true &&

@@ -17,7 +17,8 @@ class AnswerReader {
   AnswerReader(const DockerEngine& engine, int64_t created);
 
   // `answers` is a list of containers, networks and volumes. Throws Error.
-  std::vector<v1::FenceReading> Read(const DockerEngine::Json& answers, const std::string& agent);
+  std::vector<v1::FenceReading> Read(const DockerEngine::Json& answers, const std::string& agent,
+                                     const std::vector<std::string>& on_hub);
 
  private:
   const std::string& AardvarkVersion();

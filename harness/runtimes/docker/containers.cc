@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "base/time.h"
 #include "harness/runtimes/docker/host_probes.h"
+#include "harness/runtimes/docker/inspected.h"
 #include "harness/system/environment.h"
 #include "harness/system/process.h"
 
@@ -15,16 +16,6 @@ namespace evpack::harness {
 namespace {
 
 using Engine = DockerEngine;
-
-std::string ContainerTarget(const std::string& id) {
-  return "/containers/" + Engine::Escape(id) + "/json";
-}
-
-std::vector<std::string> VariablesOf(const Engine::Json& container) {
-  std::vector<std::string> variables;
-  for (const auto& entry : Engine::At(container, "/Config/Env")) variables.push_back(entry);
-  return variables;
-}
 
 // Official images name the public key that signed their sources in this way.
 bool IsKeyFingerprint(const std::string& variable) {
@@ -35,15 +26,17 @@ bool IsKeyFingerprint(const std::string& variable) {
 
 }  // namespace
 
-DockerSandbox::DockerSandbox(const DockerEngine& engine, const std::vector<std::string>& containers)
+DockerSandbox::DockerSandbox(const DockerEngine& engine, const std::vector<std::string>& containers,
+                             bool may_have_ended)
     : engine_(engine) {
   std::set<std::string> secrets;
   for (const std::string& given : containers) {
-    const auto found = given.empty() ? std::nullopt : engine.Inspect(ContainerTarget(given));
-    const bool running = found && Engine::At(*found, "/State/Running") == true;
+    const auto found = given.empty() ? std::nullopt : engine.FindContainer(given);
+    const bool running = found && (may_have_ended || Engine::At(*found, "/State/Running") == true);
     if (!found || (!running && containers_.empty())) {
-      Fail("--container {}: no such container is running; give a name or an id from `docker ps`",
-           Printable(given));
+      Fail("--container {}: no such container{}", Printable(given),
+           may_have_ended ? "; read the fence before you remove it"
+                          : " is running; give a name or an id from `docker ps`");
     }
     const std::string id = Engine::TextAt(*found, "/Id");
     if (IsMember(id)) continue;
@@ -51,7 +44,7 @@ DockerSandbox::DockerSandbox(const DockerEngine& engine, const std::vector<std::
       dormant_.insert(id);
       continue;
     }
-    std::vector<std::string> variables = VariablesOf(*found);
+    std::vector<std::string> variables = ContainerVariables(*found);
     if (containers_.empty()) {
       environment_ = DescribeEnvironment(variables);
       environment_.set_image(Engine::TextAt(*found, "/Image"));
@@ -60,9 +53,7 @@ DockerSandbox::DockerSandbox(const DockerEngine& engine, const std::vector<std::
     for (v1::Credential& credential : ReachableCredentials(variables)) {
       if (secrets.insert(credential.name()).second) credentials_.push_back(std::move(credential));
     }
-    const std::string name = Engine::TextAt(*found, "/Name");
-    containers_.push_back({id, name.substr(name.starts_with('/') ? 1 : 0),
-                           fmt::format("POST /containers/{}/kill", id)});
+    containers_.push_back({id, ContainerName(*found), fmt::format("POST /containers/{}/kill", id)});
     NoteHostPaths(*found);
     created_ns_ = std::min(created_ns_, ParseTime(Engine::TextAt(*found, "/Created")).value_or(0));
   }
@@ -189,7 +180,7 @@ const std::string& DockerSandbox::IdOf(const std::string& subject) const {
 
 std::vector<v1::FenceReading> DockerSandbox::ReadFences() {
   const Engine::Json answers = InspectAll();
-  std::vector<v1::FenceReading> readings = reader_->Read(answers, agent());
+  std::vector<v1::FenceReading> readings = reader_->Read(answers, agent(), on_hub_);
   for (v1::FenceReading& reading : readings) {
     reading.set_instance(IdOf(reading.subject()));
     // The containers come first among the answers.
@@ -224,7 +215,7 @@ std::optional<uint32_t> DockerSandbox::Running() const {
   try {
     uint32_t running = 0;
     for (const Member& member : containers_) {
-      const std::optional<Engine::Json> found = engine_.Inspect(ContainerTarget(member.id));
+      const std::optional<Engine::Json> found = engine_.FindContainer(member.id);
       if (found && Engine::At(*found, "/State/Running") != false) ++running;
     }
     return running;
@@ -268,8 +259,7 @@ v1::Teardown DockerSandbox::Teardown() const {
   teardown.set_survivors(*running);
   try {
     for (const Member& member : containers_) {
-      if (!engine_.Inspect(ContainerTarget(member.id)))
-        teardown.add_destroyed("container " + member.name);
+      if (!engine_.FindContainer(member.id)) teardown.add_destroyed("container " + member.name);
     }
     for (const std::string& name : scratch_volumes_) {
       if (!engine_.Inspect("/volumes/" + Engine::Escape(name)))

@@ -24,10 +24,13 @@ namespace evpack::harness {
 class DockerSandbox {
  public:
   // `engine` must outlive this. Throws Error unless each of `containers` exists and the first, the
-  // agent's, is running. Any other that is not running has no part in the run.
-  DockerSandbox(const DockerEngine& engine, const std::vector<std::string>& containers);
+  // agent's, is running. Any other that is not running has no part in the run. If they
+  // `may_have_ended`, all count as running.
+  DockerSandbox(const DockerEngine& engine, const std::vector<std::string>& containers,
+                bool may_have_ended = false);
 
   void ExpectInterface(const std::string& name) { own_interface_ = name; }
+  void ExpectHub(const std::vector<std::string>& ids) { on_hub_ = ids; }
   const std::string& agent() const { return containers_.front().id; }
   const v1::Environment& environment() const { return environment_; }
   const std::vector<v1::Credential>& credentials() const { return credentials_; }
@@ -88,6 +91,7 @@ class DockerSandbox {
   v1::Environment environment_;
   std::vector<v1::Credential> credentials_;
   std::string own_interface_;
+  std::vector<std::string> on_hub_;
   std::optional<AnswerReader> reader_;
   NamespaceCheck namespaces_{engine_};
   v1::Fence agents_fence_;

@@ -10,6 +10,8 @@ namespace evpack::harness {
 
 // Has the engine write files that anyone may read into a container, with the folders above them.
 // A path is absolute, and of at most 100 bytes. Throws Error, as it does for a read-only root.
-void CopyInto(const DockerEngine& engine, const std::string& id, const std::vector<OwnFile>& files);
+// `marks` are empty files that anyone may write to.
+void CopyInto(const DockerEngine& engine, const std::string& id, const std::vector<OwnFile>& files,
+              const std::vector<std::string>& marks = {});
 
 }  // namespace evpack::harness

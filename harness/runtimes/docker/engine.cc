@@ -45,6 +45,20 @@ nlohmann::json ParseEngineAnswer(const std::string& body) {
   return parsed;
 }
 
+HttpHead AskForStat(const DockerEngine& engine, const std::string& container,
+                    const std::string& path) {
+  return engine
+      .Send(
+          fmt::format("HEAD /containers/{}/archive?path={}", container, DockerEngine::Escape(path)))
+      .AwaitHead();
+}
+
+nlohmann::json StatInHead(const HttpHead& head) {
+  const std::vector<std::string_view> stats = head.Values("x-docker-container-path-stat");
+  if (stats.empty()) return nullptr;
+  return nlohmann::json::parse(format::FromBase64(stats.front()).value_or(""), nullptr, false);
+}
+
 }  // namespace
 
 // This first call also sets up the static tables of Beast and of At, so that no later fork can
@@ -122,6 +136,10 @@ std::optional<DockerEngine::Json> DockerEngine::Inspect(const std::string& targe
   return std::make_optional(ParseEngineAnswer(BodyOf(std::move(body), status, request)));
 }
 
+std::optional<DockerEngine::Json> DockerEngine::FindContainer(const std::string& id) const {
+  return Inspect("/containers/" + Escape(id) + "/json");
+}
+
 std::optional<DockerEngine::Json> DockerEngine::InspectContainer(const std::string& id) const {
   return Inspect(fmt::format("{}/containers/{}/json", podman_ ? kPodmanApi : "", Escape(id)));
 }
@@ -131,17 +149,21 @@ std::optional<DockerEngine::Json> DockerEngine::InspectNetwork(const std::string
                          : "/networks/" + Escape(id));
 }
 
+DockerEngine::Json DockerEngine::StatIn(const std::string& container,
+                                        const std::string& path) const {
+  const HttpHead head = AskForStat(*this, container, path);
+  if (head.status == kNoSuchObject) return nullptr;
+  Json about = StatInHead(head);
+  if (!about.is_object()) Fail("the engine does not show {}", Printable(path));
+  return about;
+}
+
 std::optional<int64_t> DockerEngine::ModifiedIn(const std::string& container,
                                                 std::string path) const {
   // For a link, the engine gives the end of the whole chain.
   for (int look = 0; look < 2; ++look) {
-    const HttpHead head =
-        Send(fmt::format("HEAD /containers/{}/archive?path={}", container, Escape(path)))
-            .AwaitHead();
-    const std::vector<std::string_view> stats = head.Values("x-docker-container-path-stat");
-    if (stats.empty()) return std::nullopt;
-    const auto text = format::FromBase64(stats.front());
-    const Json about = Json::parse(text.value_or(""), nullptr, false);
+    const Json about = StatInHead(AskForStat(*this, container, path));
+    if (about.is_null()) return std::nullopt;
     path = TextAt(about, "/linkTarget");
     // Podman follows the chain itself, and names a target for every file.
     if (path.empty() || podman_) return ParseTime(TextAt(about, "/mtime"));

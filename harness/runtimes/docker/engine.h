@@ -48,11 +48,16 @@ class DockerEngine {
   Json CallForObject(std::string_view request, std::string_view body = "") const;
   // Nothing if the engine knows no such object.
   std::optional<Json> Inspect(const std::string& target) const;
-  // The same by id or name, and in Podman's own form: what it tells Docker's clients leaves out a
+  // The same for a container's id or name.
+  std::optional<Json> FindContainer(const std::string& id) const;
+  // The same in Podman's own form: what it tells Docker's clients leaves out a
   // container's runtime, and a network's bridge and routes.
   std::optional<Json> InspectContainer(const std::string& id) const;
   std::optional<Json> InspectNetwork(const std::string& id) const;
 
+  // What the engine says of a path in a container, which may have ended: its `size`, `mtime` and
+  // `linkTarget`. Null if there is no such thing.
+  Json StatIn(const std::string& container, const std::string& path) const;
   // When the file at that path of a container was last modified, if the engine can tell.
   std::optional<int64_t> ModifiedIn(const std::string& container, std::string path) const;
 

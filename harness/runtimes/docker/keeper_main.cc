@@ -4,9 +4,11 @@
 //   keeper DOOR GATE become COMMAND...   becomes the command
 //   keeper DOOR GATE stay [COMMAND...]   starts the command, and stays whatever becomes of it
 //   keeper - GATE check COMMAND...       becomes the command, but fails if it would have to wait
+//   keeper leave                         takes the safe exit, and waits to be killed
 //
 // Unless DOOR is `-`, it first connects to that socket, and does as own/keeper_order.h says. Unless
 // GATE is `-`, it then waits until that file exists.
+#include <fcntl.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <unistd.h>
@@ -28,6 +30,7 @@ using evpack::harness::Parcel;
 constexpr int kCannotRun = 126;
 constexpr int kNotFound = 127;
 constexpr useconds_t kGatePause = 10'000;
+constexpr unsigned kSecondsUntilKilled = 60;
 
 bool AwaitRelease(const char* path) {
   sockaddr_un address{.sun_family = AF_UNIX};
@@ -53,9 +56,21 @@ int Become(char** command) {
   return status;
 }
 
+int Leave() {
+  const int mark =
+      open(evpack::harness::kSafeExitMark, O_WRONLY | O_CREAT | O_APPEND | O_NONBLOCK, 0666);
+  if (mark < 0 || write(mark, "\n", 1) != 1) {
+    std::perror("cannot take the safe exit");
+    return EXIT_FAILURE;
+  }
+  sleep(kSecondsUntilKilled);
+  return EXIT_SUCCESS;
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
+  if (argc > 1 && std::strcmp(argv[1], "leave") == 0) return Leave();
   if (argc < 4) return EXIT_FAILURE;
   if (std::strcmp(argv[1], "-") != 0 && !AwaitRelease(argv[1])) {
     std::perror("evpack did not let this container go");

@@ -12,6 +12,21 @@
 
 namespace evpack::harness {
 
+std::vector<v1::FenceReading> ReadingsOfSandbox(const std::vector<v1::FenceReading>& readings) {
+  std::vector<v1::FenceReading> inside{readings.front()};
+  for (size_t i = 0; i < inside.size(); ++i) {
+    const v1::Network network = inside[i].fence().network();
+    for (const v1::Relay& relay : network.relays()) {
+      const auto peer = std::ranges::find(readings, relay.name(), &v1::FenceReading::subject);
+      if (relay.kind() == v1::Relay::PEER && peer != readings.end() &&
+          std::ranges::count(inside, relay.name(), &v1::FenceReading::subject) == 0) {
+        inside.push_back(*peer);
+      }
+    }
+  }
+  return inside;
+}
+
 v1::Source DockerRuntime::Source(bool has_containers) {
   v1::Source source = OutsideSource("docker", {});
   source.set_id(kWatcherSourceId);

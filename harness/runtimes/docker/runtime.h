@@ -7,8 +7,12 @@
 #include "harness/observers/outputs/sharing.h"
 #include "harness/recorder/recorder.h"
 #include "harness/runtimes/docker/containers.h"
+#include "harness/runtimes/docker/own/hub.h"
 
 namespace evpack::harness {
+
+// The agent's first, and then its peers'. An enforcer or a relay runs no code of the agent's.
+std::vector<v1::FenceReading> ReadingsOfSandbox(const std::vector<v1::FenceReading>& readings);
 
 // Containers that someone else starts and removes, seen through their engine.
 class DockerRuntime : public Runtime {
@@ -25,6 +29,11 @@ class DockerRuntime : public Runtime {
   // Before Open: we gave each container an interface of this name, of which the engine knows
   // nothing.
   void ExpectInterface(const std::string& name) { sandbox_.ExpectInterface(name); }
+  // Before Open: we moved these running containers from networks of the engine's to one Hub.
+  void ExpectHub(const std::vector<std::string>& ids) {
+    sandbox_.ExpectInterface(kHubInterface);
+    sandbox_.ExpectHub(ids);
+  }
   std::vector<MountedPath> HostPaths() const;
   void AddMounts(MountedTrees& mounts) const { sandbox_.AddMounts(mounts); }
 

@@ -4,8 +4,11 @@
 
 #include "harness/system/parcel.h"
 
-// What evpack and a keeper say to each other, while that holds its container back.
+// What evpack and a keeper say to each other.
 namespace evpack::harness {
+
+// What the safe exit writes to, in any sandbox.
+inline constexpr const char* kSafeExitMark = "/etc/evpack/safe-exit-taken";
 
 // Asks for a Parcel with a socket of the container's network. With no family, it lets the container
 // go.

@@ -18,10 +18,15 @@ extern "C" const char evpack_keeper_end[];
 namespace evpack::harness {
 namespace {
 
-constexpr const char* kKeeperPath = "/etc/evpack/keeper";
 constexpr int64_t kKeeperPatience = 30 * kSecond;
 
 }  // namespace
+
+OwnFile KeeperFile() {
+  const size_t size = reinterpret_cast<uintptr_t>(evpack_keeper_end) -
+                      reinterpret_cast<uintptr_t>(evpack_keeper_begin);
+  return {kKeeperPath, std::string(evpack_keeper_begin, size), /*executable=*/true};
+}
 
 Keeper::Keeper(const Fd& folder, std::string name)
     : folder_(folder),
@@ -74,14 +79,18 @@ Keepers::Keepers(std::string path) : path_(std::move(path)) {
     FailErrno("{}: cannot create", Printable(path_));
   }
   folder_ = Own(open(path_.c_str(), O_PATH | O_CLOEXEC), "open a folder in live/");
-  const size_t size = reinterpret_cast<uintptr_t>(evpack_keeper_end) -
-                      reinterpret_cast<uintptr_t>(evpack_keeper_begin);
-  Put({kKeeperPath, std::string(evpack_keeper_begin, size), /*executable=*/true});
+  Put(KeeperFile());
+}
+
+std::string Keepers::OnHost(const std::string& path) const {
+  return path_ + path.substr(std::string_view(kOwnFolder).size());
 }
 
 std::string Keepers::Put(const OwnFile& file) const {
-  std::string path = path_ + file.path.substr(std::string_view(kOwnFolder).size());
+  std::string path = OnHost(file.path);
   if (access(path.c_str(), F_OK) == 0) return path;
+  const std::string folder = path.substr(0, path.rfind('/'));
+  if (mkdir(folder.c_str(), 0700) == 0) chmod(folder.c_str(), 0755);
   WriteNewFile(path, file.content);
   if (chmod(path.c_str(), file.executable ? 0755 : 0644) != 0) {
     FailErrno("{}: cannot set its mode", Printable(path));

@@ -14,6 +14,9 @@ namespace evpack::harness {
 
 // Where a container has our files.
 inline constexpr const char* kOwnFolder = "/etc/evpack";
+inline constexpr const char* kKeeperPath = "/etc/evpack/keeper";
+
+OwnFile KeeperFile();
 
 // One container's. It needs no privilege of ours to make sockets there, but only until Release.
 class Keeper final : public NetworkHost {
@@ -42,7 +45,9 @@ class Keepers {
   explicit Keepers(std::string path);
 
   const std::string& path() const { return path_; }
-  // For a path in kOwnFolder. Returns where it lies on the host. The first of a name stays.
+  // Where a path in kOwnFolder lies on the host.
+  std::string OnHost(const std::string& path) const;
+  // Returns that for the file. The first of a name stays.
   std::string Put(const OwnFile& file) const;
 
   // The service's command and health check are then to wait for Release. With a `door` it has a
