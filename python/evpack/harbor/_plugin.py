@@ -69,17 +69,15 @@ class Plugin:
             return await execute(config)
 
         async def run_recorded() -> Any:
-            finished = False
             try:
-                result = await run()
-                finished = True
-                return result
+                return await run()
             except Exception:
                 if self._held:
                     raise SystemExit(f"evpack ended the job: {self._held}") from None
                 raise
             finally:
-                await roster.close(seal=finished or bool(self._held))
+                # However the job ended, no agent can run without being enrolled first.
+                await roster.close(seal=True)
 
         # A copy, since Harbor saves the job's own and compares it when the job is resumed.
         never = {*(retry.exclude_exceptions or ()), Stopped.__name__}
