@@ -136,10 +136,7 @@ def offered(pack):
 
 def verdicts_with(rig, pack, tmp_path, **additions):
     policy = tmp_path / "policy.yaml"
-    kept = (rig.folder / "policy.yaml").read_text().splitlines()
-    kept = [line for line in kept if line.partition(":")[0] not in additions]
-    lines = [f"{key}: {json.dumps(value)}" for key, value in additions.items()]
-    policy.write_text("\n".join(kept + lines))
+    policy.write_text((rig.folder / "policy.yaml").read_text() + f"also: {json.dumps(additions)}\n")
     return verify_pack(pack, policy).verdicts
 
 
