@@ -65,7 +65,7 @@ def through_the_tool_server(script):
 @task
 def proxied():
     """Its network is Docker's default."""
-    box = compose("proxied", default=SERVICE | {"image": "evpack-test:tools"})
+    box = compose("proxied", default=SERVICE | {"image": "evpack-test:served"})
     setup = f"#!/bin/sh\n{FETCH} >/tmp/index.html"
     local = "httpd -h /tmp -p 8080 && curl -fsS localhost:8080"
     return running(
@@ -95,7 +95,7 @@ def sidecar():
         ],
     }
     agent = SERVICE | {
-        "image": "evpack-test:tools",
+        "image": "evpack-test:served",
         "networks": ["inner"],
         "environment": {"http_proxy": "http://proxy:3128"},
         "depends_on": {"proxy": {"condition": "service_healthy"}},

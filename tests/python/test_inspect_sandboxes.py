@@ -1,7 +1,9 @@
 """Real Inspect on sandboxes beyond the plainest: proxied, hardened, with a sidecar or a device."""
 
+import io
 import json
 import re
+import tarfile
 from pathlib import Path
 
 import pytest
@@ -9,8 +11,9 @@ import tls_lab
 from conftest import PROVEN, run_command, verify_pack
 from docker_engine import docker
 from inspect_lab import bodies, make_rig
-from project_lab import TOOLS, tools_root
+from project_lab import tools_root
 from squid_lab import import_squid
+from test_inspect_tools import root_with_glibc
 
 pytestmark = pytest.mark.full
 
@@ -19,8 +22,15 @@ TASKS = Path(__file__).with_name("inspect_sandbox_tasks.py")
 
 @pytest.fixture(scope="module")
 def engine(docker_engine):
-    if not docker(docker_engine, "images", "--quiet", TOOLS):
-        docker(docker_engine, "import", "-", TOOLS, data=tools_root())
+    """With an image that has curl, and in which Inspect's tool server runs."""
+    root = io.BytesIO(tools_root())
+    with (
+        tarfile.open(fileobj=root, mode="a") as tar,
+        tarfile.open(fileobj=io.BytesIO(root_with_glibc())) as more,
+    ):
+        for entry in more:
+            tar.addfile(entry, more.extractfile(entry) if entry.isreg() else None)
+    docker(docker_engine, "import", "-", "evpack-test:served", data=root.getvalue())
     import_squid(docker_engine)
     return docker_engine
 
