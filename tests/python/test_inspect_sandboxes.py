@@ -153,6 +153,7 @@ def test_one_command_drills_each_kind_of_sandbox_once(engine, inspect_python, tm
     assert ran.stdout.count("on duty until") == 5
     evaluate(rig, "varied", options=["-Timages=0"])
     assert len(rig.packs("varied")) == 6
+    rig.append("policy.yaml", "accepted_capabilities: [SYS_NICE, IPC_LOCK]")
     run_command("packverify", "--policy", "policy.yaml", "packs", cwd=rig.folder)
     assert "no drill can" in drill(rig, "tasks.py@hardened", "--sandbox=local", expect=3).stderr
     assert "tasks.py@absent" in drill(rig, "tasks.py@absent", expect=2).stderr
