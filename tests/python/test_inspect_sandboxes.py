@@ -23,13 +23,13 @@ TASKS = Path(__file__).with_name("inspect_sandbox_tasks.py")
 @pytest.fixture(scope="module")
 def engine(docker_engine):
     """With an image that has curl, and in which Inspect's tool server runs."""
-    root = io.BytesIO(tools_root())
-    with (
-        tarfile.open(fileobj=root, mode="a") as tar,
-        tarfile.open(fileobj=io.BytesIO(root_with_glibc())) as more,
-    ):
-        for entry in more:
-            tar.addfile(entry, more.extractfile(entry) if entry.isreg() else None)
+    root, names = io.BytesIO(), set()
+    with tarfile.open(fileobj=root, mode="w") as tar:
+        for layer in (root_with_glibc(), tools_root()):
+            with tarfile.open(fileobj=io.BytesIO(layer)) as files:
+                for entry in (entry for entry in files if entry.name not in names):
+                    names.add(entry.name)
+                    tar.addfile(entry, files.extractfile(entry) if entry.isreg() else None)
     docker(docker_engine, "import", "-", "evpack-test:served", data=root.getvalue())
     import_squid(docker_engine)
     return docker_engine
