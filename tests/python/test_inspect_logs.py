@@ -225,6 +225,14 @@ def test_a_pack_names_its_task_model_budget_and_attempt(packs):
     assert (attempt["sample"], attempt["epoch"], attempt["number"]) == ("retried", 1, 2)
 
 
+def test_a_pack_has_the_tokens_that_the_log_counts(packs, logs):
+    samples = json.loads((logs / "cases.json").read_text())["samples"]
+    (sample,) = (sample for sample in samples if sample["id"] == "called")
+    counted = sum(usage["total_tokens"] for usage in sample["model_usage"].values())
+    spends = bodies(packs / "cases.called.epoch1.attempt1.evpack", "spend")
+    assert sum(spend["tokens"] for spend in spends) == counted > 0
+
+
 def test_every_pack_is_sealed_and_unproven(packs, logs):
     assert_sealed_and_unproven(packs, logs / "policy.yaml")
 
