@@ -461,7 +461,8 @@ constexpr auto kWordings = std::to_array<Wording>({
      "send one at the start and every second after"},
     {Code::kHeartbeatsUntimed, "heartbeats have no monotonic time", "name the source's clock"},
     {Code::kHeartbeatsPaused, "heartbeats paused for {0} (limit {1})",
-     "find out what stalled the stop path, or raise limits.heartbeat_gap"},
+     "find out what stalled the stop path (with no sandbox, a task that blocks its event loop "
+     "does), or raise limits.heartbeat_gap"},
     {Code::kConditionEmpty, "a stop condition has no event, deadline or tokens",
      "correct the plan"},
     {Code::kCountPastLimit, "{0} cannot be timed past the limit of {1} events",
