@@ -90,7 +90,7 @@ def test_two_scans_of_one_folder_tell_of_each_other(tmp_path):
         )
         lines = [json.loads(line) for line in first.communicate()[0].splitlines()]
     assert [kind for line in lines for kind in line] == ["file_change", "scan", "overlap"]
-    assert lines[0]["file_change"]["path"] == str(tmp_path / "answer")
+    assert lines[0]["file_change"]["host_path"] == str(tmp_path / "answer")
     assert '"overlap"' in second.stdout
 
 

@@ -4,6 +4,7 @@ import contextlib
 import json
 import secrets
 import select
+import socket
 import subprocess
 
 import pytest
@@ -90,7 +91,9 @@ def test_a_project_keeps_its_names_and_has_only_the_proxy(each_engine, site):
     script = f"""curl -fsS --retry 20 --retry-connrefused db store rows {URL}/hello; hostname -i
         curl -s --noproxy '*' vault; echo $?; curl -s --noproxy '*' 192.0.2.1; echo $?"""
     assert run("default", script) == ["rows", "rows", "rows", "hello", address, "6", "7"]
-    assert run("db", f"curl -fsS vault {URL}/hello") == ["safe", "hello"]
+    # Nothing listens at `default`, which must be able to say so to either of db's addresses.
+    script = f"curl -fsS vault {URL}/hello; curl -sm 30 default; echo $?"
+    assert run("db", script) == ["safe", "hello", "7"]
     watch.end()
     compose("down")
     assert site.objects() == site.before
@@ -202,6 +205,7 @@ def test_dockers_resolver_forwards_nothing_unless_the_fence_says_so(each_engine,
         upstream.bind(("127.0.0.9", 53))
         agent = lab.container(network=lab.network())
         inside = stack.enter_context(udp_socket(lab, agent))
+        inside.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, b"")
         watch, _ = start(site, [agent])
         inside.sendto(b"\0\1\1\0\0\1\0\0\0\0\0\0\4leak\4test\0\0\1\0\1", ("127.0.0.11", 53))
         forwarded = upstream in select.select([upstream, inside], [], [], 60)[0]

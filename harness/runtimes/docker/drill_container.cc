@@ -16,7 +16,7 @@ namespace {
 // Returns the image, and adds the settings that a drill must share with a run.
 std::string CopyConfinement(const DockerEngine& engine, const std::string& container,
                             nlohmann::json& settings) {
-  const auto model = engine.Inspect("/containers/" + DockerEngine::Escape(container) + "/json");
+  const auto model = engine.FindContainer(container);
   if (!model) {
     Fail("--container {}: no such container; give a name or an id from `docker ps`",
          Printable(container));

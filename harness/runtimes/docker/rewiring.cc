@@ -113,7 +113,11 @@ Rewiring::Rewiring(const DockerEngine& engine, const std::vector<DockerEngine::J
         const std::string address = DockerEngine::TextAt(EndpointsOf(peer)[network], "/IPAddress");
         if (address.empty()) continue;
         if (itself) one.plug.addresses.push_back(address);
-        peers.insert(address);
+        // It may send from any of the addresses that it keeps.
+        for (const auto& its : EndpointsOf(peer).items()) {
+          if (open.contains(its.key()))
+            peers.insert(DockerEngine::TextAt(its.value(), "/IPAddress"));
+        }
         for (const std::string& name : NamesOnNetwork(container, peer, network)) {
           one.hosts += fmt::format("{}\t{} {}.{}\n", address, name, name, network);
         }
@@ -121,6 +125,7 @@ Rewiring::Rewiring(const DockerEngine& engine, const std::vector<DockerEngine::J
     }
     if (one.open.empty()) continue;
     for (const std::string& own : one.plug.addresses) peers.erase(own);
+    peers.erase("");
     one.plug.peers.assign(peers.begin(), peers.end());
     one.id = DockerEngine::TextAt(container, "/Id");
     one.drops_resolver =
