@@ -79,7 +79,8 @@ def test_every_command_gets_the_plans_proxy_and_the_kernel_watches(
         web.plan["sandbox"]["proxy"] = web.proxy(tls_lab.READ_ONLY)
         (rig.folder / "plan.yaml").write_text(json.dumps(web.plan))
         evaluate(rig, "proxied")
-        sample, web.pack = sample_of(rig, "proxied"), rig.pack("proxied")
+        sample = sample_of(rig, "proxied")
+        web.pack.write_bytes(rig.pack("proxied").read_bytes())
         assert output_of(sample) == sample["store"]["remote"] == "hello\nhello\n"
         assert web.server.seen == ["GET /hello"] * 3
         assert any("curl" in json.dumps(process) for process in bodies(web.pack, "process"))
