@@ -29,7 +29,8 @@ REACHES_ANY_NAME: Body = {"reaches": [{"hosts": ["**"]}]}
 # What the hook cannot see.
 BLIND_SPOTS = [
     "what a tool on the host does through native code, through files, through a worker that was "
-    "started before its call, or after its sample has ended"
+    "started before its call, or after its sample has ended",
+    "what the task's own Python, such as a solver or a scorer, does on the host",
 ]
 
 _TOOL_TYPE = "__internal_tool_type__"
