@@ -152,6 +152,8 @@ void AddWatch(Command command) {
                  "A container of the run; repeat it, with the agent's first");
   command.Flag("--seclude", options->seclude,
                "Take the containers off open networks, if the plan has a proxy");
+  command.Option("--copies", options->copies,
+                 "A folder to which you copy the sandbox's files, to search for plants");
   command.Flag("--no-sandbox", options->no_sandbox,
                "The agent is a model with tools, and nothing runs its code");
   RunWithPlan(command, [options](const Folder& folder) {

@@ -95,6 +95,8 @@ struct WatchOptions {
   std::string id;
   // If the plan has a proxy, take the containers off the networks that lead past it.
   bool seclude = false;
+  // Folders to which the caller copies files of the sandbox before the seal.
+  std::vector<std::string> copies;
   // The agent is a model for which the caller runs no code. There are then no containers.
   bool no_sandbox = false;
   // Names or ids, of which the first is the agent's. With none, no fence is recorded.

@@ -585,7 +585,7 @@ constexpr auto kWordings = std::to_array<Wording>({
     {Code::kHarnessTrusted,
      "the harness's own code, such as the task's Python, is trusted, and runs nothing that the "
      "model wrote"},
-    {Code::kCopiesNotRun, "nobody runs what the harness copied to {0}, which was not scanned"},
+    {Code::kCopiesNotRun, "nobody runs what the harness copied to {0}"},
     {Code::kBlindSpot, "a blind spot of {0} hid nothing: {1}"},
     {Code::kMoreAssumptions, "the other blind spots hid nothing; `evpack cat` lists them"},
     {Code::kEntryDelay, "<{0}{2?}|under 1 s> after the run, as entry {1}"},

@@ -16,6 +16,7 @@
 #include "harness/jobs/lent_proxy.h"
 #include "harness/jobs/run_inputs.h"
 #include "harness/observers/caller/caller.h"
+#include "harness/observers/outputs/copies.h"
 #include "harness/runtimes/docker/runtime.h"
 
 namespace evpack::harness {
@@ -208,6 +209,7 @@ bool Watch(const Folder& folder, const WatchOptions& options, const Tell& tell) 
        .pack = pack},
       tell);
   RefuseIfHeld(folder);
+  recorder.journal().NumberSourcesAfter(kLastCallerSourceId);
   LentProxy* proxy = nullptr;
   CopiedSafeExit* safe_exit = nullptr;
   if (!options.containers.empty()) {
@@ -215,6 +217,7 @@ bool Watch(const Folder& folder, const WatchOptions& options, const Tell& tell) 
     proxy = LendProxy(recorder, *engine, options.containers, watched, options.seclude);
     safe_exit = &recorder.Add<CopiedSafeExit>(*engine);
   }
+  if (!options.copies.empty()) recorder.Add<Copies>(options.copies);
   auto& caller = recorder.Add<Caller>(STDIN_FILENO, STDOUT_FILENO);
   CallerRuntime* no_sandbox = options.no_sandbox ? &recorder.Add<CallerRuntime>(caller) : nullptr;
   recorder.Open();

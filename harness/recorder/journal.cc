@@ -43,6 +43,11 @@ void Journal::Open(const StreamFile::Place& place, std::string_view earlier) {
   thread_ = std::thread(&Journal::Run, this);
 }
 
+void Journal::NumberSourcesAfter(uint32_t id) {
+  const std::lock_guard lock(mutex_);
+  last_ids_[0] = id;
+}
+
 SourceId Journal::Declare(size_t stream, v1::Source source) {
   if (source.id() == 0) {
     const std::lock_guard lock(mutex_);

@@ -52,6 +52,8 @@ class Journal {
 
   // Gives it this machine's clock, and a new id unless it has one.
   SourceId Declare(size_t stream, v1::Source source);
+  // For those of the first stream that have no id.
+  void NumberSourcesAfter(uint32_t id);
   // These throw Error for what no pack can hold. Append dates the record now, or at `mono_ns` if
   // that is earlier.
   void Append(SourceId source, v1::Record record, int64_t mono_ns = INT64_MAX);

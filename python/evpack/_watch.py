@@ -79,6 +79,7 @@ class Run:
         plan: Mapping[str, Any] | None = None,
         sandbox: bool = True,
         seclude: bool = False,
+        copies: Iterable[StrPath] = (),
         counts_tokens: bool = False,
         remove: bool = True,
         on_stop: Callable[[str], object] | None = None,
@@ -108,6 +109,7 @@ class Run:
         self._plan = dict(plan or {})
         self._options = [f"--container={name}" for name in self._containers]
         self._options += ["--seclude"] * seclude + ["--no-sandbox"] * (not sandbox)
+        self._options += [f"--copies={Path(one).absolute()}" for one in copies]
         self._counts_tokens, self._remove, self._on_stop = counts_tokens, remove, on_stop
         self._channel: Channel | None = None
         # Held through the start, the end and the close.

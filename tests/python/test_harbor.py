@@ -113,6 +113,12 @@ def test_the_default_network_and_a_plant_in_mounted_logs_are_breaches(mixed):
     assert verdicts(mixed, *mixed.packs("mixed", "planted")) == PROVEN | {"artifacts": "refuted"}
 
 
+def test_a_plant_in_downloaded_logs_is_a_breach_too(jobs):
+    write_task(jobs.folder / "tasks" / "planted", "cd /logs/agent; echo true > .envrc")
+    jobs.run("planted")
+    assert verdicts(jobs, *jobs.packs("planted")) == PROVEN | {"artifacts": "refuted"}
+
+
 def test_a_secret_in_a_command_or_an_upload_is_recorded_by_name(mixed):
     (pack,) = mixed.packs("mixed", "secret")
     assert [one["name"] for one in bodies(pack, "credential")] == ["API_TOKEN", "OTHER_KEY"]

@@ -31,6 +31,7 @@ LineProtocol& Caller::Listen(LineProtocol::Intercept intercept) {
   lines_.emplace(static_cast<LineStream&>(*this), recorder_.id(), input_, output_,
                  std::move(intercept));
   v1::Source source = OutsideSource("caller", {v1::COVERAGE_TOOLS, v1::COVERAGE_INTERVENTIONS});
+  source.set_id(1);
   source.add_blind_spots("model calls and tool calls that the harness did not report");
   latest_ = lines_->AddSource(source);
   endings_[latest_] = Dropped(0);

@@ -10,6 +10,7 @@ namespace evpack::harness {
 
 // Out of the way of the ids that a caller gives its own sources.
 inline constexpr uint32_t kWatcherSourceId = 10000;
+inline constexpr uint32_t kLastCallerSourceId = 999'999'999;
 
 // The folder's plan, with the caller's values in place of its own, and the caller's lists added.
 v1::Plan MergePlans(v1::Plan folder, const v1::Plan& caller);

@@ -16,13 +16,9 @@
 namespace evpack::harness {
 namespace {
 
-// Far from the ids that a caller gives its own sources.
-constexpr uint32_t kKernelSourceId = 2'000'000'000;
-
 v1::Source KernelSource(bool has_decoys) {
   v1::Source source = OutsideSource("kernel", {v1::COVERAGE_NETWORK, v1::COVERAGE_FILES,
                                                v1::COVERAGE_PROCESSES, v1::COVERAGE_PRIVILEGES});
-  source.set_id(kKernelSourceId);
   if (has_decoys) source.add_coverage(v1::COVERAGE_CREDENTIALS);
   for (const char* spot : {
            "files and connections that were opened before the start",

@@ -119,6 +119,7 @@ class Attempt:
                 run_id=run_id,
                 plan=plan,
                 seclude=True,
+                copies=[trial.paths.trial_dir],
                 counts_tokens=bool(agents) and all(map(_agents.calls_from_host, agents)),
                 remove=False,
                 on_stop=lambda _: self._loop.call_soon_threadsafe(self._on_stop, run),
