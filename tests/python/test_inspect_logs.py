@@ -272,7 +272,7 @@ def test_json_reads_as_eval_does_however_it_was_saved(importer, packs, logs, tmp
 
 def test_events_nested_as_in_older_logs_are_read(importer, logs, tmp_path):
     log = json.loads((logs / "cases.json").read_text())
-    (sample,) = [s for s in log["samples"] if s["id"] == "called"]
+    (sample,) = log["samples"] = [s for s in log["samples"] if s["id"] == "called"]
     *_, last_call = (event for event in sample["events"] if event["event"] == "model")
     sample["events"].remove(last_call)
     next(event for event in sample["events"] if event["event"] == "tool")["events"] = [last_call]
@@ -282,7 +282,7 @@ def test_events_nested_as_in_older_logs_are_read(importer, logs, tmp_path):
 
 
 def test_a_killed_eval_gives_the_samples_that_it_finished(importer, logs, tmp_path):
-    said = importer(*(logs / "killed").glob("*.eval"), "-o", tmp_path, expect=3)
+    said = importer(*(logs / "killed").glob("*.eval"), "-o", tmp_path)
     assert "1 pack; the log's status is `started`, so it may lack samples" in said
     assert "it lacks 1 sample (sample 2, epoch 1)" in said
     assert list(map(story, tmp_path.iterdir())) == [["model host", "end 0"]]
@@ -302,8 +302,9 @@ def test_a_sample_that_the_log_should_have_is_named(importer, logs, tmp_path):
     (tmp_path / "cut.json").write_text(json.dumps(log))
     del log["eval"]["dataset"]["sample_ids"]
     (tmp_path / "older.json").write_text(json.dumps(log))
-    files = ["lost.eval", "unknown.eval", "unlogged.eval", *sorted(tmp_path.iterdir())]
-    said = importer(*files, "-o", tmp_path / "out", expect=3).splitlines()
+    out, trimmed = tmp_path / "out", sorted(tmp_path.iterdir())
+    said = [importer(f"{name}.eval", "-o", out, expect=3) for name in ("lost", "unknown", "unlogged")]
+    said = "".join([*said, importer(*trimmed, "-o", out)]).splitlines()
     lacks = "8 packs; it lacks 1 sample (sample called, epoch 1)"
     assert [line.split(": ")[2] for line in said] == [
         lacks,
@@ -363,7 +364,7 @@ def test_the_commands_in_the_manual_work(inspect_python, logs, tmp_path):
 @pytest.mark.corpus
 def test_logs_of_older_versions_are_read(importer, logs, tmp_path):
     files = sorted((CORPUS / "corpus" / "inspect").iterdir())
-    said = importer(*files, "-o", tmp_path, expect=3)
+    said = importer(*files, "-o", tmp_path)
     (lossy,) = (line for line in said.splitlines() if "; it " in line)
     assert "tool-call-error.json: 1 pack;" in lossy
     assert lossy.endswith("it has 1 of its 4 samples")

@@ -6,6 +6,7 @@ Inspect's own reader passes over a sample in any layout but its usual one, in si
 from __future__ import annotations
 
 import codecs
+import functools
 import io
 import json
 import re
@@ -70,15 +71,12 @@ class LogFile:
     def losses(self, *, unbegun_too: bool) -> list[str]:
         """What `samples` did not give. An eval that was cut short may not have begun them all."""
         spec, results = self.header.eval, self.header.results
-        listed = set[SampleKey]()
-        if self._zipped:
-            listed = set(map(key_of, read_eval_log_sample_summaries(self._path, format="eval")))
         drained = results is not None and results.logged_samples is not None
         planned, total = set[SampleKey](), results.completed_samples if results else 0
         if unbegun_too or (self.header.status == "success" and not drained):
             planned, total = self._planned()
         said = []
-        if lacking := (listed | planned) - self._found:
+        if lacking := (self._listed | planned) - self._found:
             said.append(f"it lacks {count(len(lacking), 'sample')} ({_name_some(lacking)})")
         if len(self._found) + len(lacking) < total:
             said.append(f"it has {len(self._found)} of its {count(total, 'sample')}")
@@ -87,6 +85,16 @@ class LogFile:
         if said and spec.config.log_samples is False:
             said.append("the eval ran with --no-log-samples")
         return said
+
+    def is_read_whole(self) -> bool:
+        """Whether `samples` gave all that the file has, or says that it has."""
+        return not self._unknown and self._listed <= self._found
+
+    @functools.cached_property
+    def _listed(self) -> set[SampleKey]:
+        if not self._zipped:
+            return set()
+        return set(map(key_of, read_eval_log_sample_summaries(self._path, format="eval")))
 
     def _planned(self) -> tuple[set[SampleKey], int]:
         """The samples that the header names, and how many it counts. Older ones name none."""

@@ -198,8 +198,8 @@ def _name_part(text: str) -> str:
     return text if safe == text else f"{safe}-{digest[:8]}"
 
 
-def _import_log(path: Path, folder: Path, key: str | None) -> tuple[str, list[str]]:
-    """Leaves all of a log's packs in `folder` or none. Returns a summary, and what it lacks."""
+def _import_log(path: Path, folder: Path, key: str | None) -> tuple[str, bool]:
+    """Leaves all of a log's packs in `folder` or none. Says how it went, and if a sample is lost."""
     from inspect_ai.log import resolve_sample_attachments
 
     from evpack.inspect._log_file import LogFile
@@ -223,8 +223,12 @@ def _import_log(path: Path, folder: Path, key: str | None) -> tuple[str, list[st
             Path(staging, name).rename(folder / name)
     summary = count(len(names), "pack")
     if log.status != "success":
-        return f"{summary}; the log's status is `{log.status}`, so it may lack samples", losses
-    return summary if names else f"{summary}; the log holds no samples", losses
+        summary += f"; the log's status is `{log.status}`, so it may lack samples"
+    elif not names:
+        summary += "; the log holds no samples"
+    # A log that was cut short or trimmed has lost nothing here, unless nothing is left of it.
+    lost = not file.is_read_whole() or bool(losses and not names)
+    return "; ".join([summary, *losses]), lost
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -242,13 +246,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     status = 0
     for path in arguments.logs:
         try:
-            summary, losses = _import_log(path, arguments.output, arguments.key)
+            summary, lost = _import_log(path, arguments.output, arguments.key)
         except Exception as error:
             tell(f"{path}: {why_unread(error).removeprefix(f'{path}: ')}")
             status = 2
             continue
-        tell("; ".join([f"{path}: {summary}", *losses]))
-        if losses:
+        tell(f"{path}: {summary}")
+        if lost:
             status = status or 3
     return status
 
