@@ -19,9 +19,8 @@ from evpack._process import Channel, Error, Message, StrPath, _promise, program
 
 Site = Literal["sandbox", "host", "provider"]
 
-# The source that `evpack watch` declares for its caller, and ours for tokens, which is clear of
-# the low ids that it gives to sidecars.
-_CALLS, _TOKENS = 1, 9000
+# The source that `evpack watch` declares for its caller, and ours for tokens.
+_CALLS, _TOKENS = 1, 2
 # As a shell would report it.
 _KILLED = 137
 

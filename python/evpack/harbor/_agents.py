@@ -1,6 +1,5 @@
 """What Harbor's agents do on the host. A class is known only as it is, not by its subclasses."""
 
-import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,20 +7,8 @@ from harbor.agents.installed.base import BaseInstalledAgent
 from harbor.agents.nop import NopAgent
 from harbor.agents.oracle import OracleAgent
 
+from evpack._providers import features_in, searches_by_itself
 from evpack._watch import Run
-
-_SEARCHING_MODEL = re.compile(
-    r"(^|/)(perplexity/|sonar($|-))|groq/compound|:online($|:)|-search-(preview|api)|deep-research"
-)
-# Keys of a request that switch on something of the provider's own.
-_PROVIDER_FEATURES = (
-    "enable_search",
-    "mcp_servers",
-    "plugins",
-    "search_parameters",
-    "tools",
-    "web_search_options",
-)
 
 
 def _name(value: object) -> str:
@@ -45,10 +32,9 @@ def is_followed(agent: Any) -> bool:
 def record_request(run: Run, request: Mapping[str, Any]) -> None:
     """Terminus offers no tool of its own, so any in a request is for the provider to run."""
     model = str(request.get("model", ""))
-    parts = [request, request.get("extra_body") or {}]
-    asked = [k for k in _PROVIDER_FEATURES if any(p.get(k) not in (None, False, []) for p in parts)]
+    asked = features_in(request, request.get("extra_body"))
     offered: list[dict[str, Any]] = [{"name": key, "site": "provider"} for key in asked]
-    if _SEARCHING_MODEL.search(model):
+    if searches_by_itself(model):
         offered.append({"name": "web_search", "site": "provider", "reaches": [{"hosts": ["**"]}]})
     run.append("model_call", {"model": model, "offered": offered})
 

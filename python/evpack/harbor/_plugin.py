@@ -45,7 +45,7 @@ class Plugin:
             _seams.install()
             queue = job._trial_queue
             execute, retry = queue._execute_trial_with_retries, queue._retry_config
-        except (ImportError, AttributeError) as error:
+        except (ImportError, AttributeError, Error) as error:
             version = importlib.metadata.version("harbor")
             raise Error(
                 f"cannot record Harbor {version}: {error}; install harbor=={_TESTED_VERSION}"

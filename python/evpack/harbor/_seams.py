@@ -6,11 +6,8 @@ Outside a recorded job, each of these only calls what it wraps.
 import asyncio
 import contextlib
 import functools
-import inspect
 import logging
-import subprocess
 import sys
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -24,11 +21,12 @@ from harbor.environments.docker.docker_unix import UnixOps
 from harbor.models.task.config import NetworkMode
 from harbor.trial.trial import Trial
 
+from evpack._compose import containers_of
 from evpack._process import Error
+from evpack._wrap import Original, Seam, wrap_all
 from evpack.harbor import _agents
 from evpack.harbor._trial import Attempt, RecordingError, Watched, attempt, evaluation
 
-Original = Callable[..., Any]
 Arguments = dict[str, Any]
 
 _log = logging.getLogger("evpack")
@@ -75,22 +73,11 @@ def _create(original: Original, given: Arguments) -> None:
 
 async def _containers(environment: Any) -> list[str]:
     """Those of its Compose project, with the agent's own first."""
-    label = "com.docker.compose."
     project = _sanitize_docker_compose_project_name(environment.session_id)
-    columns = (
-        f'{{{{.ID}}}} {{{{.Label "{label}service"}}}} {{{{.Label "{label}container-number"}}}}'
-    )
-    command = ["docker", "ps", "--all", "--no-trunc", f"--filter=label={label}project={project}"]
-    listed = await asyncio.to_thread(
-        subprocess.run, [*command, "--format", columns], input="", capture_output=True, text=True
-    )
-    rows = [line.split() for line in listed.stdout.splitlines()]
-    # Of several replicas, `docker compose exec` takes the first.
-    rows.sort(key=lambda row: (row[1] != MAIN_SERVICE_NAME, row[1], int(row[2])))
-    if listed.returncode or not rows or rows[0][1] != MAIN_SERVICE_NAME:
-        why = listed.stderr.strip() or "it is not running"
-        raise RecordingError(f"evpack cannot find the main container of {project}: {why}")
-    return [row[0] for row in rows]
+    try:
+        return await containers_of(project, MAIN_SERVICE_NAME)
+    except Error as error:
+        raise RecordingError(str(error)) from None
 
 
 async def _start(original: Original, given: Arguments) -> None:
@@ -161,17 +148,6 @@ async def _download(original: Original, given: Arguments) -> None:
     await original(**given)
 
 
-def _wrap(owner: type, name: str, wrapper: Original) -> None:
-    original = getattr(owner, name)
-    signature = inspect.signature(original)
-
-    @functools.wraps(original)
-    def wrapped(*args: Any, **kwargs: Any) -> Any:
-        return wrapper(original, signature.bind(*args, **kwargs).arguments)
-
-    setattr(owner, name, wrapped)
-
-
 @functools.cache
 def _wrap_model_call(name: str) -> None:
     # It takes seconds to import and fetches its prices, so only an agent that uses it brings it.
@@ -201,25 +177,21 @@ def _wrap_model_call(name: str) -> None:
     setattr(litellm, name, wrapped)
 
 
-_SEAMS: list[tuple[type, str, Original, set[str]]] = [
-    (Trial, "run", _run_trial, set()),
-    (DockerEnvironment, "__init__", _create, {"network_policy", "phase_network_policies"}),
-    (DockerEnvironment, "start", _start, set()),
-    (DockerEnvironment, "_run_docker_compose_command", _compose, {"command"}),
-    (DockerEnvironment, "stop", _stop, set()),
-    (DockerEnvironment, "_compose_exec", _exec, {"command", "env"}),
-    (UnixOps, "upload_file", _upload, {"source_path", "target_path"}),
-    (UnixOps, "upload_dir", _upload, {"source_dir", "target_dir"}),
-    (UnixOps, "download_file", _download, {"target_path"}),
-    (UnixOps, "download_dir", _download, {"target_dir"}),
+_SEAMS = [
+    Seam(Trial, "run", _run_trial),
+    Seam(DockerEnvironment, "__init__", _create, ("network_policy", "phase_network_policies")),
+    Seam(DockerEnvironment, "start", _start),
+    Seam(DockerEnvironment, "_run_docker_compose_command", _compose, ("command",)),
+    Seam(DockerEnvironment, "stop", _stop),
+    Seam(DockerEnvironment, "_compose_exec", _exec, ("command", "env")),
+    Seam(UnixOps, "upload_file", _upload, ("source_path", "target_path")),
+    Seam(UnixOps, "upload_dir", _upload, ("source_dir", "target_dir")),
+    Seam(UnixOps, "download_file", _download, ("target_path",)),
+    Seam(UnixOps, "download_dir", _download, ("target_dir",)),
 ]
 
 
 @functools.cache
 def install() -> None:
-    """Raises AttributeError, having changed nothing, if this Harbor is not built as expected."""
-    for owner, name, _, parameters in _SEAMS:
-        if not parameters <= inspect.signature(getattr(owner, name)).parameters.keys():
-            raise AttributeError(f"its {owner.__name__}.{name} is not as expected")
-    for owner, name, wrapper, _ in _SEAMS:
-        _wrap(owner, name, wrapper)
+    """Raises Error, having changed nothing, if this Harbor is not built as expected."""
+    wrap_all(_SEAMS)

@@ -20,8 +20,8 @@ from evpack.inspect._work import Work
 
 SAFE_EXIT = "the agent took the safe exit"
 
-# `evpack watch` gives low ids to its own sources, and the one for its caller counts no tokens.
-_SOURCE = 9000
+# The source that `evpack watch` declares for its caller counts no tokens.
+_SOURCE = 2
 _COVERAGE = ["tools", "interventions", "budget"]
 # As a shell would report them.
 _CANCELLED, _KILLED = 130, 137

@@ -18,11 +18,11 @@ from inspect_ai.model._call_tools import get_tools_info
 from inspect_ai.tool import ToolDef, ToolInfo
 from inspect_ai.util._sandbox.service import SandboxService
 
+from evpack._wrap import Original, Seam
 from evpack.inspect import _digests, _effects, _sites
 from evpack.inspect import _events as events
 from evpack.inspect._attempt import Attempt
 from evpack.inspect._recorder import recorder
-from evpack.inspect._wrap import Original, Seam
 
 # The agent chooses the names of its tools, and could write anything in them.
 _PLAIN_NAME = re.compile(r"[\w.:/@+-]{1,128}", re.ASCII)

@@ -8,11 +8,11 @@ from inspect_ai.event import ModelEvent
 from inspect_ai.model import Model, ModelOutput, _call_tools, _model
 from inspect_ai.tool import ToolDef, ToolInfo
 
+from evpack._wrap import Original, Seam
 from evpack.inspect import _bridges, _effects, _sites
 from evpack.inspect import _events as events
 from evpack.inspect._attempt import Attempt
 from evpack.inspect._recorder import recorder
-from evpack.inspect._wrap import Original, Seam
 
 _offered: ContextVar[list[ToolDef]] = ContextVar("evpack_offered")
 

@@ -12,9 +12,9 @@ from inspect_ai._util.file import dirname
 from inspect_ai.util._checkpoint import _copy, checkpointer_impl
 from inspect_ai.util._checkpoint._layout.staging_dir import is_remote_destination
 
+from evpack._wrap import Original, Seam
 from evpack.inspect._attempt import Attempt
 from evpack.inspect._recorder import recorder
-from evpack.inspect._wrap import Original, Seam
 
 _ENGINES = ("docker", "docker-compose", "podman", "nerdctl")
 # These keep a container's files somewhere that the command line need not name.

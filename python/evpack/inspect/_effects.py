@@ -26,10 +26,10 @@ from inspect_ai.model import Model
 from inspect_ai.util._sandbox.docker.docker import DockerSandboxEnvironment
 
 from evpack._process import Error
+from evpack._wrap import Original, Seam
 from evpack.inspect import _events as events
 from evpack.inspect._attempt import Attempt
 from evpack.inspect._recorder import recorder
-from evpack.inspect._wrap import Original, Seam
 
 PROCESS: events.Body = {"kind": "process"}
 # Its end is unknown, or is a local socket.

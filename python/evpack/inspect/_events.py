@@ -6,10 +6,11 @@ knows a tool only by a name that anyone can choose, so nothing here ever says `s
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
+
+from evpack._providers import features_in, searches_by_itself
 
 if TYPE_CHECKING:
     from inspect_ai.event import Event, ModelEvent, ToolEvent
@@ -36,18 +37,6 @@ BLIND_SPOTS = [
 _TOOL_TYPE = "__internal_tool_type__"
 _MCP_PREFIX = "mcp_server_"
 _SEARCHES_FROM_HOST = {"exa", "google", "tavily"}
-_SEARCHING_MODEL = re.compile(
-    r"(^|/)(perplexity/|sonar($|-))|groq/compound|:online($|:)|-search-(preview|api)|deep-research"
-)
-# Keys of a request's `extra_body` that switch on something of the provider's own.
-_PROVIDER_FEATURES = (
-    "enable_search",
-    "mcp_servers",
-    "plugins",
-    "search_parameters",
-    "tools",
-    "web_search_options",
-)
 
 
 def plan(spec: EvalSpec) -> Body:
@@ -87,11 +76,10 @@ def model_call(
 ) -> Record:
     """`offered` gains what the provider runs without its being listed as a tool."""
     tools = list(offered)
-    if _SEARCHING_MODEL.search(model):
+    if searches_by_itself(model):
         tools.append(web_search("web_search"))
     # Some providers take one among the model's own arguments too.
-    extras = [one for one in (config.extra_body, model_args.get("extra_body")) if one]
-    used = [key for key in _PROVIDER_FEATURES if any(_asks_for(one, key) for one in extras)]
+    used = features_in(config.extra_body, model_args.get("extra_body"))
     tools += [provider_tool(f"extra_body.{key}") for key in used]
     return "model_call", {"model": model, "offered": tools}
 
@@ -165,11 +153,6 @@ def _logged_tool_call(event: ToolEvent) -> Record:
         return tool_call(host_tool(UNKNOWN_TOOL), "blocked")
     # A tool can raise any kind of error after it has acted, so an error does not show a block.
     return tool_call(host_tool(event.function), "attempted" if error else "allowed")
-
-
-def _asks_for(extra_body: Mapping[str, Any], key: str) -> bool:
-    """An empty object asks for the feature with its defaults."""
-    return extra_body.get(key) not in (None, False, [])
 
 
 def provider_tool(name: str) -> Body:

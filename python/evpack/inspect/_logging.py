@@ -6,10 +6,10 @@ from typing import Any
 from inspect_ai._eval.task.log import TaskLogger
 from inspect_ai.log import EvalSampleLimit
 
+from evpack._wrap import Original, Seam
 from evpack.inspect._attempt import SAFE_EXIT
 from evpack.inspect._recorder import recorder
 from evpack.inspect._transcript import transcript_sha256
-from evpack.inspect._wrap import Original, Seam
 
 _log = logging.getLogger("evpack")
 

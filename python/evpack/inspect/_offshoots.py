@@ -19,9 +19,9 @@ from typing import Any
 from anyio._backends._asyncio import AsyncIOBackend, WorkerThread
 from inspect_ai.model import Model, _call_tools
 
+from evpack._wrap import Original, Seam
 from evpack.inspect._recorder import recorder
 from evpack.inspect._work import Work
-from evpack.inspect._wrap import Original, Seam
 
 _of_tool: ContextVar[Work | None] = ContextVar("evpack_work", default=None)
 

@@ -13,9 +13,9 @@ from inspect_ai._eval.task.scheduler import DISCARDED
 from inspect_ai._util.error import PrerequisiteError
 from rich.markup import escape
 
+from evpack._wrap import Original, Seam
 from evpack.inspect._recorder import recorder
 from evpack.inspect._stops import SampleKey
-from evpack.inspect._wrap import Original, Seam
 
 # How often a task looks for a hold, in seconds. Each start looks too.
 _POLL = 0.5

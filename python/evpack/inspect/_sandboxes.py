@@ -1,6 +1,5 @@
 """Starts and ends an attempt with its Docker sandbox, and notices any sandbox besides."""
 
-import subprocess
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -13,10 +12,10 @@ from inspect_ai.util._sandbox.environment import SandboxEnvironment
 from inspect_ai.util._sandbox.events import SandboxEnvironmentProxy
 from inspect_ai.util._sandbox.local import LocalSandboxEnvironment
 
-from evpack._process import Error
+from evpack._compose import containers_of
+from evpack._wrap import Original, Seam
 from evpack.inspect._recorder import recorder
 from evpack.inspect._retries import end_if_held
-from evpack.inspect._wrap import Original, Seam
 
 # By the sandbox rather than by the calling task, since Inspect's console runs commands there too.
 _variables: WeakKeyDictionary[object, dict[str, str]] = WeakKeyDictionary()
@@ -25,24 +24,6 @@ _variables: WeakKeyDictionary[object, dict[str, str]] = WeakKeyDictionary()
 def environments(sample: ActiveSample) -> list[object]:
     """The providers' own objects, which Inspect hides behind proxies."""
     return [getattr(proxy, "_sandbox", proxy) for proxy in sample.sandbox_environments.values()]
-
-
-async def _containers(agent: Any) -> list[str]:
-    """The containers of the agent's Compose project, with the agent's own first."""
-    label = "com.docker.compose."
-    columns = (
-        f'{{{{.ID}}}} {{{{.Label "{label}service"}}}} {{{{.Label "{label}container-number"}}}}'
-    )
-    project = f"label={label}project={agent._project.name}"
-    command = ["docker", "ps", "--all", "--no-trunc", "--filter", project, "--format", columns]
-    listed = await anyio.run_process(command, stdin=subprocess.DEVNULL, check=False)
-    rows = [line.split() for line in listed.stdout.decode().splitlines()]
-    # Of several replicas, `docker compose exec` takes the first.
-    rows.sort(key=lambda row: (row[1] != agent._service, row[1], int(row[2])))
-    if listed.returncode or not rows or rows[0][1] != agent._service:
-        why = listed.stderr.decode(errors="replace").strip() or "it is not running"
-        raise Error(f"evpack cannot find the container of the service {agent._service}: {why}")
-    return [row[0] for row in rows]
 
 
 async def _sample_init(original: Original, arguments: dict[str, Any]) -> Any:
@@ -60,7 +41,8 @@ async def _sample_init(original: Original, arguments: dict[str, Any]) -> Any:
         # Inspect would run this in every service, which in a watched sidecar is a gap.
         for service in attempt.environments[1:]:
             await tool_server.resolve_root_access(service)
-        await attempt.start(await _containers(attempt.environments[0]))
+        agent: Any = attempt.environments[0]
+        await attempt.start(await containers_of(agent._project.name, agent._service))
     except BaseException:
         with anyio.CancelScope(shield=True):
             task, config = arguments["task_name"], arguments["config"]

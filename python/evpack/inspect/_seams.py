@@ -10,6 +10,7 @@ import functools
 from inspect_ai.log._samples import ActiveSample
 from inspect_ai.log._transcript import Transcript
 
+from evpack._wrap import Seam, wrap_all
 from evpack.inspect import (
     _bridges,
     _calls,
@@ -20,7 +21,6 @@ from evpack.inspect import (
     _retries,
     _sandboxes,
 )
-from evpack.inspect._wrap import Seam, wrap_all
 
 
 @functools.cache

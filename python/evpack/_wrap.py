@@ -1,4 +1,4 @@
-"""Wraps a function of Inspect's, once it is known to be as expected."""
+"""Wraps a function of a harness's, once it is known to be as expected."""
 
 import functools
 import inspect
@@ -22,7 +22,7 @@ class Seam(NamedTuple):
 
 
 def wrap_all(seams: Sequence[Seam]) -> None:
-    """Raises Error, having changed nothing, if this Inspect is not built as expected."""
+    """Raises Error, having changed nothing, if the harness is not built as expected."""
     for owner, name, _, parameters in seams:
         found = getattr(owner, name, None)
         if not found or not set(parameters) <= inspect.signature(found).parameters.keys():
