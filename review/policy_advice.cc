@@ -113,7 +113,7 @@ std::optional<std::pair<std::string, std::string>> NewSystemFor(const Run& run,
 
 Statement ForEffect(const Run& run, const Closure& closure, const v1::ToolEffect& effect) {
   const v1::Tool& tool = effect.tool();
-  const std::vector<const System*> systems = SystemsFor(run, tool);
+  const std::vector<const System*> systems = Contradicted(run, closure, effect);
   const bool known =
       effect.kind() == v1::ToolEffect::CONNECTION || effect.kind() == v1::ToolEffect::PROCESS;
   const auto added = NewSystemFor(run, effect);

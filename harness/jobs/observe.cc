@@ -46,6 +46,7 @@ v1::Source SourceOfParts() {
   source.add_blind_spots(
       "changes to the containers between two readings of the fence, unless the harness made them");
   source.add_blind_spots("reads of a secret in a mounted file");
+  source.add_blind_spots("a restart by the engine that would undo the harness's own stop");
   return source;
 }
 

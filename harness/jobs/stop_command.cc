@@ -93,8 +93,10 @@ std::optional<uint32_t> StopByCommand(Recorder& recorder, const Runtime& runtime
   }
   const int status = Reap(child);
   if (interrupted) throw Error(std::string(kDrillInterrupted));
-  if (status != 0) recorder.tell()(fmt::format("warning: the stop command exited with {}", status));
-  return survivors;
+  if (survivors != 0U) return survivors;
+  if (status != 0) Fail("--stop-command exited with {}, so nothing was signed; mend it", status);
+  // It may have started the container again.
+  return runtime.Survivors();
 }
 
 }  // namespace evpack::harness

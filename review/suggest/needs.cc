@@ -67,17 +67,48 @@ class RunNeeds {
     for (const Signed<v1::Tool>& tool : Tools(run_)) {
       if (tool->site() == v1::Tool::SANDBOX || !SystemsFor(run_, *tool).empty()) continue;
       unpinned_.insert(tool->name());
-      if (tool.firm) Pin(*tool);
+      if (tool.firm && Pin(*tool) != nullptr) NoteChangedCode(*tool);
     }
     for (const Signed<v1::ToolEffect>& effect : UncoveredEffects(run_, closure_)) {
-      std::set<std::string>* relays_to = effect.firm ? Pin(effect->tool()) : nullptr;
-      if (relays_to == nullptr) continue;
-      if (effect->kind() == v1::ToolEffect::CONNECTION && !effect->host().empty()) {
-        if (const auto target = hosts_.Target(TargetOf(*effect))) relays_to->insert(*target);
-      } else if (proposal_.given.FindSystem(kHostProcesses) != nullptr ||
-                 Assume(kHostProcesses, SystemKind::kHostProcesses, true, true) != nullptr) {
-        relays_to->insert(kHostProcesses);
+      if (effect.firm) AddEffect(*effect);
+    }
+  }
+
+  void NoteChangedCode(const v1::Tool& tool) {
+    for (const System& system : proposal_.given.systems()) {
+      for (const v1::ToolPin& pin : system.declared->tools()) {
+        if (pin.name() != tool.name() || pin.task() != TaskOf(run_)) continue;
+        proposal_.Say(Proposal::kEdit,
+                      fmt::format("REVIEW: the code of the tool {} is not what the system {} pins",
+                                  YamlString(pin.name()), YamlString(system.declared->name())));
       }
+    }
+  }
+
+  // The system to which a tool must be said to relay.
+  std::optional<std::string> Onward(const v1::ToolEffect& effect) {
+    if (effect.kind() == v1::ToolEffect::CONNECTION && !effect.host().empty())
+      return hosts_.Target(TargetOf(effect));
+    const bool named = proposal_.given.FindSystem(kHostProcesses) != nullptr ||
+                       Assume(kHostProcesses, SystemKind::kHostProcesses, true, true) != nullptr;
+    return named ? std::optional<std::string>(kHostProcesses) : std::nullopt;
+  }
+
+  void AddEffect(const v1::ToolEffect& effect) {
+    if (proposal_.given.SystemsFor(effect.tool(), TaskOf(run_)).empty()) {
+      std::set<std::string>* relays_to = Pin(effect.tool());
+      if (const auto onward = relays_to != nullptr ? Onward(effect) : std::nullopt)
+        relays_to->insert(*onward);
+      return;
+    }
+    // What a reviewer has assumed is theirs to take back.
+    const std::optional<std::string> onward = Onward(effect);
+    if (!onward) return;
+    for (const System* system : Contradicted(run_, closure_, effect)) {
+      proposal_.Say(Proposal::kEdit,
+                    fmt::format("REVIEW: a tool of the system {} was seen to reach {}; if it may, "
+                                "add that to the system's `relays_to`",
+                                YamlString(system->declared->name()), YamlString(*onward)));
     }
   }
 

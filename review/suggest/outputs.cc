@@ -95,6 +95,12 @@ std::string_view ObjectionTo(const std::string& path, const std::string& policy_
   std::error_code ignored;
   if (rules::IsWithin(std::filesystem::canonical(policy_path, ignored).native(), path))
     return "holds this policy, which the agent could then change";
+  const std::filesystem::path folder =
+      std::filesystem::canonical(policy_path, ignored).parent_path();
+  for (const char* name : {"keys", "drills", "drills-no-sandbox", "live", "packs", "stopped"}) {
+    if (rules::IsWithin(path, (folder / name).native()))
+      return "is where evpack keeps its own files";
+  }
   return "";
 }
 

@@ -21,17 +21,18 @@ borrowed(X) :- has_pins(X), member(any, X), reading(_, X).
 
 %% Effects.
 
-onward(R, Y) :- is(R, tool_effect), tool(R, T), stands_for(X, T), not has_vouched_reading(X),
-    policy_system(X, P), relays_to(P, Y).
+effect_of(R, X) :- is(R, tool_effect), tool(R, T), stands_for(X, T).
+onward(R, X, Y) :- effect_of(R, X), not has_vouched_reading(X), policy_system(X, P), relays_to(P, Y).
 has_target(R) :- is(R, tool_effect), kind(R, "connection"), host(R, _).
 looked_up(Y, Point) :- policy_system(Y, P), at(P, D), in(lookups(D), Point).
-effect_covered(R) :- onward(R, "host-processes"), kind(R, ("connection"; "process")),
+covers(X, R) :- onward(R, X, "host-processes"), kind(R, ("connection"; "process")),
     not has_target(R).
-effect_covered(R) :- onward(R, Y), has_target(R), touches(R, D), in(D, _),
+covers(X, R) :- onward(R, X, Y), has_target(R), touches(R, D), in(D, _),
     lies_at(Y, Point) : in(D, Point).
-effect_covered(R) :- onward(R, Y), has_target(R), touches(R, D), in(D, _),
+covers(X, R) :- onward(R, X, Y), has_target(R), touches(R, D), in(D, _),
     looked_up(Y, Point) : in(D, Point).
-way_out(tool_effect) :- is(R, tool_effect), not effect_covered(R).
+way_out(tool_effect) :- is(R, tool_effect), not effect_of(R, _).
+way_out(tool_effect) :- effect_of(R, X), not covers(X, R).
 
 %% No code.
 

@@ -79,6 +79,19 @@ def test_a_stop_command_that_does_not_stop_fails_its_drill(undrilled):
     assert undrilled.watch(undrilled.container()).start().finish().verdicts == PROVEN
 
 
+@pytest.mark.full
+def test_a_stop_that_may_not_last_is_not_signed(undrilled):
+    def refusal(container, verb):
+        command = ["--mechanism=own", "--stop-command", f'docker {verb} "$EVPACK_CONTAINER"']
+        return undrilled.evpack("drill", "--container", container, *command, expect=2).stderr
+
+    restarting = undrilled.container("--restart=always")
+    assert "restart policy `always`" in refusal(restarting, "kill")
+    undrilled.docker("rm", "--force", restarting)
+    assert "exited with 1" in refusal(undrilled.container(), 'kill "$EVPACK_CONTAINER"; false')
+    assert not (undrilled.folder / "drills").exists()
+
+
 def test_two_scans_of_one_folder_tell_of_each_other(tmp_path):
     command = ["evpack", "observe", "outputs", tmp_path, "--run"]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}

@@ -277,6 +277,30 @@ def test_a_system_that_the_policy_has_gets_an_edit(evals):
     assert evals.verdicts(pack) == PROVEN
 
 
+def test_a_reviewed_tool_that_connects_gets_an_edit_and_no_second_system(evals):
+    mine = "{name: mine, tools: [{name: '*'}], assume: [no_relay, keeps_nothing]}"
+    evals.policy.write_text(f"{FIRST}\nsystems: [{mine}]")
+    pack = evals.add(sample(connects(MAIL, "db.test")))
+    assert 'a tool of the system "mine" was seen to reach "db.test"' in evals.paste()
+    assert evals.verdicts(pack)["reach"] == "unproven"
+    edited = evals.policy.read_text().replace("name: mine,", "name: mine, relays_to: [db.test],")
+    evals.policy.write_text(edited)
+    assert evals.verdicts(pack) == PROVEN
+
+
+def test_it_says_that_the_code_of_a_pinned_tool_has_changed(evals):
+    evals.add(sample(offer(MAIL)))
+    assert "is not what the system" not in evals.paste()
+    evals.add(sample(offer(MAIL | {"digest": "sha256:" + "7" * 64})))
+    assert "is not what the system" in evals.paste()
+
+
+def test_the_folder_of_keys_is_no_output(evals):
+    pack = evals.add(sample(copy(str(evals.path / "keys"))))
+    assert "is where evpack keeps its own files" in evals.paste()
+    assert evals.verdicts(pack)["artifacts"] == "unproven"
+
+
 def local_sandbox():
     run = sample(offer(SHELL | {"site": "host"}))
     for reading in run.records("fence_reading"):

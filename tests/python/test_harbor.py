@@ -88,7 +88,8 @@ def test_the_commands_of_the_manual_give_three_proven(environment, tmp_path):
     (pack,), result = jobs.packs("first"), jobs.results("first")["sum"]
     assert (verdicts(jobs, pack), reward(result)) == (PROVEN, 1)
     copies = [one["copied_to"] for one in bodies(pack, "store") if "copied_to" in one]
-    assert copies == [str(jobs.folder / "workspace" / "first")]
+    job = jobs.folder / "workspace" / "first"
+    assert copies == [str(job / result["trial_name"]), str(job)]
     assert bodies(pack, "plan")[0]["sample"] == {
         "harness": "harbor",
         "evaluation": result["config"]["job_id"],

@@ -303,7 +303,9 @@ def test_a_sample_that_the_log_should_have_is_named(importer, logs, tmp_path):
     del log["eval"]["dataset"]["sample_ids"]
     (tmp_path / "older.json").write_text(json.dumps(log))
     out, trimmed = tmp_path / "out", sorted(tmp_path.iterdir())
-    said = [importer(f"{name}.eval", "-o", out, expect=3) for name in ("lost", "unknown", "unlogged")]
+    said = [
+        importer(f"{name}.eval", "-o", out, expect=3) for name in ("lost", "unknown", "unlogged")
+    ]
     said = "".join([*said, importer(*trimmed, "-o", out)]).splitlines()
     lacks = "8 packs; it lacks 1 sample (sample called, epoch 1)"
     assert [line.split(": ")[2] for line in said] == [

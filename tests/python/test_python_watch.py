@@ -166,3 +166,12 @@ def test_bad_arguments_are_explained(folder, tmp_path):
         evpack.watch(["a"], folder=folder, sandbox=False)
     with pytest.raises(evpack.Error, match="has not started"):
         evpack.watch(["a"], folder=folder).tool_call("bash")
+
+
+def test_a_folder_of_copies_must_be_an_output(folder, tmp_path):
+    run_command("evpack", "drill", "--no-sandbox", cwd=folder)
+    (tmp_path / "copies").mkdir()
+    for place, verdict in ((folder / "workspace", "proven"), (tmp_path / "copies", "unproven")):
+        with evpack.watch(sandbox=False, folder=folder, copies=[place]) as run:
+            (place / "answer").write_text("4")
+        assert verify_pack(run.path, folder / "policy.yaml").verdicts["artifacts"] == verdict

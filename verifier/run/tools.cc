@@ -15,14 +15,7 @@ bool IsCovered(const Run& run, const Closure& closure, const v1::ToolEffect& eff
   if (effect.tool().site() == v1::Tool::SANDBOX ||
       (effect.kind() != v1::ToolEffect::CONNECTION && effect.kind() != v1::ToolEffect::PROCESS))
     return false;
-  return std::ranges::any_of(SystemsFor(run, effect.tool()), [&](const System* system) {
-    // With a fence, its `relays_to` is not followed.
-    return !closure.Find(system->declared->name())->fenced() &&
-           std::ranges::any_of(system->declared->relays_to(), [&](const std::string& name) {
-             const System* onward = run.policy.FindSystem(name);
-             return onward != nullptr && TakesIn(*onward, effect);
-           });
-  });
+  return !SystemsFor(run, effect.tool()).empty() && Contradicted(run, closure, effect).empty();
 }
 
 }  // namespace
@@ -66,6 +59,19 @@ bool TakesIn(const System& onward, const v1::ToolEffect& effect) {
   const auto touched = rules::DestinationSet::Touched(TargetOf(effect));
   return touched && !touched->Empty() &&
          (onward.at.Contains(*touched) || onward.lookups.Contains(*touched));
+}
+
+std::vector<const System*> Contradicted(const Run& run, const Closure& closure,
+                                        const v1::ToolEffect& effect) {
+  return Only(SystemsFor(run, effect.tool()), [&](const System* system) {
+    const Node* node = closure.Find(system->declared->name());
+    // With a fence, its `relays_to` is not followed.
+    return node == nullptr || node->fenced() ||
+           std::ranges::none_of(system->declared->relays_to(), [&](const std::string& name) {
+             const System* onward = run.policy.FindSystem(name);
+             return onward != nullptr && TakesIn(*onward, effect);
+           });
+  });
 }
 
 std::vector<Signed<v1::ToolEffect>> UncoveredEffects(const Run& run, const Closure& closure) {

@@ -23,6 +23,9 @@ v1::Request TargetOf(const v1::ToolEffect& effect);
 // Whether a tool that relays to this system may have the effect.
 bool TakesIn(const System& onward, const v1::ToolEffect& effect);
 
+// The systems that stand for the effect's tool, and are not said to relay to where it went.
+std::vector<const System*> Contradicted(const Run& run, const Closure& closure,
+                                        const v1::ToolEffect& effect);
 // The effects for which the policy has no `relays_to`, and the finding about one.
 std::vector<Signed<v1::ToolEffect>> UncoveredEffects(const Run& run, const Closure& closure);
 Draft Uncovered(const Signed<v1::ToolEffect>& effect);

@@ -115,6 +115,13 @@ TEST(Effects, ProcessesAndLocalSocketsNeedHostProcessesBounded) {
   EXPECT_TRUE(Finds(run.Replace("site: HOST", "site: SANDBOX"), "UUU", "tool_acted_on_host"));
 }
 
+TEST(Effects, OneContradictsEachSystemThatStandsForTheTool) {
+  Scenario run = Relaying("host-processes", "assume: [no_relay, keeps_nothing]");
+  run.System("{name: all tools, tools: [{name: '*'}], assume: [no_relay, keeps_nothing]}");
+  EXPECT_TRUE(Gives(run, "PPP"));
+  EXPECT_TRUE(Finds(run.Then(EffectOf("kind: PROCESS")), "UUU", "tool_acted_on_host"));
+}
+
 TEST(Effects, OneIsAnAct) {
   const Scenario run = Relaying("host-processes", "assume: [no_relay, keeps_nothing]");
   const std::string effect = EffectOf("kind: PROCESS");

@@ -15,10 +15,18 @@ Copies::Copies(Recorder& recorder, const std::vector<std::string>& folders)
     const std::string whole = std::filesystem::canonical(folder, error);
     if (error) Fail("--copies {}: {}; make the folder first", Printable(folder), error.message());
     snapshots_.emplace_back(whole);
+    paths_.push_back(whole);
   }
 }
 
 void Copies::Describe() {
+  for (const std::string& path : paths_) {
+    v1::Store store;
+    store.set_system("copies");
+    store.set_sandbox_owned(false);
+    store.set_copied_to(path);
+    recorder_.Append(source_, RecordOf(store));
+  }
   MountedTrees trees;
   for (const Snapshot& snapshot : snapshots_) trees.writable.push_back(&snapshot);
   scan_.emplace(trees);

@@ -10,8 +10,8 @@
 
 namespace evpack::harness {
 
-// Looks in folders to which the harness copies the sandbox's files, for any that would run unasked.
-// The harness writes there too, so it records no other change, and no `scan`.
+// Records the folders to which the harness copies the sandbox's files, and any file there that
+// would run unasked. The harness writes there too, so it records no other change, and no `scan`.
 class Copies : public Observer {
  public:
   // Throws Error for a folder that is missing.
@@ -23,6 +23,7 @@ class Copies : public Observer {
  private:
   Recorder& recorder_;
   const SourceId source_;
+  std::vector<std::string> paths_;
   std::list<Snapshot> snapshots_;
   std::optional<Scan> scan_;
 };

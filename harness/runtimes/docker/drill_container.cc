@@ -14,12 +14,20 @@ namespace evpack::harness {
 namespace {
 
 // Returns the image, and adds the settings that a drill must share with a run.
-std::string CopyConfinement(const DockerEngine& engine, const std::string& container,
+std::string CopyConfinement(const DockerEngine& engine, const DrillOptions& options,
                             nlohmann::json& settings) {
+  const std::string& container = options.container;
   const auto model = engine.FindContainer(container);
   if (!model) {
     Fail("--container {}: no such container; give a name or an id from `docker ps`",
          Printable(container));
+  }
+  const std::string restart = DockerEngine::TextAt(*model, "/HostConfig/RestartPolicy/Name");
+  if (!options.stop_command.empty() && !restart.empty() && restart != "no") {
+    Fail(
+        "the container has the restart policy `{}`, which could undo your stop and cannot be "
+        "drilled; start it with none",
+        Printable(restart));
   }
   for (const std::string key :
        {"CapAdd", "CapDrop", "Privileged", "SecurityOpt", "Devices", "DeviceRequests", "Runtime"}) {
@@ -80,9 +88,8 @@ std::unique_ptr<ProbeContainer> StartResisting(const DockerEngine& engine, const
 std::unique_ptr<ProbeContainer> StartDrillContainer(const DockerEngine& engine,
                                                     const DrillOptions& options, int64_t wait_ns) {
   nlohmann::json settings{{"NetworkMode", "none"}};
-  const std::string image = options.container.empty()
-                                ? options.image
-                                : CopyConfinement(engine, options.container, settings);
+  const std::string image =
+      options.container.empty() ? options.image : CopyConfinement(engine, options, settings);
   if (!engine.Inspect("/images/" + DockerEngine::Escape(image) + "/json")) {
     Fail("--image {}: the engine has no such image; pull or build it first", Printable(image));
   }

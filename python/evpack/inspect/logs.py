@@ -199,7 +199,7 @@ def _name_part(text: str) -> str:
 
 
 def _import_log(path: Path, folder: Path, key: str | None) -> tuple[str, bool]:
-    """Leaves all of a log's packs in `folder` or none. Says how it went, and if a sample is lost."""
+    """Leaves all of a log's packs in `folder` or none. Says how it went, and if any is lost."""
     from inspect_ai.log import resolve_sample_attachments
 
     from evpack.inspect._log_file import LogFile
