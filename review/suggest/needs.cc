@@ -65,9 +65,11 @@ class RunNeeds {
 
   void AddTools() {
     for (const Signed<v1::Tool>& tool : Tools(run_)) {
-      if (tool->site() == v1::Tool::SANDBOX || !SystemsFor(run_, *tool).empty()) continue;
+      if (tool->site() == v1::Tool::SANDBOX) continue;
+      if (proposal_.given.SystemsFor(*tool, TaskOf(run_)).empty()) NoteChangedCode(*tool);
+      if (!SystemsFor(run_, *tool).empty()) continue;
       unpinned_.insert(tool->name());
-      if (tool.firm && Pin(*tool) != nullptr) NoteChangedCode(*tool);
+      if (tool.firm) Pin(*tool);
     }
     for (const Signed<v1::ToolEffect>& effect : UncoveredEffects(run_, closure_)) {
       if (effect.firm) AddEffect(*effect);
