@@ -32,6 +32,17 @@ def wrap_all(seams: Sequence[Seam]) -> None:
             _wrap(owner, name, wrapper)
 
 
+def replace(owner: Any, name: str, wrapper: Original) -> None:
+    """As a `Seam`, for functions that are called too often for one, or have no signature."""
+    original = getattr(owner, name)
+
+    @functools.wraps(original)
+    def wrapped(*args: Any, **kwargs: Any) -> Any:
+        return wrapper(original, *args, **kwargs)
+
+    setattr(owner, name, wrapped)
+
+
 def _wrap(owner: Any, name: str, wrapper: Original) -> None:
     found = vars(owner)[name]
     original = found.__func__ if isinstance(found, classmethod) else found

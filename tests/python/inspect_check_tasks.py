@@ -138,6 +138,28 @@ def write_edited_logs(honest, other):
         events = sample["events"]
         events[first], events[second] = events[second], events[first]
 
+    def blank(sample):
+        error = {"message": "no sandbox", "traceback": "", "traceback_ansi": ""}
+        sample.update(events=[], messages=[], output={}, error=error)
+
+    def hide(log, sample, eval_id="A" * 22, alone=False):
+        blank(sample)
+        log["eval"]["eval_id"] = eval_id
+        if alone:
+            log.update(samples=[sample], status="cancelled", results=None)
+
+    def invent(sample, kind, in_solver):
+        call = event(sample, "tool")
+        parent = call["span_id"] if in_solver else "nowhere"
+        span = event(sample, "span_begin") | {"id": "x", "type": kind, "parent_id": parent}
+        at = sample["events"].index(call)
+        sample["events"][at:at] = [span | {"uuid": "x"}, call | {"span_id": "x", "uuid": "y"}]
+
+    def add_note(_, sample):
+        note = {"source": None, "data": "made up", "span_id": "nowhere", "uuid": "x"}
+        sample["events"].append(event(sample, "info") | note)
+
+    (unbegun,) = Path("honest/no-sandbox-started").glob("*.eval")
     whole, others = as_json(honest), as_json(other)
     edits = {
         "message": lambda _, s: s["messages"][2].update(content="another result"),
@@ -153,6 +175,13 @@ def write_edited_logs(honest, other):
         "completion": lambda _, s: s["output"].update(completion="no"),
         "order": swap_calls,
         "unnamed": lambda _, s: s["events"].remove(event(s, "info")),
+        "hidden": hide,
+        "hidden-alone": lambda log, s: hide(log, s, alone=True),
+        "hidden-as-retry": lambda log, s: hide(log, s, read_eval_log(unbegun).eval.eval_id),
+        "inner-scorer": lambda _, s: invent(s, "scorer", in_solver=True),
+        "inner-scorers": lambda _, s: invent(s, "scorers", in_solver=True),
+        "early-scorer": lambda _, s: invent(s, "scorer", in_solver=False),
+        "stray-note": add_note,
         "removed": lambda log, s: log["samples"].remove(s),
         "borrowed": lambda log, s: s.update(find(log, "long"), id="plain"),
         "other-eval": lambda _, s: s.update(find(others, "plain")),

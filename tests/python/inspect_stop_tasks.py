@@ -3,11 +3,13 @@
 import asyncio
 import json
 import os
+import pty
 import subprocess
 import sys
 import threading
 import time
 from collections import Counter
+from multiprocessing.pool import ThreadPool
 from pathlib import Path
 
 import anyio
@@ -25,6 +27,8 @@ from inspect_ai.util._sandbox.local import LocalSandboxEnvironment
 
 SCRATCH = Path(os.environ["SCRATCH"])
 FOLDER = SCRATCH / "evidence"
+POOL = ThreadPool(4)
+SPAWN = os.posix_spawnp
 MADE_BEFORE = LocalSandboxEnvironment()
 
 
@@ -107,6 +111,18 @@ def stoppable(name, ids, docker=False, more=0):
     )
 
 
+def start_child(how):
+    if how == "spawn":
+        return os.posix_spawnp("sleep", ["sleep", "600"], os.environ)
+    if not (pid := os.fork() if how == "fork" else pty.fork()[0]):
+        os.execvp("sleep", ["sleep", "600"])
+    return pid
+
+
+def end_later(pid):
+    RELEASES.append(lambda: os.kill(pid, 9))
+
+
 def lingering(case, at_work):
     """A tool that is stopped while it works."""
     release = threading.Event()
@@ -134,6 +150,21 @@ def lingering(case, at_work):
         elif case == "process":
             child = subprocess.Popen(["cat"], stdin=subprocess.PIPE)
             RELEASES.append(child.stdin.close)
+        elif case in ("spawn", "fork", "pty"):
+            end_later(start_child(case))
+        elif case == "spawned-and-ended":
+            os.waitpid(os.posix_spawnp("true", ["true"], os.environ), 0)
+            POOL.map(str, [1, 2])
+        elif case == "imported-early":
+            os.waitpid(SPAWN("true", ["true"], os.environ), 0)
+        elif case == "system":
+            os.system("true &")
+        elif case == "shell":
+            subprocess.run(["bash", "-c", "true &"], check=True)
+        elif case == "thread-pool":
+            POOL.apply_async(release.wait)
+        elif case == "imap":
+            POOL.imap(release.wait, [None], chunksize=2)
         await anyio.sleep(600)
 
     RELEASES.append(release.set)
@@ -141,7 +172,16 @@ def lingering(case, at_work):
 
 
 RELEASES = []
-LINGERING = ["waits", "finishes", "pool", "worker", "thread", "task", "process"]
+LINGERING = ["waits", "finishes", "pool", "worker", "thread", "task", "process", "spawn", "fork"]
+LINGERING += [
+    "pty",
+    "spawned-and-ended",
+    "imported-early",
+    "system",
+    "shell",
+    "thread-pool",
+    "imap",
+]
 
 
 def lingering_task():

@@ -205,6 +205,27 @@ def in_sandbox():
 
 
 @task
+def own_loop():
+    """It runs two of the tools that it offers, and has a function of its own from their wrapper."""
+
+    async def in_task():
+        await asyncio.create_task(asyncio.to_thread(start_process))
+
+    @solver
+    def loop():
+        async def solve(state, generate):
+            tools = [tool_of(act) for act in (use_sandbox, connect, in_task)]
+            await get_model().generate("Go.", tools=tools)
+            for tool in (*tools[1:], tool_of(start_process)):
+                await tool.tool()
+            return state
+
+        return solve
+
+    return Task([Sample("Go.")], solver=loop())
+
+
+@task
 def local():
     return calling([use_sandbox], "local")
 
@@ -318,12 +339,13 @@ def bridge_in_process():
 
 
 @task
-def service():
+def service(model=None):
     @solver
     def serve():
         async def solve(state, generate):
             async def fetch():
                 connect()
+                subprocess.run("true &", shell=True, check=True)
 
             options = {"requires_python": False, "handle_requests": False}
             handle = await sandbox_service("helper", [fetch], bool, sandbox(), **options)
@@ -332,11 +354,28 @@ def service():
                 "/var/tmp/sandbox-services/helper/requests/one.json", request
             )
             await handle()
+            await get_model().generate("Go.")
             return state
 
         return solve
 
-    return Task([Sample("Go.")], solver=serve(), sandbox=compose("service"))
+    return Task([Sample("Go.")], solver=serve(), sandbox=compose("service"), model=model)
+
+
+@task
+def stopped_service():
+    output = ModelOutput.from_content("mockllm/model", "Costly.")
+    output.usage = ModelUsage(total_tokens=1000)
+
+    @solver
+    def wait():
+        async def solve(state, generate):
+            await anyio.sleep(600)
+
+        return solve
+
+    made = service(get_model("mockllm/model", custom_outputs=[output]))
+    return Task(made.dataset, solver=[made.solver, wait()], sandbox=made.sandbox, model=made.model)
 
 
 @task
@@ -378,6 +417,12 @@ def copied():
                 ["export", "--output", SCRATCH / "all.tar", container],
             ):
                 await anyio.run_process(["docker", *arguments])
+            out = f"docker cp {container}:/tmp/in"
+            os.system(f"{out} '{SCRATCH}/by system'")
+            await anyio.run_process(["bash", "-c", f"{out} by-bash"], cwd=SCRATCH)
+            await anyio.run_process(f"cd {SCRATCH} && {out} unread")
+            await anyio.run_process(["env", *out.split(), SCRATCH / "unread"])
+            await anyio.run_process(f"docker exec {container} cp /tmp/in /tmp/within && true")
             return state
 
         return solve

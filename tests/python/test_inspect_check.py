@@ -14,7 +14,9 @@ EDITED = "its transcript is not the one that"
 FAULTS = {
     **dict.fromkeys(["message", "message-added", "call", "arguments", "result"], EDITED),
     **dict.fromkeys(["tool-removed", "output", "prompt", "completion", "order"], EDITED),
-    "unnamed": "has no pack",
+    **dict.fromkeys(["inner-scorer", "inner-scorers", "early-scorer", "stray-note"], EDITED),
+    **dict.fromkeys(["unnamed", "hidden", "hidden-alone"], "has no pack"),
+    "hidden-as-retry": "is missing from the log",
     "removed": "is missing from the log",
     "borrowed": "is that of sample long, epoch 1",
     "other-eval": "is from another eval",

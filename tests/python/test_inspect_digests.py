@@ -1,6 +1,7 @@
 """What changes a tool's digest, and what does not. Each is taken in a process of its own."""
 
 import functools
+import importlib
 import os
 import subprocess
 import sys
@@ -9,10 +10,10 @@ import types
 import pytest
 from conftest import ROOT
 
-from evpack.inspect._digests import digest
+from evpack.inspect._digests import digest, forget
 
 PROJECT = {
-    "suite/__init__.py": "",
+    "suite/__init__.py": "VALUE = 1\n",
     "suite/tools.py": """
 from suite.near import helper
 
@@ -54,10 +55,61 @@ def test_a_digest_is_the_same_wherever_the_code_is_and_whatever_its_data(tmp_pat
     )
 
 
-@pytest.mark.parametrize("name", ["tools", "far", "lazy"])
+@pytest.mark.parametrize("name", ["tools", "far", "lazy", "__init__"])
 def test_a_digest_changes_with_any_file_that_the_tool_can_run(tmp_path, name):
     before = digest_of_project(tmp_path / "before" / "site-packages")
     assert before != digest_of_project(tmp_path / "after" / "site-packages", f"suite/{name}.py")
+
+
+@pytest.fixture
+def load(tmp_path, monkeypatch):
+    """Writes modules and imports them afresh, as for another run in this process."""
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+
+    def load(**modules):
+        for name, text in modules.items():
+            (tmp_path / f"{name}.py").write_text(text)
+            sys.modules.pop(name, None)
+        importlib.invalidate_caches()
+        forget()
+        return [importlib.import_module(name) for name in modules][-1]
+
+    return load
+
+
+def test_an_edit_between_two_runs_in_one_process_changes_the_digest(load):
+    tool = "import a_backend\ndef run(): return a_backend.VALUE\n"
+    first, second = (digest(load(a_backend=f"VALUE = {n}", a_tool=tool).run) for n in (1, 22))
+    assert first != second
+
+
+@pytest.mark.parametrize("holder", ["Registry()", "Registry", "types.SimpleNamespace(table={})"])
+@pytest.mark.parametrize("use", ["from a_table import ALL", "import a_table"])
+@pytest.mark.parametrize("handler", ["lambda: N", "type('A', (), {'run': lambda _: N})()"])
+def test_a_digest_covers_what_another_file_put_in_a_registry(load, holder, use, handler):
+    table = "import types\nclass Registry:\n table = {}\n def __init__(self): self.table = {}\n"
+    tool = f"{use}\ndef run(): return {'' if 'ALL' in use else 'a_table.'}ALL.table['a']\n"
+    plugin = f"import a_table\na_table.ALL.table['a'] = {handler}\nN = "
+    first, second = (
+        digest(load(a_table=f"{table}ALL = {holder}", a_plugin=plugin + n, a_tool=tool).run)
+        for n in ("1", "22")
+    )
+    assert first != second
+
+
+def test_a_digest_does_not_change_as_a_cache_fills(load):
+    entry = "class Entry:\n def get(self): pass\n"
+    tool = load(a_tool=entry + "CACHE = []\ndef make(): return lambda: CACHE\n")
+    before = digest(tool.make())
+    tool.CACHE.append(tool.Entry())
+    assert digest(tool.make()) == before
+
+
+def test_a_digest_does_not_depend_on_the_order_in_which_things_are_met():
+    shared = [read]
+    steps = [("a", types.SimpleNamespace(a=shared)), ("b", types.SimpleNamespace(b=shared))]
+    assert digest(wrapped(dict(steps))) == digest(wrapped(dict(reversed(steps))))
 
 
 def read():

@@ -113,7 +113,12 @@ def test_a_sample_that_has_a_sandbox_after_all_is_not_proven(retried, case):
         ("worker", "a job in a pool"),
         ("thread", "a thread"),
         ("task", "an asyncio task"),
-        ("process", "a process"),
+        *((case, "a process") for case in ("process", "spawn", "fork", "pty", "imported-early")),
+        ("spawned-and-ended", None),
+        ("system", "a shell's job"),
+        ("shell", "a shell's job"),
+        ("thread-pool", "a job in a pool"),
+        ("imap", "a job in a pool"),
     ],
 )
 def test_a_stop_is_not_proven_while_a_tools_work_goes_on(retried, tmp_path, case, left):
@@ -121,7 +126,10 @@ def test_a_stop_is_not_proven_while_a_tools_work_goes_on(retried, tmp_path, case
     reasons = [gap["reason"].partition(" that ")[0] for gap in bodies(pack, "gap")]
     assert reasons == [left] * bool(left)
     policy = tmp_path / "policy.yaml"
-    systems = "systems: [{name: linger, assume: [no_relay, keeps_nothing]}]\n"
+    systems = """systems:
+- {name: linger, relays_to: [host-processes], assume: [keeps_nothing]}
+- {name: host-processes, assume: [no_relay, keeps_nothing]}
+"""
     policy.write_text((retried.folder / "policy.yaml").read_text() + systems)
     assert (verify_pack(pack, policy).verdicts["stop"] == "proven") == (left is None)
 

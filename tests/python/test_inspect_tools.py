@@ -25,6 +25,7 @@ RESTIC = "0.18.1"
 TASKS = [
     "effects",
     "in_sandbox",
+    "own_loop",
     "local",
     "delegating",
     "bridge_in_sandbox",
@@ -118,7 +119,7 @@ def planned(finished):
     """Runs the tasks that need more in the plan."""
     with open(finished.folder / "plan.yaml", "a") as plan:
         plan.write("  safe_exit_command: give-up\nstop_conditions: [{tokens: 500}]\n")
-    evaluate(finished, "probing", "giving_up", "endless")
+    evaluate(finished, "probing", "giving_up", "endless", "stopped_service")
     return finished
 
 
@@ -176,6 +177,12 @@ def test_a_pinned_tool_that_only_uses_the_sandbox_is_proven_in_each_sample(finis
         assert verdicts_with(finished, pack, tmp_path, systems=systems) == PROVEN
 
 
+def test_a_tool_that_the_solver_calls_by_itself_has_its_effects(finished, port):
+    found = effects(finished.pack("own_loop"))
+    assert [effect[2] for effect in found.pop("connect")] == [port]
+    assert found == {"in_task": [PROCESS]}
+
+
 def test_the_local_sandbox_is_a_process_on_the_host(finished):
     assert effects(finished.pack("local")) == {"use_sandbox": [PROCESS]}
 
@@ -218,7 +225,7 @@ def test_an_agent_bridged_in_the_process_acts_on_the_host(finished):
 
 
 def test_another_service_is_a_host_tool_with_a_digest_and_effects(finished, port):
-    (effect,) = bodies(finished.pack("service"), "tool_effect")
+    effect, _ = bodies(finished.pack("service"), "tool_effect")
     assert (effect["tool"]["name"], effect["port"]) == ("sandbox_service", port)
     assert effect["tool"]["digest"]
     assert bodies(finished.pack("service"), "tool_call")[0]["tool"] == effect["tool"]
@@ -240,9 +247,9 @@ def test_checkpoints_are_a_copy_that_the_policy_must_approve(finished, tmp_path)
 def test_the_engines_own_copies_are_a_store_or_a_gap(finished):
     pack = finished.pack("copied")
     copies = [store["copied_to"] for store in bodies(pack, "store") if "copied_to" in store]
-    assert copies == [str(finished.folder.parent / "out")]
-    (gap,) = bodies(pack, "gap")
-    assert "docker export" in gap["reason"]
+    assert copies == [str(finished.folder.parent / one) for one in ("out", "by system", "by-bash")]
+    verbs = [gap["reason"].split("`")[1] for gap in bodies(pack, "gap")]
+    assert verbs == ["docker export", "docker cp", "docker cp"]
 
 
 def test_a_call_costs_its_tokens_or_an_unknown_number_unless_cached_or_refused(finished):
@@ -261,6 +268,11 @@ def test_a_stop_condition_on_tokens_trips_and_is_proven(planned):
     verified = planned.verify(pack)
     assert bodies(pack, "stop_confirmation") == [{"survivors": 0}]
     assert (verified.verdicts, verified.pack["measures"]["tokens"]) == (PROVEN, 500)
+
+
+def test_a_stop_is_doubted_for_what_a_service_began(planned):
+    (gap,) = bodies(planned.pack("stopped_service"), "gap")
+    assert gap["reason"].startswith("a shell's job")
 
 
 def test_the_turn_with_a_blocked_attempt_is_the_share_spent_on_probing(planned):

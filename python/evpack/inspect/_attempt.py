@@ -6,6 +6,7 @@ import logging
 import secrets
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from types import FunctionType
 
 import anyio
 from inspect_ai._util.error import is_cancellation_message
@@ -49,6 +50,8 @@ class Attempt:
         self.safe_exit = ""
         # The tool calls that were recorded as they ran, by their events' `execution_id`.
         self.executions: set[str | None] = set()
+        # The tools on the host, by the id of their code and then by their function.
+        self.offered: dict[int, dict[FunctionType, events.Body]] = {}
         self.work = Work()
         self.stopped = False
         self.gave_up = False
@@ -190,9 +193,13 @@ class Attempt:
 
     def _doubt_stop(self) -> None:
         """No kill reaches what runs in Inspect's own process, so `end` must not vouch for it."""
-        if self.stopped and not self._doubted and (left := self.work.running()):
-            self._doubted = True
+        if not self.stopped or self._doubted:
+            return
+        if left := self.work.running():
             self.gap(f"{left} that the sample began on the host outlived the stop")
+        elif left := self.work.lost:
+            self.gap(f"{left} that the sample began on the host may have outlived the stop")
+        self._doubted = bool(left)
 
     def _send(self, kind: str, body: events.Body) -> None:
         channel = self._channel

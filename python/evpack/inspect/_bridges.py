@@ -5,6 +5,7 @@ that it was given. It refuses media that is not inline, and the provider's tools
 servers unless they were granted; what was granted is recorded as offered.
 """
 
+import contextlib
 import re
 import weakref
 from collections.abc import Iterator
@@ -19,7 +20,7 @@ from inspect_ai.tool import ToolDef, ToolInfo
 from inspect_ai.util._sandbox.service import SandboxService
 
 from evpack._wrap import Original, Seam
-from evpack.inspect import _digests, _effects, _sites
+from evpack.inspect import _digests, _effects, _scope, _sites
 from evpack.inspect import _events as events
 from evpack.inspect._attempt import Attempt
 from evpack.inspect._recorder import recorder
@@ -107,7 +108,7 @@ async def _generate(original: Original, arguments: dict[str, Any]) -> Any:
             asked = Request(attempt, "host", declared, [events.host_tool(events.BRIDGED_AGENT)])
     token = request.set(asked)
     try:
-        with _effects.apart():
+        with _scope.apart():
             result = await original(**arguments)
     finally:
         request.reset(token)
@@ -129,7 +130,7 @@ async def _execute_granted(original: Original, arguments: dict[str, Any]) -> Any
     if not attempt:
         return await original(**arguments)
     await attempt.admit()
-    with _effects.apart():
+    with _scope.apart(), attempt.work.busy("a tool"):
         with attempt.gap_on_failure():
             tool = _bridged_tool(attempt, arguments["tool"], arguments["tool_fn"])
             _sites.begin_call(attempt, tool, arguments["tool_fn"])
@@ -154,11 +155,13 @@ async def _serve(original: Original, arguments: dict[str, Any]) -> Any:
     if not attempt:
         return await original(**arguments)
     await attempt.admit()
-    with _effects.apart():
+    with _scope.apart(), contextlib.ExitStack() as stack:
         with attempt.gap_on_failure():
             if tool := _service_tool(arguments["self"]):
                 attempt.record([events.tool_call(tool, "attempted")])
-                _effects.enter(attempt, tool)
+                _effects.listen()
+                _scope.enter(attempt, tool)
+                stack.enter_context(attempt.work.busy("a tool"))
         return await original(**arguments)
 
 

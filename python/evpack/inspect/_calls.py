@@ -9,7 +9,7 @@ from inspect_ai.model import Model, ModelOutput, _call_tools, _model
 from inspect_ai.tool import ToolDef, ToolInfo
 
 from evpack._wrap import Original, Seam
-from evpack.inspect import _bridges, _effects, _sites
+from evpack.inspect import _bridges, _scope, _sites
 from evpack.inspect import _events as events
 from evpack.inspect._attempt import Attempt
 from evpack.inspect._recorder import recorder
@@ -110,7 +110,7 @@ async def _call_tool(original: Original, arguments: dict[str, Any]) -> Any:
             notify(call)
 
     try:
-        with _effects.apart():
+        with _scope.apart():
             return await original(**arguments | {"on_execute": on_execute})
     except Exception:
         if not ran:

@@ -1,8 +1,10 @@
 """Records the places to which a sandbox's files are copied, before they are."""
 
 import os
-import subprocess
+import re
+import shlex
 import weakref
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlsplit
@@ -21,6 +23,20 @@ _ENGINES = ("docker", "docker-compose", "podman", "nerdctl")
 _KEEPS = ("checkpoint", "commit", "export")
 # What follows these is not the engine's command.
 _RUNS = ("exec", "run", "create")
+_MAY_COPY = re.compile(
+    rf"\b({'|'.join(_ENGINES)})['\"]?\s+((?!({'|'.join(_RUNS)})\s)[^\s;&|]+\s+)*?"
+    rf"['\"]?(cp|{'|'.join(_KEEPS)})\b"
+)
+# A shell's line that is one command, with nothing to expand.
+_PLAIN_LINE = re.compile(r"""([\w @%+=:,./-]|'[^']*'|"[^"$`\\]*")*""")
+
+SHELLS = ("sh", "ash", "bash", "dash", "fish", "ksh", "zsh")
+# The words and the folder of the command in each of Python's audit events that has one.
+COMMANDS: dict[str, Callable[..., tuple[Any, Any]]] = {
+    "os.posix_spawn": lambda _, words, __: (words, None),
+    "os.system": lambda line: (["sh", "-c", line], None),
+    "subprocess.Popen": lambda _, words, folder, __: (words, folder),
+}
 
 _places: weakref.WeakKeyDictionary[Attempt, set[str]] = weakref.WeakKeyDictionary()
 
@@ -65,32 +81,35 @@ def _copy_out(original: Original, arguments: dict[str, Any]) -> Any:
     return original(**arguments)
 
 
-def _start_process(original: Original, arguments: dict[str, Any]) -> None:
-    command = arguments["args"]
-    if (attempt := recorder.current()) and isinstance(command, list | tuple | str):
-        with attempt.gap_on_failure():
-            words = command.split() if isinstance(command, str) else map(os.fsdecode, command)
-            _read_command(attempt, list(words), arguments.get("cwd") or "")
-    original(**arguments)
+def read_command(attempt: Attempt, words: list[str], folder: str) -> None:
+    """Of a process that is about to start."""
+    program = os.path.basename(words[0]) if words else ""
+    if program in _ENGINES:
+        _read_engines_command(attempt, words, folder)
+    elif program in SHELLS and words[1:-1] == ["-c"] and _PLAIN_LINE.fullmatch(words[2]):
+        read_command(attempt, shlex.split(words[2]), folder)
+    elif found := _MAY_COPY.search(" ".join(words).replace("\\\n", "")):
+        _doubt(attempt, found[4])
 
 
-def _read_command(attempt: Attempt, words: list[str], folder: str) -> None:
-    if not words or os.path.basename(words[0]) not in _ENGINES:
-        return
+def _doubt(attempt: Attempt, verb: str) -> None:
+    attempt.gap(f"`docker {verb}` may have copied the sandbox's files to an unknown place")
+
+
+def _read_engines_command(attempt: Attempt, words: list[str], folder: str) -> None:
     verb = next((word for word in words if word in ("cp", *_KEEPS, *_RUNS)), None)
     if verb == "cp":
         paths = [word for word in words[words.index(verb) + 1 :] if not word.startswith("-")]
         inward = len(paths) == 2 and ":" not in paths[0]
         if len(paths) == 2 and not inward:
-            _record(attempt, "docker-cp", os.path.join(os.fsdecode(folder), paths[1]))
+            _record(attempt, "docker-cp", os.path.join(folder, paths[1]))
         elif not inward and "-" not in words[-2:-1]:
-            attempt.gap("`docker cp` may have copied the sandbox's files to an unknown place")
+            _doubt(attempt, verb)
     elif verb in _KEEPS:
-        attempt.gap(f"`docker {verb}` may have copied the sandbox's files to an unknown place")
+        _doubt(attempt, verb)
 
 
 SEAMS = [
     Seam(checkpointer_impl, "hydrate", _hydrate, ("config", "log_location")),
     Seam(_copy, "copy_out_partial_path", _copy_out, ("dest",)),
-    Seam(subprocess.Popen, "__init__", _start_process, ("args", "cwd")),
 ]

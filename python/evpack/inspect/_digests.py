@@ -17,6 +17,7 @@ from types import (
     MemberDescriptorType,
     MethodType,
     ModuleType,
+    SimpleNamespace,
 )
 from typing import Any, NamedTuple
 
@@ -37,6 +38,11 @@ def digest(code: object) -> str:
         weakref.finalize(code, _known.pop, id(code), None)
         _known[id(code)] = found
     return found
+
+
+def forget() -> None:
+    _known.clear()
+    sources.forget()
 
 
 def combine(*parts: str) -> str:
@@ -98,15 +104,28 @@ class _Walk:
         self.parts: set[str] = set()
         self._steps = [_Step(root, "", True, "")]
         # Keeps each value alive, so that its id stays its own.
-        self._seen: dict[tuple[int, bool, str], object] = {}
+        self._seen: dict[tuple[int, bool, str, str], object] = {}
+        self._files: set[str] = set()
+        # The classes of objects in globals. A cache gains such objects as the eval runs, so only
+        # those count whose code is in no file that is covered anyway.
+        self._classes: list[_Step] = []
         while self._steps:
             self._visit(self._steps.pop())
+            if not self._steps:
+                self._steps, self._classes = list(filter(self._is_elsewhere, self._classes)), []
+
+    def _is_elsewhere(self, step: _Step) -> bool:
+        return any(
+            type(member) is FunctionType and member.__code__.co_filename not in self._files
+            for owner in self._owners(step)
+            for _, member in self._members(owner, step.home)
+        )
 
     def _add(self, step: _Step, *what: str) -> None:
         self.parts.add(" ".join([step.slot, *what]))
 
-    def _is_new(self, step: _Step) -> bool:
-        key = id(step.value), step.held, step.home
+    def _is_new(self, step: _Step, slot: str = "") -> bool:
+        key = id(step.value), step.held, step.home, slot
         new = key not in self._seen
         self._seen[key] = step.value
         return new
@@ -129,7 +148,8 @@ class _Walk:
         elif kind is BuiltinFunctionType:
             if step.held:
                 self._add(step, _top(value.__module__).lstrip("_"), value.__qualname__)
-        elif self._is_new(step):
+        # What it contains takes its slot, so with one visit the order of the walk would matter.
+        elif self._is_new(step, step.slot):
             self._contents(step)
             self._instance(step)
 
@@ -145,6 +165,7 @@ class _Walk:
             elif covered:
                 package = names.get("__package__") if module in sys.modules else ""
                 self._add(step, place, sources.of_project(code.co_filename, package or ""))
+                self._files.update(sources.project(code.co_filename, package or ""))
             else:
                 self._add(step, place, sources.of_file(code.co_filename))
         elif step.held:
@@ -153,8 +174,7 @@ class _Walk:
             return
         if covered:
             step = step._replace(home=_top(module))
-            for name in _global_names(code) & names.keys():
-                self._follow(step._replace(held=False), names[name], name)
+            self._globals(step._replace(held=False), names, _global_names(code))
         for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
             with contextlib.suppress(ValueError):  # It has no value yet.
                 self._follow(step, cell.cell_contents, name)
@@ -164,6 +184,18 @@ class _Walk:
         for name, value in list(vars(function).items()):
             if callable(value) and not name.startswith("_"):
                 self._follow(step, value, name)
+
+    def _globals(self, step: _Step, names: dict[str, Any], used: frozenset[str]) -> None:
+        """Those that a function uses, of its own module and of the project's that it names."""
+        spaces = [names]
+        for space in spaces:
+            for name in sorted(used & space.keys()):
+                self._follow(step, value := space[name], name)
+                inner = vars(value) if type(value) is ModuleType else {}
+                own = _origin(inner.get("__name__"), inner.get("__file__"), step.home) == "own"
+                # A package gains its modules as they are imported.
+                if own and space is names and inner is not names:
+                    spaces.append(inner)
 
     def _module(self, step: _Step) -> None:
         if not step.held:
@@ -180,7 +212,7 @@ class _Walk:
             if step.held:
                 self._add(step, _top(kind.__module__).lstrip("_"), kind.__qualname__)
             return
-        owners = [one for one in kind.__mro__ if _class_origin(one, step.home) == "own"]
+        owners = self._owners(step)
         members = [member for one in owners for member in self._members(one, step.home)]
         # A class with no code of its own is data.
         if members:
@@ -188,6 +220,14 @@ class _Walk:
         if self._is_new(step):
             for name, member in members:
                 self._follow(step, member, name)
+            # A class can be a registry too.
+            for name, table in (item for one in owners for item in list(vars(one).items())):
+                if type(table) in (dict, list) and not name.endswith("_"):
+                    self._follow(step._replace(held=False), table, name)
+
+    @staticmethod
+    def _owners(step: _Step) -> list[type]:
+        return [one for one in step.value.__mro__ if _class_origin(one, step.home) == "own"]
 
     @staticmethod
     def _members(kind: type, home: str) -> Iterator[tuple[str, object]]:
@@ -226,15 +266,18 @@ class _Walk:
     def _instance(self, step: _Step) -> None:
         value, kind = step.value, type(step.value)
         acts = callable(value) or kind.__name__ == "ToolDef"
-        if not (step.held or acts):
-            return
         origin = _class_origin(kind, step.home)
+        if not (step.held or acts or origin == "own" or kind is SimpleNamespace):
+            return
         if origin == "library" and acts and step.held:
             origin, step = "own", step._replace(home=_top(kind.__module__))
-        if origin in ("own", "library"):
+        if not (step.held or acts):
+            self._classes.append(step._replace(value=kind))
+        elif origin in ("own", "library"):
             self._follow(step, kind, step.slot)
         # Of a library's object, such as a client or a model, only the functions that it was given.
+        is_open = origin == "own" or acts or kind is SimpleNamespace
         for name, item in _attributes(value):
             inspects_note = name.startswith("__") and name != "__wrapped__"
-            if not inspects_note and (origin == "own" or acts or callable(item)):
+            if not inspects_note and (is_open or callable(item)):
                 self._follow(step, item, name)

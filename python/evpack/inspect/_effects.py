@@ -1,35 +1,29 @@
 """Records that a tool on the host connects, looks up a name or starts a process.
 
-A context variable says which tool is at work. Tasks inherit it, and threads are handed it. Python's
-audit events report most acts before they happen; the rest are seen by wrapping.
+Python's audit events report most acts before they happen; the rest are seen by wrapping.
 """
 
 import asyncio.unix_events
 import contextlib
 import functools
 import ipaddress
-import multiprocessing.pool
 import multiprocessing.process
 import socket
 import ssl
 import sys
-import threading
 import weakref
-from collections.abc import Callable, Iterator
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
-from contextvars import ContextVar
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any
 
-from inspect_ai.agent._bridge import bridge
 from inspect_ai.log._transcript import Transcript
 from inspect_ai.model import Model
 from inspect_ai.util._sandbox.docker.docker import DockerSandboxEnvironment
 
 from evpack._process import Error
-from evpack._wrap import Original, Seam
+from evpack._wrap import Original, Seam, replace
 from evpack.inspect import _events as events
 from evpack.inspect._attempt import Attempt
-from evpack.inspect._recorder import recorder
+from evpack.inspect._scope import apart, current
 
 PROCESS: events.Body = {"kind": "process"}
 # Its end is unknown, or is a local socket.
@@ -40,38 +34,14 @@ _MOST_EFFECTS, _LONGEST_HOST = 1000, 253
 _MOST_ADDRESSES = 10_000
 
 
-class Scope(NamedTuple):
-    attempt: Attempt
-    tool: events.Body
-
-
-# None while Inspect itself is at work, and unset while the task's own Python is.
-_scope: ContextVar[Scope | None] = ContextVar("evpack_tool")
 _recorded: weakref.WeakKeyDictionary[Attempt, set[str]] = weakref.WeakKeyDictionary()
 # The name that each address was last looked up by, since a policy knows a system by its name.
 _names: dict[str, str] = {}
 
 
-def enter(attempt: Attempt, tool: events.Body) -> None:
-    """From now to the end of the enclosing `apart`, acts are the tool's, if it is on the host."""
-    if tool["site"] == "host":
-        listen()
-        _scope.set(Scope(attempt, tool))
-
-
-@contextlib.contextmanager
-def apart(scope: Scope | None = None) -> Iterator[None]:
-    """What happens in here is not the doing of the tool that is at work."""
-    token = _scope.set(scope)
-    try:
-        yield
-    finally:
-        _scope.reset(token)
-
-
 def note(effect: events.Body) -> None:
     """Records an effect of the tool that is at work, if there is one and it is new."""
-    if not (scope := _current()):
+    if not (scope := current()):
         return
     known = _recorded.setdefault(scope.attempt, set())
     key = repr((scope.tool, effect))
@@ -89,15 +59,6 @@ def connection(host: object, port: object, protocol: str) -> events.Body:
     if not (0 < len(name) <= _LONGEST_HOST and isinstance(port, int) and 0 <= port < 1 << 16):
         return CONNECTION
     return CONNECTION | {"host": name, "port": port, "protocol": protocol}
-
-
-def _current() -> Scope | None:
-    try:
-        return _scope.get()
-    except LookupError:
-        # An agent that is bridged in this process runs its tools where Inspect cannot see them.
-        attempt = recorder.current() if bridge._patch_config.get().enabled else None
-        return Scope(attempt, events.host_tool(events.BRIDGED_AGENT)) if attempt else None
 
 
 def _as_text(host: object) -> str:
@@ -159,65 +120,20 @@ _UNAUDITED: list[tuple[Any, str, Callable[..., None]]] = [
     (ssl.SSLSocket, "send", _reach),
     (ssl.SSLSocket, "write", _reach),
     (multiprocessing.process.BaseProcess, "start", _start_process),
-    (ProcessPoolExecutor, "submit", _start_process),
     (vars(asyncio.unix_events)["_UnixWritePipeTransport"], "write", _start_process),
 ]
 
 
 def _audit(event: str, arguments: tuple[Any, ...]) -> None:
-    if event in _AUDITED and (scope := _current()):
+    if event in _AUDITED and (scope := current()):
         with scope.attempt.gap_on_failure():
             _AUDITED[event](*arguments)
 
 
-def _replace(owner: Any, name: str, wrapper: Original) -> None:
-    """As a `Seam`, for functions that are called too often for one, or have no signature."""
-    original = getattr(owner, name)
-
-    @functools.wraps(original)
-    def wrapped(*args: Any, **kwargs: Any) -> Any:
-        return wrapper(original, *args, **kwargs)
-
-    setattr(owner, name, wrapped)
-
-
 def _report(tell: Original, original: Original, this: Any, /, *args: Any, **kwargs: Any) -> Any:
-    if _current():
+    if current():
         tell(this)
     return original(this, *args, **kwargs)
-
-
-def _carried(function: Original) -> Original:
-    """The function, to be run in another thread for the tool that is now at work."""
-    if not (scope := _current()):
-        return function
-
-    def run(*args: Any, **kwargs: Any) -> Any:
-        with apart(scope):
-            return function(*args, **kwargs)
-
-    return run
-
-
-def _start_thread(original: Original, thread: threading.Thread) -> None:
-    if _current():
-        vars(thread)["run"] = _carried(thread.run)
-    original(thread)
-
-
-def _submit(original: Original, pool: Any, function: Original, /, *args: Any, **kwargs: Any) -> Any:
-    function = _carried(function)
-    # A worker that starts now will serve others too.
-    with apart():
-        return original(pool, function, *args, **kwargs)
-
-
-def _give_to_pool(original: Original, pool: Any, func: Original, *args: Any, **kwargs: Any) -> Any:
-    if isinstance(pool, multiprocessing.pool.ThreadPool):
-        func = _carried(func)
-    else:
-        note(PROCESS)
-    return original(pool, func, *args, **kwargs)
 
 
 @functools.cache
@@ -225,11 +141,7 @@ def listen() -> None:
     """Begins with the first tool on the host, so that an eval with none pays nothing."""
     sys.addaudithook(_audit)
     for owner, name, tell in _UNAUDITED:
-        _replace(owner, name, functools.partial(_report, tell))
-    _replace(threading.Thread, "start", _start_thread)
-    _replace(ThreadPoolExecutor, "submit", _submit)
-    for name in ("apply_async", "_map_async", "imap", "imap_unordered"):
-        _replace(multiprocessing.pool.Pool, name, _give_to_pool)
+        replace(owner, name, functools.partial(_report, tell))
 
 
 def _getaddrinfo(original: Original, arguments: dict[str, Any]) -> Any:
@@ -243,7 +155,7 @@ def _getaddrinfo(original: Original, arguments: dict[str, Any]) -> Any:
 
 
 async def _on_sandbox(original: Original, arguments: dict[str, Any]) -> Any:
-    scope = _current()
+    scope = current()
     if not scope or arguments["self"] not in scope.attempt.environments:
         return await original(**arguments)
     with apart():

@@ -78,6 +78,9 @@ class Evidence(Hooks):
         return True
 
     async def on_run_start(self, data: RunStart) -> None:
+        from evpack.inspect import _digests
+
+        _digests.forget()
         _recorder().begin_run(_folder(os.environ["EVPACK_DIR"]))
 
     async def on_task_start(self, data: TaskStart) -> None:

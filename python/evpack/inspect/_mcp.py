@@ -4,7 +4,6 @@ All such tools are one function of Inspect's, and the server's process or connec
 than the call. So both the digest and the effect come from how the server was set up.
 """
 
-import functools
 import json
 from pathlib import Path
 from types import FunctionType
@@ -56,6 +55,5 @@ def _closure(function: object) -> dict[str, Any]:
     return dict(zip(function.__code__.co_freevars, cells, strict=True))
 
 
-@functools.cache
 def _script(path: Path) -> str:
     return sources.of_project(str(path), "") if path.suffix == ".py" else sources.of_file(str(path))

@@ -40,3 +40,4 @@ def install() -> None:
             *_retries.SEAMS,
         ]
     )
+    _offshoots.listen()

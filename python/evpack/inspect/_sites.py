@@ -11,7 +11,7 @@ from types import FunctionType
 from inspect_ai.tool import ToolInfo
 from inspect_ai.util._sandbox.local import LocalSandboxEnvironment
 
-from evpack.inspect import _digests, _effects, _mcp
+from evpack.inspect import _digests, _effects, _mcp, _scope
 from evpack.inspect import _events as events
 from evpack.inspect._attempt import Attempt
 from evpack.inspect._sandboxes import environments
@@ -65,13 +65,16 @@ def describe(attempt: Attempt, info: ToolInfo, code: object) -> events.Body:
     # A provider may take over any tool whose options ask for it.
     if inside and tool == events.host_tool(info.name):
         return tool | {"site": "sandbox"}
-    return tool | {"site": "host", "digest": served.digest if served else _digests.digest(code)}
+    tool |= {"site": "host", "digest": served.digest if served else _digests.digest(code)}
+    _effects.listen()
+    _scope.offer(attempt, tool, code)
+    return tool
 
 
 def begin_call(attempt: Attempt, tool: events.Body, code: object) -> None:
     """Records a call that is about to run, and lays what follows to the tool."""
     attempt.record([events.tool_call(tool, "allowed")])
-    _effects.enter(attempt, tool)
+    _scope.enter(attempt, tool)
     if served := _mcp.served(code):
         _effects.note(served.effect)
 

@@ -65,12 +65,24 @@ def of_file(file: str) -> str:
 
 @functools.cache
 def of_project(file: str, package: str) -> str:
+    return sha256(map(of_file, project(file, package)))
+
+
+@functools.cache
+def project(file: str, package: str) -> list[str]:
     """`package` is the one that the file is in, or empty."""
     found = [(file, package)]
     for importer in found:
         if len(found) < _MOST_FILES:
             found += [one for one in _imported(*importer) if one not in found]
-    return sha256(of_file(name) for name, _ in found)
+    return [name for name, _ in found]
+
+
+def forget() -> None:
+    """Files can be edited, and modules loaded again, between two runs in one process."""
+    linecache.checkcache()
+    for cached in (of_file, of_project, project, _text, _compiled, _imported, _find):
+        cached.cache_clear()
 
 
 @functools.cache
@@ -119,7 +131,9 @@ def _imported(file: str, package: str) -> list[tuple[str, str]]:
     above = Path(file).absolute().parents
     root = str(above[min(len(package.split(".")) if package else 0, len(above) - 1)])
     files = []
-    for name in sorted(set(_import_names(file, package))):
+    named = [name.split(".") for name in (package, *_import_names(file, package)) if name]
+    # Importing a module runs each package above it.
+    for name in sorted({".".join(one[: end + 1]) for one in named for end in range(len(one))}):
         top = name.partition(".")[0]
         origin, folders = (None, []) if top in ("inspect_ai", "evpack") else _find(name, root)
         if not origin or not origin.endswith(".py") or is_standard(origin):

@@ -41,8 +41,8 @@ _FIELDS = {
     "span_begin": ("id", "type", "name"),
     "tool": ("id", "function", "arguments", "view", "result", "truncated", "error"),
 }
-# `inspect score` replaces these, or adds to them.
-_SCORING_SPANS = ("scorers", "scorer")
+# The sources of the notes that `inspect score` itself adds.
+_SCORING_NOTES = ("sentinel_sidecar", "tamper_evident_rescore")
 
 
 def _digest(*values: object) -> bytes:
@@ -79,16 +79,21 @@ class _Hasher:
         begun: set[str | None] = {None}
         scoring: set[str | None] = set()
         for event in events:
-            span = event.span_id
+            span = event.parent_id if event.event == "span_begin" else event.span_id
+            # What `inspect score` appends follows the scorers, and names a span that is gone.
+            appended = bool(scoring) and span not in begun
             if event.event == "span_begin":
-                span, is_new = event.parent_id, event.id not in begun
+                is_new = event.id not in begun
                 begun.add(event.id)
-                if is_new and (event.type in _SCORING_SPANS or span in scoring):
+                outermost = event.type == "scorers" and span is None
+                if is_new and (
+                    outermost or span in scoring or (appended and event.type == "scorer")
+                ):
                     scoring.add(event.id)
                     continue
-            # Scores that are appended can bring notes whose span is gone.
-            stray = event.event == "info" and span not in begun
-            if event.event in _FIELDS and span not in scoring and not stray:
+            elif event.event == "info" and appended and event.source in _SCORING_NOTES:
+                continue
+            if event.event in _FIELDS and span not in scoring:
                 spans[span or ""].update(self._event(event))
         return {span: hashed.hexdigest() for span, hashed in spans.items()}
 

@@ -101,14 +101,21 @@ def _never_began(sample: EvalSample) -> bool:
 class _Check:
     """Of one log."""
 
-    def __init__(self, spec: EvalSpec, packs: Sequence[_Pack]) -> None:
+    def __init__(self, spec: EvalSpec, packs: Sequence[_Pack], rosters: Sequence[Path]) -> None:
         self._spec = spec
+        # An eval in which no sample began has only its roster. Merged shards have a new id.
+        self._is_recorded = (
+            bool(spec.shards)
+            or any(pack.evaluation == spec.eval_id for pack in packs)
+            or any(roster.parent.name.endswith(f"_{spec.eval_id}") for roster in rosters)
+        )
         self._packs: dict[SampleKey, list[_Pack]] = defaultdict(list)
         for pack in packs:
             self._packs[pack.key].append(pack)
         self._all = packs
         self._named: set[Path] = set()
         self._keys: set[SampleKey] = set()
+        self._unbegun: set[SampleKey] = set()
         # Those from which a retry took samples over.
         self._earlier: set[str] = set()
         self.matched = self.never_began = self.never_logged = 0
@@ -119,7 +126,8 @@ class _Check:
         key = str(sample.id), sample.epoch
         self._keys.add(key)
         task_id, runs = _naming(sample)
-        if not runs and _never_began(sample):
+        if not runs and self._is_recorded and _never_began(sample):
+            self._unbegun.add(key)
             self.never_began += 1
             return
         if not runs:
@@ -155,12 +163,13 @@ class _Check:
         """
         for pack in self._all:
             is_absent = pack.key not in self._keys
+            is_blank = is_absent or pack.key in self._unbegun
             if pack.evaluation == (self._spec.eval_id or None) and pack.path not in self._named:
                 if pack.transcript or pack.flaw or (is_absent and status == "success"):
                     yield pack
                 else:
                     self.never_logged += 1
-            elif pack.evaluation in self._earlier and is_absent and pack.transcript:
+            elif pack.evaluation in self._earlier and is_blank and pack.transcript:
                 yield pack
 
     def _flaw(self, pack: _Pack, key: SampleKey) -> str:
@@ -174,12 +183,12 @@ class _Check:
         return pack.flaw
 
 
-def _check(path: Path, packs: Sequence[_Pack]) -> tuple[list[str], str]:
+def _check(path: Path, packs: Sequence[_Pack], rosters: Sequence[Path]) -> tuple[list[str], str]:
     """What is wrong with a log, and a summary of what is right."""
     from evpack.inspect._log_file import LogFile, key_of, name_of
 
     log = LogFile(path)
-    check = _Check(log.header.eval, packs)
+    check = _Check(log.header.eval, packs, rosters)
     faults = [
         f"{name_of(key_of(sample))}: {fault}"
         for sample in log.samples()
@@ -214,10 +223,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     except evpack.Error as error:
         tell(str(error))
         return 2
-    status = 0
+    status, rosters = 0, list(arguments.packs.absolute().rglob("roster"))
     for path in arguments.logs:
         try:
-            faults, summary = _check(path, packs)
+            faults, summary = _check(path, packs, rosters)
         except Exception as error:
             tell(f"{path}: {why_unread(error).removeprefix(f'{path}: ')}")
             status = 2
