@@ -72,7 +72,8 @@ class InputFinder {
   bool IsWanted(const std::filesystem::path& path) const {
     const std::string name = Lower(path.filename().string());
     return name.ends_with(".evpack") || NamesRoster(path) ||
-           (any_evidence_ && (name.ends_with(".drill") || name.ends_with(".docker-drill")));
+           (any_evidence_ && (name.ends_with(".drill") || name.ends_with(".docker-drill") ||
+                              name.ends_with(".own-drill")));
   }
 
   std::vector<InputFile> Walk(const std::string& top) const {

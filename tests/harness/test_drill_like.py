@@ -66,3 +66,9 @@ def test_a_strangers_pack_starts_nothing(folder, sandbox, tmp_path):
 )
 def test_bad_arguments_are_refused(folder, arguments, said):
     assert said in run_command("evpack", "drill", *arguments, cwd=folder, expect=2).stderr
+
+
+def test_an_archive_takes_the_drill_of_a_harness_own_switch_from_a_folder(drilled):
+    (drill,) = (drilled / "drills").iterdir()
+    own = drill.rename(drill.with_suffix(".own-drill"))
+    assert own.name in run_command("evpack", "archive", "add", "arc", "drills", cwd=drilled).stdout
